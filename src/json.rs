@@ -63,6 +63,18 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
+/// The object's status condition of this type, whether it holds or not.
+pub fn condition<'a>(object: &'a Value, kind: &str) -> Option<&'a Value> {
+    let conditions = items(&object["status"]["conditions"]);
+    conditions.iter().find(|found| found["type"] == kind)
+}
+
+/// The same, if its status is `True` where `holds`, and `False` where not.
+pub fn condition_if<'a>(object: &'a Value, kind: &str, holds: bool) -> Option<&'a Value> {
+    let status = if holds { "True" } else { "False" };
+    condition(object, kind).filter(|found| found["status"] == status)
+}
+
 /// Sets a nested member, making maps on the way. Unlike `value[a][b] = x`, it cannot panic.
 pub fn set(value: &mut Value, path: &[&str], new: impl Into<Value>) {
     let mut place = value;

@@ -16,6 +16,7 @@ mod notify;
 mod plan;
 mod release;
 mod report;
+mod runtime;
 mod secrets;
 mod sops;
 mod source;

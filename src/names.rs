@@ -116,6 +116,7 @@ impl Kind {
     pub const SERVICE: Self = Self::known("", "Service");
     pub const POD: Self = Self::known("", "Pod");
     pub const DEPLOYMENT: Self = Self::known("apps", "Deployment");
+    pub const JOB: Self = Self::known("batch", "Job");
     pub const AUTOSCALER: Self = Self::known("autoscaling", "HorizontalPodAutoscaler");
     pub const INGRESS: Self = Self::known("networking.k8s.io", "Ingress");
     pub const HTTP_ROUTE: Self = Self::known("gateway.networking.k8s.io", "HTTPRoute");

@@ -17,7 +17,7 @@ LONG = 3600
 class Agent:
     """A context manager."""
 
-    def __init__(self, binary, plane, url, interval="1h"):
+    def __init__(self, binary, plane, url, interval="1h", paths=()):
         self._plane = plane
         self._port, self._webhook = free_ports(2)
         self._log = plane.folder / "stackpull.log"
@@ -32,6 +32,7 @@ class Agent:
             "webhook-secret-file": secret,
         }
         command = [binary, "run", *GATEWAY, *(f"--{flag}={value}" for flag, value in flags.items())]
+        command += [f"--path={path}" for path in paths]
         with open(self._log, "wb") as log:
             self._process = subprocess.Popen(command, env=plane.env("agent"), stderr=log, preexec_fn=die_with_parent)
 

@@ -16,8 +16,8 @@ ROUTES = f"/apis/gateway.networking.k8s.io/v1/namespaces/{NAMESPACE}/httproutes"
 DEPLOYMENTS = f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments"
 
 
-def render(binary, folder):
-    command = [binary, "render", folder, "-o", "json", *GATEWAY]
+def render(binary, folder, *flags):
+    command = [binary, "render", folder, "-o", "json", *GATEWAY, *flags]
     return json.loads(subprocess.run(command, check=True, capture_output=True).stdout)
 
 
@@ -28,7 +28,7 @@ def send(plane, objects):
         version, metadata = item["apiVersion"], item["metadata"]
         root = f"/apis/{version}" if "/" in version else f"/api/{version}"
         path = f"{root}/namespaces/{metadata['namespace']}/{item['kind'].lower()}s/{metadata['name']}"
-        return "PATCH", f"{path}?fieldManager=bench", json.dumps(item), "application/apply-patch+yaml"
+        return "PATCH", f"{path}?fieldManager=kubectl", json.dumps(item), "application/apply-patch+yaml"
 
     requests = [request(item) for item in objects]
     start = time.monotonic()
@@ -84,3 +84,12 @@ def unhashed(stack):
 def routed(plane):
     """Facts such as `app00001-v2`: that version's route sends it traffic."""
     return Sightings(plane, ROUTES, lambda route: [unhashed(to["name"]) for to in route["spec"]["rules"][0]["backendRefs"]])
+
+
+def available(plane, namespace=NAMESPACE):
+    """Facts such as `app00001-v2`: that version has a pod that is available."""
+
+    def facts(deployment):
+        return [unhashed(deployment["metadata"]["name"])] if deployment["status"].get("availableReplicas") else []
+
+    return Sightings(plane, DEPLOYMENTS.replace(NAMESPACE, namespace), facts)

@@ -1,7 +1,6 @@
 """From an empty cluster until every route is written. Each run has a control plane of its own."""
 
 import json
-import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -23,15 +22,12 @@ def by_agent(binary, repository, url, stacks):
             took = routes.when(stacks) - start
             agent.wait_until_converged(git(repository.path, "rev-parse", "HEAD"))
             memory = agent.mebibytes()
-        return took, len(audit.writes()) / len(stacks), first_fetch, memory
+        return took, audit.writes(), first_fetch, memory
 
 
 def by_client(binary, rendered, stacks):
-    def available(deployment):
-        return [client.unhashed(deployment["metadata"]["name"])] if deployment["status"].get("availableReplicas") else []
-
     with ControlPlane(binary) as plane:
-        pods = client.Sightings(plane, client.DEPLOYMENTS, available)
+        pods = client.available(plane)
         start = time.monotonic()
         return client.send(plane, rendered["items"]), pods.when(stacks) - start
 
@@ -56,6 +52,10 @@ def measure(options, size, table):
     table.times(work, size, ours, "a bare 16-way client", sent)
     table.times(work, size, ours, "that client, until the pods are available", available)
     table.times(work, size, ours, "kubectl apply", kubectl)
-    table.add("Writes for each set, with statuses and Events", size, f"{statistics.median(writes):.1f}", f"{len(rendered['items']) / size:.0f} objects")
+    median = sorted(writes, key=len)[len(writes) // 2]
+    statuses = sum(write.get("subresource") == "status" for write in median)
+    events = sum(write["resource"] == "events" for write in median)
+    said = f"{len(median) / size:.1f}, with {statuses / size:.1f} statuses and {events / size:.1f} Events"
+    table.add("Writes for each set", size, said, f"{len(rendered['items']) / size:.0f} objects")
     table.add("Peak memory after the first fetch", size, f"{max(first_fetch):.0f} MiB")
     table.add("Peak memory until converged", size, f"{max(memory):.0f} MiB")

@@ -6,7 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from rig import ROOT, RigError
+from rig import RigError
 
 from .repository import manifest, name
 from .table import duration
@@ -54,12 +54,3 @@ def validate(options, table):
     table.times("validate", small, [time_small], "kustomize build", [kustomize])
     table.add("validate", large, duration(time_large), f"{duration(time_small)} at {small:,}", f"{time_large / time_small:.3g}×")
     table.add("validate, peak memory", large, f"{memory_large:.0f} MiB", f"{memory_small:.0f} MiB at {small:,}", f"{memory_large / memory_small:.3g}×")
-
-
-def history(options, table):
-    commits, sets = (max(10, round(count * options.scale)) for count in (50_000, 1_000))
-    command = [ROOT / "benches/history", options.binary, f"--commits={commits}", f"--sets={sets}", f"--runs={options.runs}"]
-    lines = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout.splitlines()
-    for line in lines[-2:]:
-        layout, _, search, log, ratio, memory, _ = line.strip("| ").split(" | ")
-        table.add(f"A version {commits:,} commits back, {layout} folders", sets, f"{search}, {memory}", f"{log}, git log", ratio)

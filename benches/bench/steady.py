@@ -11,8 +11,8 @@ from .agent import Agent, Audit
 from .repository import NAMESPACE, Repository, git, name
 from .table import duration, p99
 
-# In this order: the last two leave the cluster much larger.
-PARTS = ("restart", "idle", "revert", "commit", "commits", "busy", "foreign")
+# In this order: the last three leave the cluster much larger.
+PARTS = ("restart", "idle", "revert", "commits", "commit", "busy", "foreign")
 # These say nothing new at the smaller sizes.
 AT_LARGEST_ONLY = ("idle", "commits", "busy", "foreign")
 
@@ -91,7 +91,13 @@ class Scene:
     def commit(self):
         deployments = client.Sightings(self.plane, client.DEPLOYMENTS, lambda item: [client.unhashed(item["metadata"]["name"])])
         deployments.when([f"{name(number)}-v1" for number in range(self.size)])
-        (self.plane.folder / "all.json").write_text(json.dumps(client.render(self.options.binary, self.repository.path)))
+        # The baseline keeps the same objects in a namespace of its own.
+        theirs = client.render(self.options.binary, self.repository.path, "--default-namespace=baseline", "--id=baseline")
+        pods = client.available(self.plane, "baseline")
+        self.plane.apply(json.dumps({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "baseline"}}))
+        client.send(self.plane, theirs["items"])
+        pods.when([f"{name(number)}-v1" for number in range(1, self.size)])
+        released = next(item for item in theirs["items"] if item["kind"] == "Deployment")
         ours, everything, strays = [], [], 0
         with self.agent() as agent:
             for run in range(self.options.runs):
@@ -104,8 +110,9 @@ class Scene:
                     agent.wait_until_converged(commit, every=0.05)
                     about = (write.get("name", name(number)) for write in audit.writes())
                     strays += sum(not it.startswith((name(number), "stackpull-state")) for it in about)
-                # A dry run, or the agent would have to undo it. That spares the baseline etcd's writes.
-                script = "git pull; kubectl apply --server-side --force-conflicts --dry-run=server -f ../all.json"
+                released["spec"]["template"]["spec"]["containers"][0]["image"] = f"example.org/app:{version}"
+                (self.plane.folder / "all.json").write_text(json.dumps(theirs))
+                script = "git pull; kubectl apply --server-side -f ../all.json"
                 everything.append(client.timed(self.plane, script, self.plane.folder / "clone"))
         self.table.times("Commit to one set until its Deployment exists", self.size, ours, "git pull and kubectl apply of all", everything)
         self.table.add("Writes for other sets meanwhile", self.size, strays)

@@ -16,6 +16,7 @@ use crate::release::{self, Wanted};
 
 /// How long a busy agent may put off a status.
 const STATUS_DELAY: Duration = Duration::from_secs(60);
+/// Pods that start at once would otherwise cost a status for each step on the way.
 const PROGRESS_DELAY: Duration = Duration::from_millis(500);
 const PRUNING_DELAY: Duration = Duration::from_secs(1);
 /// Timers do not count the time that a machine is suspended, nor follow a clock that is set.
@@ -155,13 +156,7 @@ impl Agent {
                 .and_modify(|work| work.unreported = None);
             return self.forget(&unit);
         };
-        // A plan that only records a rollout's progress has not come to the stacks and their config.
-        if plan.is_rolling_out.is_some()
-            || plan
-                .writes
-                .iter()
-                .all(|write| write.key.kind != Kind::STACK_SET)
-        {
+        if !plan.is_interim {
             self.follow(&unit, std::mem::take(&mut plan.followed));
         }
         if let Unit::Set(set) = &unit {
@@ -173,41 +168,13 @@ impl Agent {
                 .writes
                 .iter()
                 .all(|write| matches!(write.action, Action::Status { .. }));
-        let work = self.work.entry(unit.clone()).or_default();
         let only_reports = is_quiet
             && !plan.writes.is_empty()
             && plan.writes.iter().all(|write| write.notice.is_none());
-        if may_act
-            && only_reports
-            && turn < Turn::Status
-            && self.queue.waiting() > 0
-            && now < *work.unreported.get_or_insert(now) + STATUS_DELAY
-        {
-            return self.queue.push(unit, Turn::Status);
+        if may_act && only_reports && self.put_off_status(&unit, turn, &plan, now) {
+            return;
         }
-        // Pods that start at once would otherwise cost a status for each step on the way.
-        if may_act
-            && only_reports
-            && plan.report.state == State::Reconciling
-            && now < *work.unreported.get_or_insert(now) + PROGRESS_DELAY
-        {
-            // Only the status waits. A commit would be judged by the report before, perhaps Ready.
-            let mut report = plan.report;
-            if let (Unit::Set(set), true) = (&unit, report.stacks.is_empty())
-                && let Some(old) = self.board.update(|view| view.sets.get(set).cloned())
-            {
-                // A plan that only records a rollout's progress has not come to the stacks.
-                report = Report {
-                    state: report.state,
-                    reason: report.reason,
-                    message: report.message,
-                    ..old
-                };
-            }
-            self.show(&unit, report);
-            let soon = crate::time::after(Timestamp::now(), PROGRESS_DELAY);
-            return self.set_timer(&unit, Some(plan.wake.map_or(soon, |wake| wake.min(soon))));
-        }
+        let work = self.work.entry(unit.clone()).or_default();
         // A timer has others' objects read anew. If that began the delay anew, it would never end.
         if plan.looks.is_empty() {
             work.unreported = None;
@@ -294,6 +261,31 @@ impl Agent {
                 Some(crate::time::after(Timestamp::now(), PRUNING_DELAY)),
             );
         }
+    }
+
+    /// For a plan that only reports: if more happens meanwhile, one write serves for both.
+    /// Returns whether it has been put off.
+    fn put_off_status(&mut self, unit: &Unit, turn: Turn, plan: &Plan, now: Instant) -> bool {
+        let work = self.work.entry(unit.clone()).or_default();
+        let waited = now - *work.unreported.get_or_insert(now);
+        if turn < Turn::Status && self.queue.waiting() > 0 && waited < STATUS_DELAY {
+            self.queue.push(unit.clone(), Turn::Status);
+            return true;
+        }
+        if plan.report.state != State::Reconciling || waited >= PROGRESS_DELAY {
+            return false;
+        }
+        // Only the status waits. A commit would be judged by the report before, perhaps Ready.
+        let mut report = plan.report.clone();
+        if let (Unit::Set(set), true) = (unit, plan.is_interim)
+            && let Some(old) = self.board.update(|view| view.sets.get(set).cloned())
+        {
+            (report.commit, report.stacks, report.rollout) = (old.commit, old.stacks, old.rollout);
+        }
+        self.show(unit, report);
+        let soon = crate::time::after(Timestamp::now(), PROGRESS_DELAY);
+        self.set_timer(unit, Some(plan.wake.map_or(soon, |wake| wake.min(soon))));
+        true
     }
 
     fn forget(&mut self, unit: &Unit) {

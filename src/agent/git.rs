@@ -1,5 +1,6 @@
-//! Git blocks, so it has three threads: a silent server must not keep us from reading the recorded
-//! commit, and a long walk through history must not hold up the next commit.
+//! Git blocks, so it has threads of its own: a silent server must not keep us from reading the
+//! recorded commit, and a long walk through history must hold up neither the next commit nor a set
+//! that needs only a short one.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -17,7 +18,7 @@ use crate::marks;
 use crate::names::{CommitId, Kind, SetId};
 use crate::release::{Recalled, Wanted};
 use crate::report::journal::HISTORY_LIMIT;
-use crate::source::{self, Reader, Remote};
+use crate::source::{self, Reach, Reader, Remote};
 
 /// Deeply nested manifests are read by recursion.
 const STACK_BYTES: usize = 8 << 20;
@@ -31,8 +32,10 @@ pub enum Message {
         reading: Reading,
         result: Result<Commit, String>,
     },
+    /// For all of a question, or for a part.
     Recalled {
-        question: Question,
+        tip: CommitId,
+        asker: Option<SetId>,
         answers: BTreeMap<Wanted, Recalled>,
     },
 }
@@ -98,10 +101,12 @@ impl Threads {
                 .reader(options.layout.clone())
                 .map_err(|error| error.to_string())
         };
-        let (tip_reader, history_reader) = (reader()?, reader()?);
+        let (tip_reader, near_reader, mut far_reader) = (reader()?, reader()?, reader()?);
+        far_reader.share_answers_with(&near_reader);
         let (fetcher, wake_ups) = mpsc::sync_channel(1);
         let (readings, to_read) = mpsc::channel();
         let (questions, to_answer) = mpsc::channel();
+        let (far_questions, far_to_answer) = mpsc::channel();
         let waker = Waker { fetcher, election };
         let on_change = waker.clone();
         let watch = remote.watch(move || on_change.fetch());
@@ -111,7 +116,10 @@ impl Threads {
         })?;
         spawn("read", &inbox, move |tell| read(tip_reader, &to_read, tell))?;
         spawn("history", &inbox, move |tell| {
-            recall(history_reader, &to_answer, tell)
+            recall(near_reader, &to_answer, Some(far_questions), tell)
+        })?;
+        spawn("far-history", &inbox, move |tell| {
+            recall(far_reader, &far_to_answer, None, tell)
         })?;
         Ok(Self {
             waker,
@@ -212,17 +220,36 @@ fn read_commit(
     })
 }
 
-fn recall(mut reader: Reader, questions: &Receiver<Question>, tell: &dyn Fn(Message)) {
-    for question in questions {
-        let answers = guarded(|| Ok(reader.recall(&question.tip, &question.wanted)));
-        let failed = |why: String| {
-            question
-                .wanted
-                .iter()
-                .map(|wanted| (wanted.clone(), Recalled::Failed(why.clone())))
-                .collect()
-        };
-        let answers = answers.unwrap_or_else(failed);
-        tell(Message::Recalled { question, answers });
+/// With `far`, it answers what the recent commits can tell, and passes the rest on.
+fn recall(
+    mut reader: Reader,
+    questions: &Receiver<Question>,
+    far: Option<Sender<Question>>,
+    tell: &dyn Fn(Message),
+) {
+    let reach = far.as_ref().map_or(Reach::ALL, |_| Reach::NEAR);
+    for Question {
+        tip,
+        mut wanted,
+        asker,
+    } in questions
+    {
+        let answers = guarded(|| Ok(reader.recall_within(reach, &tip, &wanted)));
+        let answers = answers.unwrap_or_else(|why| {
+            let failed = |wanted: &Wanted| (wanted.clone(), Recalled::Failed(why.clone()));
+            wanted.iter().map(failed).collect()
+        });
+        wanted.retain(|wanted| !answers.contains_key(wanted));
+        if !answers.is_empty() {
+            let (tip, asker) = (tip.clone(), asker.clone());
+            tell(Message::Recalled {
+                tip,
+                asker,
+                answers,
+            });
+        }
+        if let Some(far) = far.as_ref().filter(|_| !wanted.is_empty()) {
+            drop(far.send(Question { tip, wanted, asker }));
+        }
     }
 }

@@ -36,9 +36,9 @@ use crate::cluster::events::Events;
 use crate::cluster::lease::{self, Leadership, News};
 use crate::cluster::writer::Outcome;
 use crate::cluster::{Api, Cache, Touched};
-use crate::names::{ObjectKey, SetId};
+use crate::names::{Kind, ObjectKey, SetId};
 use crate::notify::{Notifier, Receiver};
-use crate::plan::{State as Standing, manifests};
+use crate::plan::State as Standing;
 use crate::release::Settings;
 use crate::source::{Layout, Origin};
 use board::Board;
@@ -231,7 +231,7 @@ impl Agent {
         for touched in touched {
             if let Touched::Manifest(key) = &touched {
                 self.stir(key);
-                if key.kind == manifests::JOB {
+                if key.kind == Kind::JOB {
                     self.commits.review_state();
                 }
             }

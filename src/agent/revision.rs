@@ -21,7 +21,8 @@ pub struct Revision {
     sets: BTreeMap<SetId, Entry>,
     collisions: BTreeMap<SetId, Fault>,
     namespaces: Vec<String>,
-    is_waiting_for_history: bool,
+    /// What history has yet to answer for this commit.
+    unanswered: BTreeSet<Wanted>,
 }
 
 struct Entry {
@@ -105,7 +106,7 @@ impl Revision {
             .values()
             .flat_map(|entry| entry.answers.keys().cloned())
             .collect();
-        self.is_waiting_for_history = !questions.is_empty();
+        self.unanswered = questions.iter().cloned().collect();
         let manifests = self
             .place_manifests(resources)
             .into_iter()
@@ -160,9 +161,9 @@ impl Revision {
         answers: BTreeMap<Wanted, Recalled>,
         settings: &Settings,
     ) -> BTreeSet<SetId> {
-        self.is_waiting_for_history = false;
         let mut changed = BTreeSet::new();
         for (wanted, answer) in answers {
+            self.unanswered.remove(&wanted);
             let slot = self
                 .sets
                 .get_mut(&wanted.set)
@@ -219,7 +220,7 @@ impl Revision {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.snapshot.commit.is_some() && !self.is_waiting_for_history
+        self.snapshot.commit.is_some() && self.unanswered.is_empty()
     }
 
     pub fn has_set(&self, set: &SetId) -> bool {

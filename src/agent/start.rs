@@ -19,24 +19,7 @@ use crate::notify::{Notifier, Sender};
 
 /// Returns whether it ended well. An error is one that kept it from starting.
 pub fn run(options: Options) -> Result<bool, String> {
-    choose_cryptography();
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
-    let runtime = runtime.map_err(|error| format!("cannot start: {error}"))?;
-    let outcome = runtime.block_on(serve(options));
-    // A lookup of a host name may hang, and must not keep the process.
-    runtime.shutdown_background();
-    outcome
-}
-
-pub(super) fn choose_cryptography() {
-    // Fails only if a provider is installed already.
-    #[expect(
-        deprecated,
-        reason = "the other provider is a second large C library to build"
-    )]
-    drop(rustls::crypto::ring::default_provider().install_default());
+    crate::runtime::block_on(serve(options))?
 }
 
 async fn serve(mut options: Options) -> Result<bool, String> {

@@ -39,18 +39,8 @@ pub struct Agent {
 }
 
 pub fn on_cluster<T>(work: impl AsyncFnOnce(Api) -> Result<T, Refusal>) -> Result<T, Refusal> {
-    #[expect(
-        deprecated,
-        reason = "the other provider is a second large C library to build"
-    )]
-    drop(rustls::crypto::ring::default_provider().install_default());
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .build();
-    let runtime = runtime.map_err(|error| Refusal(format!("cannot start: {error}")))?;
-    let outcome = runtime.block_on(async { work(Api::connect().await.map_err(Refusal)?).await });
-    runtime.shutdown_background();
-    outcome
+    let connected = async { work(Api::connect().await.map_err(Refusal)?).await };
+    crate::runtime::block_on(connected).map_err(Refusal)?
 }
 
 pub fn config_maps() -> Resource {

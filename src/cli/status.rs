@@ -15,7 +15,7 @@ use super::live::{self, Agent, Scope};
 use super::workspace::{Refusal, print};
 use crate::cluster::watch::{self, Change, Select};
 use crate::cluster::{Api, Object, Resource};
-use crate::json::{items, text};
+use crate::json::{condition_if, text};
 use crate::manifest::closest;
 use crate::marks;
 use crate::names::{Kind, ObjectKey, SetId};
@@ -77,13 +77,7 @@ impl Set {
         let (metadata, status) = (&object["metadata"], &object["status"]);
         let holding = ["Stalled", "Reconciling", "Ready"]
             .into_iter()
-            .find_map(|state| {
-                let mut conditions = items(&status["conditions"]).iter();
-                Some((
-                    state,
-                    conditions.find(|one| one["type"] == state && one["status"] == "True")?,
-                ))
-            });
+            .find_map(|state| Some((state, condition_if(object, state, true)?)));
         let is_outdated = status["observedGeneration"] != metadata["generation"];
         let (state, reason, message) = match holding {
             Some((state, condition)) if state != "Ready" || !is_outdated => (

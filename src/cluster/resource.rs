@@ -31,7 +31,7 @@ const KNOWN: [(Kind, &str, &str); 15] = [
     (Kind::HTTP_ROUTE, "v1", "httproutes"),
     (Kind::ROUTE_GROUP, "v1", "routegroups"),
     (Kind::known("apps", "ReplicaSet"), "v1", "replicasets"),
-    (Kind::known("batch", "Job"), "v1", "jobs"),
+    (Kind::JOB, "v1", "jobs"),
     (Kind::known("coordination.k8s.io", "Lease"), "v1", "leases"),
     (Kind::known("events.k8s.io", "Event"), "v1", "events"),
 ];

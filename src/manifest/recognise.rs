@@ -150,7 +150,8 @@ fn check_type(report: &mut Report<'_>, Type { api_version, kind }: Type<'_>) {
     let group = api_version.split_once('/').map_or("", |(group, _)| group);
     let ours = !group.contains('.') || closest(group, ["zalando.org"]).is_some();
     let meant = KNOWN.iter().find(|(_, known)| {
-        kind.len() < 20 && strsim::osa_distance(&kind.to_lowercase(), &known.to_lowercase()) <= 1
+        kind.len().abs_diff(known.len()) <= 4
+            && strsim::osa_distance(&kind.to_lowercase(), &known.to_lowercase()) <= 1
     });
     match meant {
         Some((_, known)) if ours && kind != *known => {

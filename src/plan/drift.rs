@@ -140,6 +140,9 @@ fn contains(live: &Value, applied: &Value) -> bool {
 /// removes them: an apply alone leaves the fields of others be. It also drops our digest, so that
 /// the apply follows even after a crash. Labels, annotations and `rollout restart` are left alone.
 pub fn claim_hand_edits(live: &Value) -> Option<Value> {
+    if !entries(live).iter().any(is_by_hand) {
+        return None;
+    }
     let mut entries = entries(live).to_vec();
     let mut claimed = json!({});
     for entry in entries.iter_mut().filter(|entry| is_by_hand(entry)) {

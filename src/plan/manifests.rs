@@ -12,8 +12,6 @@ use crate::manifest::{Document, Lookup, Snapshot};
 use crate::marks;
 use crate::names::{Digest, Kind, ObjectKey};
 
-pub const JOB: Kind = Kind::known("batch", "Job");
-
 /// Objects are applied in this order, and pruned in the reverse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Rank {
@@ -85,7 +83,7 @@ pub fn plan(input: &Input, observed: &Observed) -> Plan {
     let order = generated::prepare(document, live, &mut object);
     let mut stamped = stamps::Plain::default();
     let annotation = |name: &str| document.annotations.get(name).map(String::as_str);
-    let has_run = key.kind == JOB
+    let has_run = key.kind == Kind::JOB
         && live.is_none()
         && input
             .jobs
@@ -195,7 +193,7 @@ pub fn note_jobs<'a>(
     let is_in_git = |job: &str| {
         job.split_once('/').is_some_and(|(namespace, name)| {
             !matches!(
-                snapshot.lookup(&ObjectKey::new(JOB, namespace, name)),
+                snapshot.lookup(&ObjectKey::new(Kind::JOB, namespace, name)),
                 Lookup::Absent
             )
         })

@@ -43,7 +43,7 @@ pub use wait::Wait;
 pub use write::{Action, Dependents, Notice, Write};
 
 use crate::fault::Fault;
-use crate::names::{CommitId, ObjectKey, SetId};
+use crate::names::{CommitId, Kind, ObjectKey, SetId};
 use crate::release::{Desired, Recalled, Settings};
 use intent::Intent;
 use pointers::Pointers;
@@ -84,6 +84,8 @@ pub struct Plan {
     pub gateways: Vec<ObjectKey>,
     /// Whether new pods run beside those that they are to replace. None if the plan ended early.
     pub is_rolling_out: Option<bool>,
+    /// It only writes the StackSet, and has not come to the stacks and their config.
+    pub is_interim: bool,
     pub report: Report,
 }
 
@@ -148,6 +150,7 @@ impl Draft<'_> {
             probes: self.probes,
             gateways: self.gateways,
             is_rolling_out: None,
+            is_interim: false,
             report,
         }
     }
@@ -155,7 +158,11 @@ impl Draft<'_> {
     /// For a set that does not get as far as its stacks.
     fn finish_early(self) -> Plan {
         let report = Report::of_waits(&self.writes.waits);
-        self.finish(report)
+        let mut writes = self.writes.list.iter();
+        Plan {
+            is_interim: writes.any(|write| write.key.kind == Kind::STACK_SET),
+            ..self.finish(report)
+        }
     }
 }
 

@@ -58,9 +58,11 @@ impl Live {
 
     /// A count at a JSON pointer; Kubernetes leaves a zero out.
     pub fn count(&self, pointer: &str) -> u32 {
-        self.value
-            .pointer(pointer)
-            .and_then(Value::as_u64)
+        // `Value::pointer` would allocate twice for each step.
+        let steps = pointer.split('/').skip(1);
+        steps
+            .fold(&self.value, |place, step| &place[step])
+            .as_u64()
             .map_or(0, |n| u32::try_from(n).unwrap_or(u32::MAX))
     }
 

@@ -6,10 +6,10 @@ use super::member::Member;
 use super::objects::Owner;
 use super::write::{Progress, Wish};
 use super::{Draft, Live, Notice, Scene, Wait};
-use crate::json::{self, items, text};
+use crate::json::{self, condition_if, text};
 use crate::marks;
 use crate::names::{Digest, Kind};
-use crate::release::order::{JOB, Job};
+use crate::release::order::Job;
 use crate::release::{Desired, Stack, identity};
 
 /// Whether the Deployment of a stack that has none may be created.
@@ -59,21 +59,21 @@ pub fn lets_start(
     }
     let mut own = scene
         .observed
-        .of_kind(JOB)
+        .of_kind(Kind::JOB)
         .map(|(_, job)| job)
         .filter(|job| job.label(marks::STACK_VERSION) == Some(&stack.stack_version()));
     // Its Job ran while it was the template's stack, and only `traffic` names it now.
     let has_succeeded = |job: &Live| {
-        scene.observed.of_kind(JOB).any(|(_, other)| {
+        scene.observed.of_kind(Kind::JOB).any(|(_, other)| {
             other.label(marks::STACK_VERSION) == job.label(marks::STACK_VERSION)
                 && other.annotation(marks::COPY_OF) == job.annotation(marks::COPY_OF)
-                && condition(other, "Complete").is_some()
+                && condition_if(&other.value, "Complete", true).is_some()
         })
     };
     if stack.name != desired.current().name
         && let Some(job) = own.find(|job| !has_succeeded(job))
     {
-        match condition(job, "Failed") {
+        match condition_if(&job.value, "Failed", true) {
             Some(_) => draft.wait(Wait::JobFailed(format!(
                 "the Job {} failed, so {} gets no pods; take it out of `traffic`",
                 job.name(),
@@ -95,7 +95,7 @@ pub fn lets_start(
         && find(Kind::STACK).is_none_or(|live| live.value["status"]["phase"] != "Asleep");
     let has_own = scene
         .observed
-        .of_kind(JOB)
+        .of_kind(Kind::JOB)
         .any(|(_, job)| job.label(marks::STACK_VERSION) == Some(&stack.stack_version()));
     if stack.name != *current && !desired.order.jobs.is_empty() && !has_own && is_migrating {
         wait(draft, format!("for the Jobs of {current}"));
@@ -111,12 +111,6 @@ pub fn lets_start(
     true
 }
 
-fn condition<'a>(job: &'a Live, kind: &str) -> Option<&'a serde_json::Value> {
-    items(&job.value["status"]["conditions"])
-        .iter()
-        .find(|c| c["type"] == kind && c["status"] == "True")
-}
-
 /// A Job that has failed runs again once it is edited, or with a new value of `retry`.
 fn has_run(
     scene: &Scene,
@@ -126,14 +120,14 @@ fn has_run(
     owner: &Owner,
     draft: &mut Draft,
 ) -> bool {
-    if let Some(why) = scene.observed.unavailable.get(&JOB) {
+    if let Some(why) = scene.observed.unavailable.get(&Kind::JOB) {
         draft.wait(Wait::Unavailable(why.clone()));
         return false;
     }
     let (original, spec) = (&job.document.name, job.spec.unpack());
     let attempt = Digest::of_json(&json!([original, stack.digest, spec, desired.retry()]));
     let name = identity::stack_name(original, Some(stack.digest.short()), &attempt);
-    let attempts: Vec<&Live> = (scene.observed.of_kind(JOB).map(|(_, live)| live))
+    let attempts: Vec<&Live> = (scene.observed.of_kind(Kind::JOB).map(|(_, live)| live))
         .filter(|live| {
             live.label(marks::STACK_VERSION) == Some(&stack.stack_version())
                 && live.annotation(marks::COPY_OF) == Some(original)
@@ -141,17 +135,17 @@ fn has_run(
         .collect();
     if attempts
         .iter()
-        .any(|live| condition(live, "Complete").is_some())
+        .any(|live| condition_if(&live.value, "Complete", true).is_some())
     {
         return true;
     }
     let running = attempts
         .iter()
-        .find(|live| condition(live, "Failed").is_none());
+        .find(|live| condition_if(&live.value, "Failed", true).is_none());
     let failed = attempts
         .iter()
         .find(|live| live.name() == name.as_str())
-        .and_then(|live| condition(live, "Failed"));
+        .and_then(|live| condition_if(&live.value, "Failed", true));
     if let (Some(failed), None) = (failed, running) {
         draft.wait(Wait::JobFailed(format!(
             "the Job {name} failed with {}, so {} gets no pods; see `kubectl logs job/{name}`, then revert, mend the Job, or give the annotation {} a new value",
@@ -166,7 +160,7 @@ fn has_run(
         let mut annotations = job.document.annotations.clone();
         annotations.insert(marks::COPY_OF.into(), original.clone());
         // Its pods get none of the stack's labels, or the stack's Service would send them requests.
-        let mut object = owner.with_spec("batch/v1", &JOB, name.as_str(), &annotations, spec);
+        let mut object = owner.with_spec("batch/v1", &Kind::JOB, name.as_str(), &annotations, spec);
         for (key, value) in &job.document.labels {
             if object["metadata"]["labels"][key].is_null() {
                 json::set(&mut object, &["metadata", "labels", key], value.as_str());

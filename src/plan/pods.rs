@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::json::{items, text};
+use crate::json::{condition_if, items, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Trouble {
@@ -34,7 +34,7 @@ pub fn of_pod(pod: &Value) -> Option<Trouble> {
     });
     let trouble = waiting
         .max()
-        .or_else(|| condition(pod, "PodScheduled", "False", false));
+        .or_else(|| told_by(condition_if(pod, "PodScheduled", false), false));
     trouble.filter(|_| pod["metadata"]["deletionTimestamp"].is_null())
 }
 
@@ -43,12 +43,12 @@ pub fn of_stack<'a>(
     deployment: Option<&Value>,
     pods: impl Iterator<Item = &'a Value>,
 ) -> Option<Trouble> {
-    let deadline =
-        deployment.and_then(|deployment| condition(deployment, "Progressing", "False", true));
+    let deadline = deployment
+        .and_then(|deployment| told_by(condition_if(deployment, "Progressing", false), true));
     let cause = pods
         .filter_map(of_pod)
         .max()
-        .or_else(|| condition(deployment?, "ReplicaFailure", "True", false));
+        .or_else(|| told_by(condition_if(deployment?, "ReplicaFailure", true), false));
     match (cause, deadline) {
         (Some(cause), Some(_)) => Some(Trouble {
             lasting: true,
@@ -58,10 +58,8 @@ pub fn of_stack<'a>(
     }
 }
 
-fn condition(object: &Value, kind: &str, status: &str, lasting: bool) -> Option<Trouble> {
-    let found = items(&object["status"]["conditions"])
-        .iter()
-        .find(|c| c["type"] == kind && c["status"] == status)?;
+fn told_by(condition: Option<&Value>, lasting: bool) -> Option<Trouble> {
+    let found = condition?;
     Some(Trouble {
         lasting,
         text: format!("{} ({})", text(&found["reason"]), text(&found["message"])),

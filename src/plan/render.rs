@@ -11,7 +11,6 @@ use super::{Action, Input, Live, Observed, mirror, plan};
 use crate::fault::Fault;
 use crate::json;
 use crate::names::Kind;
-use crate::release::order::JOB;
 use crate::release::{Desired, Settings};
 
 /// A set converges in about six passes.
@@ -57,7 +56,7 @@ pub fn render(desired: &Desired, settings: &Settings) -> Result<Vec<Value>, Vec<
                         _ if write.key.kind == Kind::DEPLOYMENT => {
                             json!({"availableReplicas": object["spec"]["replicas"]})
                         }
-                        _ if write.key.kind == JOB => {
+                        _ if write.key.kind == Kind::JOB => {
                             json!({"conditions": [{"type": "Complete", "status": "True"}]})
                         }
                         earlier => earlier

@@ -9,7 +9,7 @@ use super::rollout::{self, Course, Record};
 use super::switch::Switched;
 use super::write::Progress;
 use super::{Action, Draft, Input, Live, Notice, Scene, Wait, size};
-use crate::json::{self, items, text};
+use crate::json::{self, condition_if, items, text};
 use crate::marks;
 use crate::names::{Digest, Kind, StackName};
 
@@ -110,12 +110,6 @@ impl Report {
     }
 }
 
-fn earlier<'a>(live: &'a Live, kind: &str, holds: bool) -> Option<&'a Value> {
-    items(&live.value["status"]["conditions"])
-        .iter()
-        .find(|c| c["type"] == kind && c["status"] == if holds { "True" } else { "False" })
-}
-
 fn condition(
     kind: &str,
     holds: bool,
@@ -124,7 +118,7 @@ fn condition(
     live: &Live,
     now: Timestamp,
 ) -> Value {
-    let since = earlier(live, kind, holds).map_or_else(
+    let since = condition_if(&live.value, kind, holds).map_or_else(
         || format!("{now:.0}").into(),
         |c| c["lastTransitionTime"].clone(),
     );
@@ -303,7 +297,7 @@ fn verdict(scene: &Scene, switched: &Switched, is_same_release: bool, waits: &[W
     if !waits.is_empty() || !switched.is_complete {
         let report = Report::of_waits(waits);
         // A failing pod alternates between backing off and trying again. The verdict stands meanwhile.
-        let failing = earlier(scene.live, "Stalled", true)
+        let failing = condition_if(&scene.live.value, "Stalled", true)
             .filter(|c| c["reason"] == "PodsFailing" && is_same_release);
         return match failing.filter(|_| report.reason == "WaitingForPods") {
             Some(c) => Report {
@@ -354,8 +348,8 @@ fn stack_report(scene: &Scene, member: &Member) -> StackReport {
 
 /// Once for each new cause.
 fn stall_notice(report: &Report, waits: &[Wait], live: &Live) -> Option<Notice> {
-    let is_known =
-        earlier(live, "Stalled", true).is_some_and(|c| c["message"] == report.message.as_str());
+    let is_known = condition_if(&live.value, "Stalled", true)
+        .is_some_and(|c| c["message"] == report.message.as_str());
     let cause = waits
         .iter()
         .find(|wait| wait.stalls())

@@ -13,7 +13,6 @@ use crate::manifest::{Content, Document, Lookup, Snapshot};
 use crate::marks;
 use crate::names::{Kind, ObjectKey, SetId};
 
-pub const JOB: Kind = Kind::known("batch", "Job");
 const AFTER: &str = "/metadata/annotations/stackpull.dev~1after";
 const BEFORE: &str = "/metadata/annotations/stackpull.dev~1before";
 
@@ -35,7 +34,7 @@ pub struct Job {
 
 /// Such a Job is a template, and is never applied as it is.
 pub fn is_before_job(document: &Document) -> bool {
-    document.kind == JOB && document.annotations.contains_key(marks::BEFORE)
+    document.kind == Kind::JOB && document.annotations.contains_key(marks::BEFORE)
 }
 
 /// kustomize renames a set, but not the annotations that name it: `shop` still means `prod-shop`
@@ -75,7 +74,7 @@ fn jobs<'a>(
     set: &'a SetId,
     snapshot: &'a Snapshot,
 ) -> impl Iterator<Item = (&'a ObjectKey, &'a Arc<Document>)> {
-    of_kind(snapshot, JOB, &set.namespace)
+    of_kind(snapshot, Kind::JOB, &set.namespace)
         .filter(move |(key, job)| set_of(key, job, snapshot).as_ref() == Some(set))
 }
 
@@ -113,7 +112,7 @@ fn doubt(set: &SetId, snapshot: &Snapshot) -> Option<Fault> {
     let held = snapshot
         .held
         .iter()
-        .find(|(key, _)| key.kind == JOB && key.namespace == set.namespace);
+        .find(|(key, _)| key.kind == Kind::JOB && key.namespace == set.namespace);
     let mut unreadable = snapshot.unreadable.iter();
     let mentioned = || {
         unreadable

@@ -151,27 +151,33 @@ impl<'a> Objects<'a> {
 pub struct Ancestry {
     seen: HashSet<Oid>,
     ahead: VecDeque<Oid>,
+    most_commits: usize,
 }
 
 impl Ancestry {
-    pub fn of(tip: Oid) -> Self {
+    pub fn of(tip: Oid, most_commits: usize) -> Self {
         Self {
             seen: [tip].into(),
             ahead: [tip].into(),
+            most_commits,
         }
     }
 
-    pub fn contains(&mut self, objects: &Objects, commit: Oid) -> Result<bool, Error> {
+    /// None if it takes more than `most_commits` to tell.
+    pub fn contains(&mut self, objects: &Objects, commit: Oid) -> Result<Option<bool>, Error> {
         while !self.seen.contains(&commit) {
             let Some(&next) = self.ahead.front() else {
-                return Ok(false);
+                return Ok(Some(false));
             };
+            if self.seen.len() > self.most_commits {
+                return Ok(None);
+            }
             let parents = objects.commit(next)?.parents;
             self.ahead.pop_front();
             let new = parents.into_iter().filter(|id| self.seen.insert(*id));
             self.ahead.extend(new);
         }
-        Ok(true)
+        Ok(Some(true))
     }
 }
 

@@ -2,6 +2,7 @@
 //! Everything here but `GithubApp` blocks, and this is the only module that knows git2.
 
 mod access;
+mod answers;
 mod cache;
 mod changes;
 mod checkout;
@@ -37,6 +38,7 @@ pub use error::Error;
 pub use github_app::GithubApp;
 pub use lineage::{Lineage, LocalHistory};
 pub use reader::Reader;
+pub use recall::Reach;
 pub use remote::Remote;
 pub use watch::Watch;
 

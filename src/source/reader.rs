@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use git2::Oid;
 
+use super::answers::{Answers, Memory};
 use super::git::{self, Listings, Objects};
 use super::kustomize::Taken;
 use super::parsed::{Parsed, Parser, Shared};
 use super::past::Pasts;
-use super::recall::Memory;
+use super::recall::{Reach, recall};
 use super::scan::{Scan, scan};
 use super::tree::{Tree, clean};
 use super::{Error, Layout};
@@ -188,14 +189,24 @@ impl Reader {
 
     /// Finds each version at the last commit, from `tip` itself back along first parents, at
     /// which its set had it and was valid. Every one of `wanted` gets an answer.
-    pub fn recall(&mut self, tip: &CommitId, wanted: &[Wanted]) -> BTreeMap<Wanted, Recalled> {
+    pub fn recall(&mut self, tip: &CommitId, wanted: &[Wanted]) -> Answers {
+        self.recall_within(Reach::ALL, tip, wanted)
+    }
+
+    /// Each of the two readers then knows what the other has found in history.
+    pub fn share_answers_with(&mut self, other: &Self) {
+        self.memory = other.memory.clone();
+    }
+
+    pub fn recall_within(&mut self, reach: Reach, tip: &CommitId, wanted: &[Wanted]) -> Answers {
         let mut answers = BTreeMap::new();
         if wanted.is_empty() {
             return answers;
         }
         let result = self.store.read(&self.listings, |objects| {
             let tip = objects.find(tip)?;
-            (self.memory).recall(objects, &mut self.loader, tip, wanted, &mut answers)
+            let (loader, memory) = (&mut self.loader, &self.memory);
+            recall(objects, loader, memory, reach, tip, wanted, &mut answers)
         });
         self.loader.parser.release();
         self.listings.sweep();

@@ -8,8 +8,9 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use git2::{ErrorCode, Oid};
+use git2::ErrorCode;
 
+use super::answers::{Answers, Memory, Remembered};
 use super::changes::{Change, Walk};
 use super::git::{Ancestry, Commit, Objects, commit_id};
 use super::parsed::{Parsed, may_hold};
@@ -21,77 +22,60 @@ use crate::manifest::{self, Document, Lookup, Snapshot};
 use crate::names::ObjectKey;
 use crate::release::{self, Recalled, Wanted};
 
-/// An answer that nobody has asked for during this many tips is forgotten.
-const PATIENCE: u64 = 64;
 /// To skim files for a name is cheaper than to parse them, but only parsing is remembered.
 const MAX_SKIMS: usize = 4;
 /// A misspelt version would otherwise run kustomize for every commit there is, while the
 /// versions of other sets wait.
 const MAX_BUILT_COMMITS: usize = 1000;
 
-type Answers = BTreeMap<Wanted, Recalled>;
 type Paths = HashSet<Arc<str>>;
 
-/// Earlier answers. Each holds for the tip at which it was given, so a later walk that comes to
-/// that tip ends there. After a force-push no walk comes to it.
-#[derive(Default)]
-pub struct Memory {
-    answers: BTreeMap<Wanted, Remembered>,
-    tip: Option<Oid>,
-    /// Counts tips.
-    clock: u64,
+/// How far a search goes. What lies beyond gets no answer.
+#[derive(Clone, Copy)]
+pub struct Reach {
+    pub commits: usize,
+    /// Runs of kustomize.
+    pub builds: usize,
 }
 
-struct Remembered {
-    tip: Oid,
-    answer: Recalled,
-    asked: u64,
+impl Reach {
+    pub const NEAR: Self = Self {
+        commits: 1000,
+        builds: 10,
+    };
+    pub const ALL: Self = Self {
+        commits: usize::MAX,
+        builds: usize::MAX,
+    };
 }
 
-impl Memory {
-    /// On an error, `answers` has those that were found before it.
-    pub fn recall(
-        &mut self,
-        objects: &Objects,
-        loader: &mut Loader,
-        tip: Commit,
-        wanted: &[Wanted],
-        answers: &mut Answers,
-    ) -> Result<(), Error> {
-        let id = tip.id;
-        self.clock += u64::from(self.tip.replace(id) != Some(id));
-        let mut history = History {
-            objects,
-            loader,
-            memory: self,
-            skims: 0,
-        };
-        let result = history.answer(tip, wanted, answers);
-        for (wanted, answer) in answers.iter() {
-            // A shallow clone may be deepened, and a pinned commit may yet be merged.
-            let is_final = match answer {
-                Recalled::Found(_) | Recalled::Unknown => true,
-                Recalled::Failed(_) => wanted.commit.is_none(),
-                Recalled::Shallow => false,
-            };
-            if is_final {
-                let remembered = Remembered {
-                    tip: id,
-                    answer: answer.clone(),
-                    asked: self.clock,
-                };
-                self.answers.insert(wanted.clone(), remembered);
-            }
-        }
-        (self.answers).retain(|_, old| old.asked + PATIENCE > self.clock);
-        result
-    }
+/// On an error, `answers` has those that were found before it.
+pub fn recall(
+    objects: &Objects,
+    loader: &mut Loader,
+    memory: &Memory,
+    reach: Reach,
+    tip: Commit,
+    wanted: &[Wanted],
+    answers: &mut Answers,
+) -> Result<(), Error> {
+    let id = tip.id;
+    let mut history = History {
+        objects,
+        loader,
+        memory,
+        reach,
+        skims: 0,
+    };
+    let result = history.answer(tip, wanted, answers);
+    memory.keep(id, answers);
+    result
 }
 
 /// The search for one version. Its fields describe the commit where the walk stands.
 struct Hunt<'a> {
     wanted: &'a Wanted,
-    remembered: Option<&'a Remembered>,
+    remembered: Option<Remembered>,
     state: State,
     /// The links and ignore files that decide what is read.
     signposts: Rc<Paths>,
@@ -125,6 +109,7 @@ struct History<'a> {
     objects: &'a Objects<'a>,
     loader: &'a mut Loader,
     memory: &'a Memory,
+    reach: Reach,
     skims: usize,
 }
 
@@ -135,16 +120,19 @@ impl<'a> History<'a> {
         all: &'a [Wanted],
         answers: &mut Answers,
     ) -> Result<(), Error> {
-        let mut ancestry = Ancestry::of(tip.id);
+        let mut ancestry = Ancestry::of(tip.id, self.reach.commits);
         let mut hunts = Vec::new();
         for wanted in BTreeSet::from_iter(all) {
-            let remembered = self.memory.answers.get(wanted);
-            let answer = match (remembered, &wanted.commit) {
+            let remembered = self.memory.get(wanted);
+            let answer = match (&remembered, &wanted.commit) {
                 (Some(old), _) if old.tip == tip.id => old.answer.clone(),
-                (Some(old), Some(_)) if ancestry.contains(self.objects, old.tip)? => {
+                (Some(old), Some(_)) if ancestry.contains(self.objects, old.tip)? == Some(true) => {
                     old.answer.clone()
                 }
-                (_, Some(pin)) => self.pinned(wanted, pin, &mut ancestry)?,
+                (_, Some(pin)) => match self.pinned(wanted, pin, &mut ancestry)? {
+                    Some(answer) => answer,
+                    None => continue,
+                },
                 (_, None) => {
                     hunts.push(Hunt {
                         wanted,
@@ -165,13 +153,14 @@ impl<'a> History<'a> {
         self.walk(tip, hunts, answers)
     }
 
+    /// None if it is out of reach.
     fn pinned(
         &mut self,
         wanted: &Wanted,
         pin: &str,
         ancestry: &mut Ancestry,
-    ) -> Result<Recalled, Error> {
-        let failed = |why: &str| Ok(Recalled::Failed(format!("the commit {pin} {why}")));
+    ) -> Result<Option<Recalled>, Error> {
+        let failed = |why: &str| Ok(Some(Recalled::Failed(format!("the commit {pin} {why}"))));
         if !(4..=40).contains(&pin.len()) || !pin.bytes().all(|byte| byte.is_ascii_hexdigit()) {
             return failed("is no commit id; write 4 to 40 hex digits, in quotes");
         }
@@ -182,12 +171,16 @@ impl<'a> History<'a> {
             }
             Err(_) => None,
         };
-        match found {
-            Some(id) if ancestry.contains(self.objects, id)? => {
+        let is_ancestor =
+            found.map_or(Ok(Some(false)), |id| ancestry.contains(self.objects, id))?;
+        match (found, is_ancestor) {
+            (_, None) => Ok(None),
+            (Some(id), Some(true)) => {
                 let (_, snapshot) = self.look(&self.objects.commit(id)?, &[wanted])?;
-                Ok((wanted.answer(&snapshot)).map_or(Recalled::Unknown, Recalled::Found))
+                let stack = wanted.answer(&snapshot);
+                Ok(Some(stack.map_or(Recalled::Unknown, Recalled::Found)))
             }
-            _ if self.objects.is_shallow() => Ok(Recalled::Shallow),
+            _ if self.objects.is_shallow() => Ok(Some(Recalled::Shallow)),
             _ => failed("is not reachable from the tip; pin a commit of this branch's history"),
         }
     }
@@ -200,22 +193,24 @@ impl<'a> History<'a> {
     ) -> Result<(), Error> {
         let mut walk = Walk::from(self.objects, tip);
         let known: HashSet<_> = (hunts.iter())
-            .filter_map(|hunt| Some(hunt.remembered?.tip))
+            .filter_map(|hunt| Some(hunt.remembered.as_ref()?.tip))
             .collect();
         let (mut due, mut hunts) = (hunts, Vec::new());
-        loop {
+        let builds_before = self.loader.parser.builds;
+        for steps in 0.. {
             if !due.is_empty() {
                 hunts.extend(self.examine(&mut walk, due, answers)?);
                 walk.everywhere = hunts.iter().any(Hunt::looks_everywhere);
             }
-            if hunts.is_empty() {
+            let builds = self.loader.parser.builds - builds_before;
+            if hunts.is_empty() || steps >= self.reach.commits || builds > self.reach.builds {
                 return Ok(());
             }
             let Some(changes) = walk.step()? else {
                 break;
             };
             if known.contains(&walk.commit.id) {
-                hunts.retain(|hunt| match hunt.remembered {
+                hunts.retain(|hunt| match &hunt.remembered {
                     Some(old) if old.tip == walk.commit.id => {
                         answers.insert(hunt.wanted.clone(), old.answer.clone());
                         false

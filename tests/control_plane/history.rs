@@ -31,6 +31,21 @@ fn an_empty_cluster_builds_the_same_stacks_as_one_that_saw_each_commit() {
 }
 
 #[test]
+fn a_version_is_found_beyond_the_recent_commits() {
+    let w = control_plane!();
+    let shop = w.stackset("shop");
+    w.commit(&[&shop]);
+    w.commit(&[&shop.version("v2")]);
+    w.repo.commit_nothing(1100);
+    w.commit(&[&shop
+        .version("v3")
+        .traffic(&[("shop-v1", 50), ("shop-v2", 50)])]);
+    let _agent = w.start_agent();
+
+    w.serves("shop", [("shop-v1", 50), ("shop-v2", 50)]);
+}
+
+#[test]
 fn a_set_is_followed_through_history_when_its_file_moves() {
     let w = control_plane!();
     let shop = w.stackset("shop");

@@ -45,6 +45,17 @@ impl Repo {
         self.head()
     }
 
+    /// Many empty commits at once.
+    pub fn commit_nothing(&self, times: usize) {
+        let commit = "commit refs/heads/main\ncommitter Test <test@example.org> 0 +0000\ndata 0\n";
+        let script = format!("{commit}from {}\n{}", self.head(), commit.repeat(times - 1));
+        let file = self.path.join(".git/import");
+        std::fs::write(&file, script).unwrap();
+        let mut import = git();
+        import.current_dir(&self.path).arg("fast-import");
+        output_of(import.stdin(std::fs::File::open(file).unwrap()));
+    }
+
     pub fn revert(&self, commit: &str) -> String {
         self.git(&["revert", "--no-edit", commit]);
         self.head()

@@ -202,15 +202,12 @@ impl Agent {
         match message {
             git::Message::Fetched { began, tip } => self.hear_fetch(began, tip),
             git::Message::Read { reading, result } => self.hear_reading(&reading, result),
+            git::Message::Recalled { tip, .. }
+                if Some(&tip) != self.revision.snapshot.commit.as_ref() => {}
             git::Message::Recalled {
-                question: Question { tip, .. },
-                ..
-            } if Some(&tip) != self.revision.snapshot.commit.as_ref() => {}
-            git::Message::Recalled {
-                question: Question {
-                    asker: Some(set), ..
-                },
+                asker: Some(set),
                 answers,
+                ..
             } => {
                 let unit = Unit::Set(set);
                 let answers = answers

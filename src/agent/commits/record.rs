@@ -79,7 +79,7 @@ impl Agent {
         );
         let seen = self
             .cache
-            .keys(&manifests::JOB, "")
+            .keys(&Kind::JOB, "")
             .filter_map(|key| Some((key, self.cache.get(key)?)));
         manifests::note_jobs(&mut next.jobs, seen, snapshot);
         next

@@ -174,7 +174,7 @@ mod tests {
     }
 
     fn now(question: Question, prometheus: Option<&Prometheus>) -> Reading {
-        crate::agent::start::choose_cryptography();
+        crate::runtime::choose_cryptography();
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build();

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::fault::Fault;
-use crate::json::{self, items};
+use crate::json;
 use crate::marks;
 use crate::names::{Kind, SetId};
 use crate::plan::takeover::POD_TEMPLATE_HASH;
@@ -18,10 +18,7 @@ use crate::time::{after, parse_stamp, stamp};
 const POLL: Duration = Duration::from_secs(1);
 
 pub fn serves(set: &Live) -> bool {
-    let is_ready = items(&set.value["status"]["conditions"])
-        .iter()
-        .any(|condition| condition["type"] == "Ready" && condition["status"] == "True");
-    is_ready && set.is_observed()
+    json::condition_if(&set.value, "Ready", true).is_some() && set.is_observed()
 }
 
 /// Whether a set that left Git in the middle of a takeover owns something that the old pods need.

@@ -17,7 +17,7 @@ use serde_json::Value;
 use super::member::Member;
 use super::write::Wish;
 use super::{Draft, Live, Notice, Observed, Scene, Wait};
-use crate::json::items;
+use crate::json::{condition, condition_if};
 use crate::manifest::Document;
 use crate::names::{Digest, ObjectKey};
 use crate::secrets::wave;
@@ -120,17 +120,12 @@ pub(super) fn keep(deployment: &Live, mut object: Value) -> Value {
     object
 }
 
-fn condition<'a>(member: &Member<'a>, kind: &str) -> Option<&'a Value> {
-    let conditions = items(&member.deployment?.value["status"]["conditions"]);
-    conditions.iter().find(|found| found["type"] == kind)
-}
-
 fn is_restarting(member: &Member, now: Timestamp) -> bool {
     member.deployment.is_some_and(|deployment| {
         let record = Record::read(deployment);
         let is_unnoticed =
             !deployment.is_observed() && now < crate::time::after(record.since, QUIET);
-        let is_rolling = condition(member, "Progressing")
+        let is_rolling = condition(&deployment.value, "Progressing")
             .is_some_and(|found| found["reason"] != "NewReplicaSetAvailable");
         record.restarted && (is_unnoticed || is_rolling)
     })
@@ -139,8 +134,9 @@ fn is_restarting(member: &Member, now: Timestamp) -> bool {
 /// The most pods that a way back may ask of a stack. A restart takes as many away as the stack's
 /// strategy allows, and keeps them away for good if the new ones fail.
 pub(super) fn pods_during_restart(member: &Member) -> u32 {
-    let is_within_strategy =
-        condition(member, "Available").is_some_and(|found| found["status"] == "True");
+    let is_within_strategy = member
+        .deployment
+        .is_some_and(|live| condition_if(&live.value, "Available", true).is_some());
     match is_within_strategy && is_restarting(member, Timestamp::MAX) {
         true => member.available(),
         false => u32::MAX,

@@ -1,7 +1,6 @@
 use super::super::simulation::commit::FAULTY;
 use super::*;
 use crate::names::SetId;
-use crate::release::order::JOB;
 
 fn migrating() -> Commit {
     Commit {
@@ -22,7 +21,7 @@ fn a_job_runs_before_each_new_stack_and_not_on_a_way_back_to_a_deleted_one() {
     w.finish().unwrap();
     w.push(&migrating().version(3));
     w.finish().unwrap();
-    assert_eq!((w.versions(), w.cluster.keys(&JOB).len()), (vec![2, 3], 2));
+    assert_eq!((w.versions(), w.cluster.keys(&Kind::JOB).len()), (vec![2, 3], 2));
 
     let writes = w.writes_during(|w| w.push(&migrating()));
 
@@ -36,14 +35,14 @@ fn a_failed_job_stalls_the_set_and_runs_again_for_a_retry() {
     bad.release.image = FAULTY;
     let mut w = after(&[&migrating(), &bad, &bad]);
     assert_eq!(
-        (w.pods(2), w.reason(), w.cluster.keys(&JOB).len()),
+        (w.pods(2), w.reason(), w.cluster.keys(&Kind::JOB).len()),
         (0, "JobFailed", 2)
     );
     w.push(&Commit {
         retry: Some(1),
         ..bad
     });
-    assert_eq!(w.cluster.keys(&JOB).len(), 3);
+    assert_eq!(w.cluster.keys(&Kind::JOB).len(), 3);
     w.push(&migrating().version(3).traffic(&[(2, 100)]));
     assert_eq!((w.pods(2), w.reason()), (0, "JobFailed"));
     w.push(&migrating());

@@ -1,5 +1,5 @@
 use super::*;
-use crate::source::Checkout;
+use crate::source::{Checkout, Reach};
 
 fn shop() -> Repo {
     let repo = Repo::new();
@@ -98,6 +98,40 @@ fn a_later_tip_costs_only_its_new_commits() {
         recall(&mut repo.reader(&[]), &tip, &all[0]),
         "Failed(\"cannot read the Git object",
     );
+}
+
+#[test]
+fn a_near_search_leaves_out_what_is_far_until_another_reader_has_found_it() {
+    let repo = shop();
+    let first = repo.commit();
+    for version in ["v2", "v3", "v4", "v5"] {
+        repo.write("shop.yaml", set("shop", version)).commit();
+    }
+    let tip = repo.commit();
+    let pinned = Wanted {
+        commit: Some(first.short().into()),
+        ..wanted("shop", "v1")
+    };
+    let all = [
+        wanted("shop", "v1"),
+        pinned,
+        wanted("shop", "v4"),
+        wanted("shop", "v9"),
+    ];
+    let reach = Reach {
+        commits: 2,
+        ..Reach::NEAR
+    };
+    let (mut near, mut far) = (repo.reader(&[]), repo.reader(&[]));
+    far.share_answers_with(&near);
+
+    let answers = near.recall_within(reach, &tip, &all);
+    assert_eq!(Vec::from_iter(answers.keys()), [&all[2]]);
+
+    let whole = Vec::from_iter(far.recall(&tip, &all).values().map(outcome));
+    assert_eq!(whole.len(), all.len());
+    let answers = near.recall_within(reach, &repo.commit(), &all);
+    assert_eq!(Vec::from_iter(answers.values().map(outcome)), whole);
 }
 
 #[test]
