@@ -60,12 +60,10 @@ impl Digest {
 
     /// Over the RFC 8785 form, so that neither key order nor number format counts.
     pub fn of_json(value: &Value) -> Self {
+        let mut bytes = Vec::with_capacity(2048);
         // The only failures are NaN and infinity, which a `Value` cannot hold.
-        let bytes = match is_written_canonically(value) {
-            true => serde_json::to_vec(value),
-            false => serde_json_canonicalizer::to_vec(value),
-        };
-        Self::of(&bytes.unwrap_or_default())
+        drop(write_canonically(value, &mut bytes));
+        Self::of(&bytes)
     }
 
     pub fn short(&self) -> &str {
@@ -81,20 +79,34 @@ pub fn agent_name(id: &str) -> String {
     }
 }
 
-/// Whether serde_json's own, much cheaper, form is the canonical one. They differ only in
-/// numbers that are not exact integers, and in the order of keys.
-fn is_written_canonically(value: &Value) -> bool {
+/// serde_json's own form is many times cheaper than the canonicalizer's. They differ only in numbers
+/// that are not exact integers, and in the order of keys, so only those go to the canonicalizer.
+fn write_canonically(value: &Value, bytes: &mut Vec<u8>) -> serde_json::Result<()> {
+    let is_exact = |number: i64| number.unsigned_abs() < 1 << 53;
     match value {
-        Value::Number(number) => number.as_i64().is_some_and(|n| n.unsigned_abs() < 1 << 53),
-        Value::Array(list) => list.iter().all(is_written_canonically),
-        Value::Object(map) => {
-            map.keys().is_sorted()
-                && map
-                    .iter()
-                    .all(|(key, member)| key.is_ascii() && is_written_canonically(member))
+        Value::Array(list) => {
+            bytes.push(b'[');
+            for (index, item) in list.iter().enumerate() {
+                bytes.extend((index > 0).then_some(b','));
+                write_canonically(item, bytes)?;
+            }
+            bytes.push(b']');
         }
-        _ => true,
+        Value::Object(map) if map.keys().all(|key| key.is_ascii()) && map.keys().is_sorted() => {
+            bytes.push(b'{');
+            for (index, (key, member)) in map.iter().enumerate() {
+                bytes.extend((index > 0).then_some(b','));
+                serde_json::to_writer(&mut *bytes, key)?;
+                bytes.push(b':');
+                write_canonically(member, bytes)?;
+            }
+            bytes.push(b'}');
+        }
+        Value::Null | Value::Bool(_) | Value::String(_) => serde_json::to_writer(bytes, value)?,
+        _ if value.as_i64().is_some_and(is_exact) => serde_json::to_writer(bytes, value)?,
+        _ => serde_json_canonicalizer::to_writer(value, bytes)?,
     }
+    Ok(())
 }
 
 pub fn hex(bytes: &[u8]) -> String {
@@ -247,6 +259,7 @@ mod tests {
             json!(keys),
             json!({"😀": 1, "\u{fb33}": 2}),
             json!([90.0, 0.5]),
+            json!({"b": [{"é": 1e21, "z": [[], -0.0]}, {"weight": 12.5}], "a": u64::MAX}),
             json!([(1u64 << 53) + 1]),
         ] {
             let canonical = serde_json_canonicalizer::to_vec(&value).unwrap();

@@ -60,9 +60,8 @@ pub fn applied_at(live: &Value) -> Option<jiff::Timestamp> {
 /// Whether one of the `labels` or `annotations` has the value that we gave it.
 pub fn owns(live: &Value, part: &str, key: &str) -> bool {
     entries(live).is_empty()
-        || our_fields(live).is_some_and(|fields| {
-            !fields["f:metadata"][format!("f:{part}")][format!("f:{key}")].is_null()
-        })
+        || our_fields(live)
+            .is_some_and(|fields| !field(field(&fields["f:metadata"], part), key).is_null())
 }
 
 /// Whether every field of `applied` is still as we applied it.
@@ -74,9 +73,13 @@ pub fn is_intact(applied: &Value, live: &Value) -> bool {
         "apiVersion" | "kind" => true,
         "metadata" => ["labels", "annotations", "ownerReferences", "finalizers"]
             .iter()
-            .all(|part| covers(&fields["f:metadata"][format!("f:{part}")], &value[*part])),
-        _ => covers(&fields[format!("f:{key}")], value),
+            .all(|part| covers(field(&fields["f:metadata"], part), &value[*part])),
+        _ => covers(field(fields, key), value),
     })
+}
+
+fn field<'a>(fields: &'a Value, name: &str) -> &'a Value {
+    &fields[["f:", name].concat()]
 }
 
 fn covers(fields: &Value, applied: &Value) -> bool {
@@ -91,7 +94,7 @@ fn covers(fields: &Value, applied: &Value) -> bool {
         _ if owned.is_empty() => true,
         Value::Object(map) => map
             .iter()
-            .all(|(key, value)| covers(&fields[format!("f:{key}")], value)),
+            .all(|(key, value)| covers(field(fields, key), value)),
         Value::Array(list) => list.iter().all(|item| {
             owned
                 .iter()

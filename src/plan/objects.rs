@@ -58,9 +58,12 @@ impl<'a> Owner<'a> {
             metadata["annotations"] = json!(annotations);
         }
         if let Some(reference) = &self.reference {
-            metadata["ownerReferences"] = json!([reference]);
+            metadata["ownerReferences"] = vec![reference.clone()].into();
         }
-        json!({"apiVersion": api_version, "kind": kind.name, "metadata": metadata})
+        // `json!` would copy it.
+        let mut object = json!({"apiVersion": api_version, "kind": kind.name});
+        object["metadata"] = metadata;
+        object
     }
 
     pub fn with_spec(
@@ -203,12 +206,12 @@ pub fn deployment(owner: &Owner, agent: &str, stack: &Stack) -> Value {
     for (key, value) in pod_labels(owner.set, agent, stack) {
         json::set(&mut template, &["metadata", "labels", &key], value);
     }
-    let spec = json!({
+    let mut spec = json!({
         "selector": {"matchLabels": selector(owner.set, stack)},
         "minReadySeconds": stack.spec.min_ready_seconds,
         "strategy": stack.spec.strategy,
-        "template": template,
     });
+    spec["template"] = template;
     owner.with_spec(
         "apps/v1",
         &Kind::DEPLOYMENT,

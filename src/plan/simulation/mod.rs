@@ -11,9 +11,44 @@ mod repository;
 mod tour;
 pub mod world;
 
+use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// With the system's allocator, a history takes a quarter longer.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const MOST_FAILURES: usize = 20;
+
+#[derive(Default)]
+struct Tally {
+    histories: u64,
+    plans: usize,
+    writes: usize,
+    events: BTreeMap<&'static str, u64>,
+    failures: Vec<String>,
+}
+
+impl Tally {
+    /// A soak takes hours, so it tells of failures and progress as they come.
+    fn add(&mut self, seed: u64, world: &world::World, failure: Option<String>) {
+        if let Some(how) = failure {
+            println!("SEED={seed} {how}");
+            self.failures.push(format!("SEED={seed}"));
+        }
+        self.histories += 1;
+        self.plans += world.plans;
+        self.writes += world.written.len();
+        for event in &world.events {
+            *self.events.entry(event).or_default() += 1;
+        }
+        if self.histories.is_multiple_of(10_000) {
+            println!("{} histories so far", self.histories);
+        }
+    }
+}
 
 fn setting(name: &str) -> Option<u64> {
     let text = std::env::var(name).ok().filter(|text| !text.is_empty())?;
@@ -32,13 +67,11 @@ fn every_history_keeps_the_promises() {
     }
     let first = setting("FIRST_SEED").unwrap_or(0);
     let histories = setting("HISTORIES").unwrap_or(if cfg!(debug_assertions) { 60 } else { 2000 });
-    let (next, plans, writes) = (AtomicU64::new(first), AtomicU64::new(0), AtomicU64::new(0));
-    let failures = Mutex::new(Vec::new());
-    let events = Mutex::new(std::collections::BTreeMap::<&str, u64>::new());
+    let (next, tally) = (AtomicU64::new(first), Mutex::new(Tally::default()));
     let work = || {
         loop {
             let seed = next.fetch_add(1, Relaxed);
-            if seed >= first + histories || failures.lock().unwrap().len() >= 20 {
+            if seed >= first + histories || tally.lock().unwrap().failures.len() >= MOST_FAILURES {
                 return;
             }
             let mut world = history::world(seed);
@@ -48,15 +81,7 @@ fn every_history_keeps_the_promises() {
                     .map(|broken| format!("{:?}: {}", broken.promise, broken.how)),
                 Err(_) => Some("panicked".into()),
             };
-            failures
-                .lock()
-                .unwrap()
-                .extend(failure.map(|how| format!("SEED={seed} {how}")));
-            for event in &world.events {
-                *events.lock().unwrap().entry(event).or_default() += 1;
-            }
-            plans.fetch_add(world.plans as u64, Relaxed);
-            writes.fetch_add(world.written.len() as u64, Relaxed);
+            tally.lock().unwrap().add(seed, &world, failure);
         }
     };
     std::thread::scope(|scope| {
@@ -64,9 +89,14 @@ fn every_history_keeps_the_promises() {
             scope.spawn(work);
         }
     });
-    let events = events.into_inner().unwrap();
-    println!("{histories} histories, {plans:?} plans, {writes:?} writes, {events:?}");
-    let failures = failures.into_inner().unwrap();
+    let Tally {
+        histories,
+        plans,
+        writes,
+        events,
+        failures,
+    } = tally.into_inner().unwrap();
+    println!("{histories} histories, {plans} plans, {writes} writes, {events:?}");
     assert!(
         failures.is_empty(),
         "run this test again with one of these variables to see its history:\n{}",

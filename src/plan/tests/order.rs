@@ -21,7 +21,10 @@ fn a_job_runs_before_each_new_stack_and_not_on_a_way_back_to_a_deleted_one() {
     w.finish().unwrap();
     w.push(&migrating().version(3));
     w.finish().unwrap();
-    assert_eq!((w.versions(), w.cluster.keys(&Kind::JOB).len()), (vec![2, 3], 2));
+    assert_eq!(
+        (w.versions(), w.cluster.keys(&Kind::JOB).len()),
+        (vec![2, 3], 2)
+    );
 
     let writes = w.writes_during(|w| w.push(&migrating()));
 
