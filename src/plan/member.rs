@@ -34,6 +34,8 @@ pub struct Member<'a> {
     pub is_new: bool,
     /// It gets mirrored requests, or is what a rollout would go back to.
     pub stays_awake: bool,
+    /// It has no warm size, and a hand edit may have sent it requests until just now.
+    pub is_draining: bool,
     pub memory: Memory,
     /// The pods it should have.
     pub replicas: u32,
@@ -87,6 +89,16 @@ impl Member<'_> {
             && self.has_service(scene)
             && !self.memory.asleep
             && self.recorded != Progress::Blocked
+    }
+
+    /// It answers requests, and its idle clock cannot be stopped. If the requests were taken away
+    /// now, it would lose its pods with no drain.
+    pub fn is_timed_as_idle(&self) -> bool {
+        let was_idle = |live: &Live| Memory::read(&live.value["status"]).idle_since.is_some();
+        self.serving
+            && self.recorded == Progress::Blocked
+            && self.available() > 0
+            && self.live.is_some_and(was_idle)
     }
 
     pub fn backend_port(&self) -> Option<u16> {
@@ -172,6 +184,7 @@ pub fn gather<'a>(
             target: target.get(&name),
             committed: last.get(&name),
             is_new: false,
+            is_draining: false,
             stays_awake: course.standing_by.contains(&name) || mirrored == Some(&name),
             memory: live
                 .map(|live| Memory::read(&live.value["status"]))

@@ -120,6 +120,10 @@ pub fn advance(scene: &Scene, members: &mut [Member], other_pods: u32, draft: &m
             member.memory.asleep = (member.memory.asleep && has_served)
                 || draft.has_come(after(since, time_awake(scene, member)), scene.now);
         }
+        let would_shrink = (member.stack.as_ref())
+            .is_some_and(|stack| autoscaler::own_size(&stack.spec) < member.live_replicas());
+        member.is_draining =
+            !has_served && would_shrink && !draft.has_come(scene.drained(since), scene.now);
         let size = Some(member.live_replicas()).filter(|replicas| has_served && *replicas > 0);
         member.memory.warm_replicas = member
             .memory

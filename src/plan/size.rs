@@ -56,7 +56,11 @@ pub fn size(scene: &Scene, member: &Member, spec: &StackSpec) -> Size {
     let kept = member
         .memory
         .warm_replicas
-        .unwrap_or(if is_waiting_to_lose { live } else { 0 });
+        .unwrap_or(if is_waiting_to_lose || member.is_draining {
+            live
+        } else {
+            0
+        });
     let prescaled = member
         .memory
         .prescale

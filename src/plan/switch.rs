@@ -48,11 +48,16 @@ pub fn switch(
     };
 
     let written = draft.writes.list.len();
-    let mut progress = Progress::Done;
+    let must_stay = members.iter().any(Member::is_timed_as_idle);
+    let mut progress = if must_stay {
+        Progress::Blocked
+    } else {
+        Progress::Done
+    };
     // While the lead moves, the others stay: one that lags would go to the split that it is leaving.
     let mut is_leaving = false;
     for (index, router) in routing.routers.iter().enumerate() {
-        if is_leaving {
+        if is_leaving || must_stay {
             break;
         }
         let (to, notice) = if index == 0 {

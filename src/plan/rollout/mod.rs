@@ -332,6 +332,10 @@ impl Steering<'_> {
                 goal: self.goal,
                 rollout: self.rollout,
                 actual: self.actual,
+                starts_at_a_failure: record.rejected.iter().any(|entry| {
+                    progress.stacks.contains(&entry.stack)
+                        && progress.from.get(&entry.stack) > record.carried(&entry.stack)
+                }),
             };
             let cause = match walk.advance(progress, notice, draft) {
                 Ok(course) => return course,

@@ -11,13 +11,15 @@ use crate::plan::{Draft, Live, Notice, Scene, Wait, drift, pods, size};
 use crate::release::Goal;
 use crate::release::rollout::{Rollout, Step, Test};
 use crate::time::after;
-use crate::weights::Split;
+use crate::weights::{Split, Weight};
 
 pub struct Walk<'a> {
     pub scene: &'a Scene<'a>,
     pub goal: &'a Goal,
     pub rollout: &'a Rollout,
     pub actual: &'a Split,
+    /// A canary starts with the weight that `onFailure: hold` left it, and that step has not passed.
+    pub starts_at_a_failure: bool,
 }
 
 impl Walk<'_> {
@@ -58,11 +60,16 @@ impl Walk<'_> {
     }
 
     fn choose_step(&self, progress: &mut Progress) -> Option<Step> {
-        let steps = if progress.urgent {
-            Vec::new()
-        } else {
-            self.rollout.steps_on(&progress.way())
-        };
+        let way = progress.way();
+        let is_behind = |step: &&Step| way.at(step.ceiling) == way.at(Weight::ZERO);
+        let failed = self.rollout.steps.iter().take_while(is_behind).last();
+        let steps: Vec<Step> = (failed
+            .copied()
+            .filter(|_| self.starts_at_a_failure)
+            .into_iter())
+        .chain(self.rollout.steps_on(&way))
+        .filter(|_| !progress.urgent)
+        .collect();
         let index = steps
             .iter()
             .position(|step| step.ceiling > progress.passed.0);

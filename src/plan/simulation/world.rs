@@ -322,6 +322,7 @@ impl World {
         }));
         self.checker.write(&Written {
             key,
+            is_patch: matches!(action, Action::Patch(_)),
             before: before.as_deref(),
             after: after.as_deref(),
             cluster: &self.cluster.objects,
@@ -359,6 +360,10 @@ impl World {
             if !self.pass()? && !changed {
                 return Ok(());
             }
+        }
+        // With nothing recorded and nothing remembered, it takes the same measurement for ever.
+        if self.crashes == 100 && self.cluster.refusing == Some(Kind::STACK_SET) {
+            return Ok(());
         }
         broken(
             Promise::Silence,

@@ -17,7 +17,7 @@ use serde_json::Value;
 pub use traffic::shares_in;
 
 use super::cluster::{Objects, key};
-use super::commit::{Commit, Release, SECRET};
+use super::commit::{Commit, Flaw, Release, SECRET};
 use crate::json::text;
 use crate::names::{Kind, ObjectKey};
 use crate::plan::Plan;
@@ -80,6 +80,8 @@ pub type Shares = BTreeMap<String, u32>;
 /// One write of the agent that took effect.
 pub struct Written<'a> {
     pub key: &'a ObjectKey,
+    /// It changes some fields, and says nothing about the others.
+    pub is_patch: bool,
     pub before: Option<&'a Value>,
     pub after: Option<&'a Value>,
     pub cluster: &'a Objects,
@@ -146,6 +148,7 @@ impl Checker {
             commits
                 .iter()
                 .rev()
+                .filter(|commit| matches!(commit.flaw, None | Some(Flaw::UnknownVersion)))
                 .map(|commit| commit.release)
                 .find(|release| release.version == version)
         };

@@ -6,7 +6,7 @@ use super::traffic::{gaining, shares};
 use super::{Checker, Shares, Verdict, Written, require};
 use crate::json::{items, text};
 use crate::names::Kind;
-use crate::plan::simulation::commit::{BROKEN, FAULTY, HOLD};
+use crate::plan::simulation::commit::{BROKEN, FAULTY, HOLD, Rollout};
 
 /// What the checker has seen of one stack as a canary.
 #[derive(Default)]
@@ -15,6 +15,8 @@ pub struct Trial {
     is_settled: bool,
     /// The most weight with which the set was reported Ready.
     carried: u32,
+    /// The most weight with which it has been through a hold and the checks after it.
+    proven: u32,
     /// When its weight last changed.
     since: Duration,
     /// When a query, and a request, last found it well.
@@ -23,6 +25,18 @@ pub struct Trial {
     gained_at: Option<usize>,
     rejected_at: Option<usize>,
     has_migrated: bool,
+}
+
+impl Trial {
+    fn is_held(&self, now: Duration) -> bool {
+        now >= self.since + Duration::from_secs(HOLD)
+    }
+
+    fn is_checked(&self, rollout: &Rollout) -> bool {
+        let is_late = |pass: Option<Duration>| pass.is_some_and(|time| self.is_held(time));
+        let [query, request] = self.passes;
+        (!rollout.has_query || is_late(query)) && (!rollout.has_request || is_late(request))
+    }
 }
 
 impl Checker {
@@ -60,11 +74,18 @@ impl Checker {
     pub(super) fn note_split(&mut self, write: &Written, to: &Shares) {
         let is_overridden = write.annotation("stackpull.dev/override").is_some();
         let is_settled = is_overridden || self.by_release(to) == self.goal;
-        let commits = self.commits.len();
+        let (commits, rollout) = (self.commits.len(), self.tip().rollout.clone());
         for (stack, known) in &mut self.stacks {
             let (before, after, trial) = (self.decided.get(stack), to.get(stack), &mut known.trial);
             trial.is_settled |= is_settled && after.is_some();
             if before != after {
+                if trial.is_held(write.now)
+                    && rollout
+                        .as_ref()
+                        .is_some_and(|rollout| trial.is_checked(rollout))
+                {
+                    trial.proven = trial.proven.max(before.copied().unwrap_or(0));
+                }
                 trial.since = write.now;
             }
             if is_overridden {
@@ -135,7 +156,7 @@ impl Checker {
             if self.urgent.contains(&release) {
                 continue;
             }
-            let [query, request] = trial.passes;
+            let [_, request] = trial.passes;
             require!(
                 Steps,
                 !rollout.has_request || request.is_some(),
@@ -148,16 +169,18 @@ impl Checker {
                 .count()
             {
                 0 => {}
+                1 if before > 0 && before <= trial.proven => {}
                 1 if before > 0 => {
-                    let end = Some(trial.since + Duration::from_secs(HOLD));
                     require!(
                         Steps,
-                        Some(write.now) >= end,
+                        trial.is_held(write.now),
                         "{stack} leaves {before}% before its hold is over"
                     );
-                    let is_checked = (!rollout.has_query || query >= end)
-                        && (!rollout.has_request || request >= end);
-                    require!(Steps, is_checked, "{stack} leaves {before}% unchecked");
+                    require!(
+                        Steps,
+                        trial.is_checked(rollout),
+                        "{stack} leaves {before}% unchecked"
+                    );
                 }
                 _ => require!(
                     Steps,

@@ -114,7 +114,10 @@ impl Checker {
             shares(&key.kind, write.before),
             shares(&key.kind, write.after),
         );
-        if from == to {
+        // A hand edit may have been ahead of the agent, whose write is a decision all the same.
+        let is_its_own = !write.is_patch && key.kind != Kind::STACK_SET && !to.is_empty();
+        let is_restored = self.given.get(key) == Some(&to);
+        if from == to && (is_restored || !is_its_own) {
             return Ok(());
         }
         for stack in from
@@ -149,6 +152,7 @@ impl Checker {
             && self.by_release(&to) == self.goal;
         // So is giving a stack its first share, even where a lagging status happens to look alike.
         let adds_a_stack = key.kind == Kind::HTTP_ROUTE
+            && !is_restored
             && from == self.decided
             && to.keys().any(|stack| !from.contains_key(stack));
         if !is_repeated || is_way_back || adds_a_stack {
@@ -161,7 +165,12 @@ impl Checker {
                 .after
                 .is_some_and(|set| set["spec"]["externalIngress"].is_null());
         // What pointed nowhere cannot make things worse.
-        for stack in gaining(&from, &to).filter(|_| !is_report && !from.is_empty()) {
+        let has_pods = |stack: &String| {
+            write
+                .cluster
+                .contains_key(&super::key(Kind::DEPLOYMENT, stack))
+        };
+        for stack in gaining(&from, &to).filter(|_| !is_report && from.keys().any(has_pods)) {
             require!(
                 Readiness,
                 answers(write, stack),
