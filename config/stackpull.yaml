@@ -39,6 +39,7 @@ id: stackpull
 # The age keys that decrypt SOPS files.
 #sops-age-key-file: /etc/stackpull/age.key
 
+# Where the clone is kept. `stackpull install` refuses this key.
 #cache-dir: /var/cache/stackpull
 # /healthz, /readyz, /metrics and the status page.
 listen: 127.0.0.1:7979
