@@ -5,6 +5,10 @@ SUITES := $(filter-out e2e,$(patsubst tests/%/main.rs,%,$(wildcard tests/*/main.
 # Cluster tests mostly wait, so more of them than there are cores can run at once.
 THREADS ?= 4
 
+# The unit tests, optimised: the simulation is then twenty times as fast. Libraries are not built again.
+UNIT := cargo test --locked --lib \
+	--config profile.dev.package.stackpull.opt-level=2 --config profile.dev.package.stackpull.debug-assertions=false
+
 .PHONY: soak help demo test lint e2e bench image
 
 help:
@@ -13,7 +17,7 @@ help:
 	@echo 'make test           format, lints, and all tests that need no real node'
 	@echo 'make e2e            real pods and requests; needs root, or a cluster that you name'
 	@echo 'make image          an OCI image in target/stackpull.tar; IMAGE=ref names it'
-	@echo 'make soak           a million simulated histories, in a release build'
+	@echo 'make soak           a million simulated histories; takes hours, or set HISTORIES'
 	@echo 'make bench          speed and memory beside baselines; takes hours, or see BENCH=--help'
 	@echo 'ONLY=word picks tests by name. docs/testing.md has the rest.'
 
@@ -28,7 +32,8 @@ lint:
 
 test: lint
 	@scripts/tools control-plane test
-	cargo test --locked --no-fail-fast --lib --bins $(SUITES:%=--test %) -- --test-threads $(THREADS) $(ONLY)
+	$(UNIT) -- --test-threads $(THREADS) $(ONLY)
+	cargo test --locked --no-fail-fast $(SUITES:%=--test %) -- --test-threads $(THREADS) $(ONLY)
 
 e2e:
 	scripts/e2e --test-threads $(THREADS) $(ONLY)
@@ -43,7 +48,7 @@ image:
 HISTORIES ?= 1000000
 
 soak:
-	HISTORIES=$(HISTORIES) cargo test --locked --release --lib plan::simulation -- --nocapture
+	HISTORIES=$(HISTORIES) $(UNIT) plan::simulation -- --nocapture
 
 bench:
 	@scripts/tools control-plane test

@@ -31,6 +31,11 @@ impl Fault {
         }
     }
 
+    /// A fault that no file has, such as that a set has left Git.
+    pub fn nowhere(message: impl Into<String>, remedy: impl Into<String>) -> Self {
+        Self::in_file("", message, remedy)
+    }
+
     /// `apps/shop.yaml:12:7`, or the file alone.
     pub fn place(&self) -> String {
         match self.position {
@@ -42,6 +47,9 @@ impl Fault {
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}; {}", self.place(), self.message, self.remedy)
+        if !self.file.is_empty() {
+            write!(f, "{}: ", self.place())?;
+        }
+        write!(f, "{}; {}", self.message, self.remedy)
     }
 }

@@ -304,8 +304,7 @@ impl Entry {
                 release::desired(set, snapshot, &answers, settings)
             }))
             .unwrap_or_else(|_| {
-                Err(vec![Fault::in_file(
-                    ".",
+                Err(vec![Fault::nowhere(
                     format!("StackSet {set} ran into a bug in stackpull"),
                     "please report it, with the log",
                 )])

@@ -69,6 +69,10 @@ impl Init {
                 listed(&others)
             );
         }
+        eprintln!(
+            "To take over from objects that are running, add the annotation `{}: \"true\"`.",
+            crate::marks::ADOPT
+        );
         check(&output).map(|()| ExitCode::SUCCESS)
     }
 }

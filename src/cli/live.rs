@@ -23,7 +23,7 @@ pub struct Scope {
     /// The agent's --id [default: any agent]
     #[arg(long, value_parser = id)]
     pub id: Option<String>,
-    /// Show only the StackSets of this namespace [default: all that you may read]
+    /// Read StackSets only in this namespace [default: all that you may read]
     #[arg(long, short, value_name = "NAMESPACE", value_parser = namespace)]
     pub namespace: Option<String>,
     /// Where the agent keeps its state [default: search for it]

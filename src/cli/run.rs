@@ -52,7 +52,7 @@ pub struct Run {
     /// How long a stack keeps its pods after its last route has left it
     #[arg(long, default_value = "15s", value_name = "DURATION", value_parser = parse_duration)]
     drain: Duration,
-    /// Where to keep the clone [default: stackpull in the user's cache folder]
+    /// Where to keep the clone [default: stackpull/<id> in the user's cache folder]
     #[arg(long, value_name = "DIR")]
     cache_dir: Option<PathBuf>,
     /// The address of /healthz, /readyz, /metrics and the status page

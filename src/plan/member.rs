@@ -289,7 +289,15 @@ fn collides(stack: &Stack, live: Option<&Live>, draft: &mut Draft) -> bool {
 
 /// The stack that the on-call engineer has named on the live StackSet.
 fn overriding(scene: &Scene, draft: &mut Draft) -> Option<Arc<Stack>> {
-    let name = scene.live.annotation(marks::OVERRIDE)?;
+    let written = scene.live.annotation(marks::OVERRIDE)?;
+    let prefix = format!("{}-", scene.input.set.name);
+    let has_prefix = identity::dashed(written).starts_with(&identity::dashed(&prefix));
+    // In a full name, a long set's name is cut.
+    let name = &match has_prefix || identity::ends_in_hash(written) {
+        true => written.to_owned(),
+        // A version alone, as `stackpull traffic` takes it.
+        false => prefix + written,
+    };
     let wanted = Wanted {
         set: scene.input.set.clone(),
         name: name.into(),
@@ -307,7 +315,7 @@ fn overriding(scene: &Scene, draft: &mut Draft) -> Option<Arc<Stack>> {
         .or_else(|| identity::is_dns_name(name).then(|| recall(scene, name, draft))?);
     draft.wait(match &found {
         Some(stack) => Wait::Overridden(stack.name.clone()),
-        None => Wait::UnknownOverride(name.into()),
+        None => Wait::UnknownOverride(written.into()),
     });
     found
 }

@@ -23,6 +23,9 @@ fn an_override_wakes_a_stack_and_gives_it_all_traffic_until_it_is_removed() {
     w.serves("shop", [(&v1, 100)]);
     w.wait_for_condition("shop", "Overridden", true, &v1);
 
+    w.kubectl("annotate --overwrite stackset shop stackpull.dev/override=v2");
+    w.wait_for_condition("shop", "Overridden", true, "shop-v2-");
+
     w.kubectl("annotate stackset shop stackpull.dev/override-");
     w.serves("shop", [("shop-v2", 100)]);
     w.wait_for_condition("shop", "Ready", true, "");

@@ -83,6 +83,28 @@ fn a_stall_fails_its_own_commit_and_only_warns_a_stranger() {
 }
 
 #[test]
+fn a_commit_that_only_consents_to_a_removal_serves_once_the_set_is_gone() {
+    let w = control_plane!();
+    let shop = w.stackset("shop");
+    let (_agent, _) = serving(&w, &[&shop]);
+    w.repo.git(&["rm", "--quiet", &shop.path]);
+    assert_has(
+        &wait(&w, &w.repo.commit()).ends_with(1),
+        "/shop: pruning is held",
+    );
+
+    w.repo.git(&[
+        "commit",
+        "--allow-empty",
+        "--message",
+        "Go\n\nStackpull-Prune: yes",
+    ]);
+
+    wait(&w, &w.repo.head()).ends_with(0);
+    assert_eq!(w.names(StackSet), [""; 0]);
+}
+
+#[test]
 fn a_later_commit_to_another_set_neither_ends_nor_fails_the_wait() {
     let w = control_plane!();
     let (shop, blog) = (w.stackset("shop"), w.stackset("blog"));

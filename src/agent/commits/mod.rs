@@ -5,6 +5,7 @@
 
 mod record;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -43,6 +44,8 @@ pub struct Commits {
     candidate: Option<Commit>,
     /// The revision was recorded in this term.
     may_act: bool,
+    /// The sets that the revision may remove.
+    consented: BTreeSet<SetId>,
     /// A Job or a kind may have come or gone.
     is_state_outdated: bool,
 }
@@ -64,6 +67,7 @@ impl Commits {
             asked: None,
             candidate: None,
             may_act: false,
+            consented: BTreeSet::new(),
             is_state_outdated: false,
         }
     }

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::agent::Agent;
 use crate::agent::state::{self, State};
+use crate::agent::{Agent, Unit};
 use crate::names::{Kind, SetId};
 use crate::plan::{manifests, prune};
 
@@ -28,6 +28,11 @@ impl Agent {
             let is_first = !std::mem::replace(&mut self.commits.may_act, true);
             tracing::info!(commit = %commit.id, "syncing");
             self.adopt(&commit);
+            // A commit that only brings the trailer answers for the removal too.
+            let before = std::mem::replace(&mut self.commits.consented, next.consent.sets.clone());
+            for set in next.consent.sets.difference(&before) {
+                self.renew(Unit::Set(set.clone()));
+            }
             self.open_account(&commit.id, &commit.lineage.files, is_first);
             if is_first {
                 self.touch_all();

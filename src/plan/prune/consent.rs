@@ -129,8 +129,7 @@ impl Hold {
                 format!("what has left Git is not pruned while {file} is at fault"),
                 "mend it; `stackpull validate` shows how",
             ),
-            Self::NoConsent => Fault::in_file(
-                ".",
+            Self::NoConsent => Fault::nowhere(
                 format!(
                     "pruning is held, because Git has lost more than half of its StackSets, more than {MOST_AT_ONCE}, or all it had"
                 ),

@@ -36,8 +36,7 @@ pub fn would_take_predecessor(set: &SetId, observed: &Observed) -> bool {
 }
 
 pub fn unfinished_takeover() -> Fault {
-    Fault::in_file(
-        ".",
+    Fault::nowhere(
         "this StackSet left Git in the middle of a takeover, and deleting it would stop what ran before",
         "commit it again, or hand it back as docs/migrating.md describes",
     )
