@@ -175,15 +175,7 @@ mod tests {
 
     #[test]
     fn the_file_in_deploy_is_current() {
-        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/crds.yaml");
-        let wanted = yaml();
-        if std::env::var_os("UPDATE_GENERATED").is_some() {
-            std::fs::write(path, &wanted).unwrap();
-        }
-        assert!(
-            std::fs::read_to_string(path).unwrap() == wanted,
-            "deploy/crds.yaml is stale: run `UPDATE_GENERATED=1 cargo test --lib crds`"
-        );
+        crate::generated::assert_current("deploy/crds.yaml", &yaml());
     }
 
     #[test]

@@ -7,6 +7,8 @@ mod cluster;
 mod crds;
 mod edit;
 mod fault;
+#[cfg(test)]
+mod generated;
 mod install;
 mod json;
 mod manifest;

@@ -1,6 +1,7 @@
 """The baselines' ways to write objects, and a way to see when one was written."""
 
 import json
+import re
 import subprocess
 import threading
 import time
@@ -34,6 +35,23 @@ def send(plane, objects):
     start = time.monotonic()
     with ThreadPoolExecutor(16) as pool:
         list(pool.map(lambda arguments: plane.api.request(*arguments), requests))
+    return time.monotonic() - start
+
+
+def list_all(plane):
+    """Lists the kinds that the agent has objects of, side by side and in its pages, and parses nothing."""
+    kinds = ["api/v1/pods", "api/v1/services", "api/v1/configmaps", "apis/apps/v1/deployments", "apis/zalando.org/v1/stacks"]
+    kinds += ["apis/zalando.org/v1/stacksets", "apis/gateway.networking.k8s.io/v1/httproutes"]
+
+    def pages(kind):
+        token = ""
+        while token is not None:
+            page = plane.api.request("GET", f"/{kind}?labelSelector=stackpull.dev/agent&limit=250&continue={token}")
+            token = (re.search(r'"continue":"([^"]+)"', page) or [None, None])[1]
+
+    start = time.monotonic()
+    with ThreadPoolExecutor(len(kinds)) as pool:
+        list(pool.map(pages, kinds))
     return time.monotonic() - start
 
 

@@ -53,14 +53,19 @@ class Scene:
         return self.routes.when([stack]) - start, commit
 
     def restart(self):
-        audit, times, memory = Audit(self.plane), [], []
+        audit, ready, checked, memory, lists = Audit(self.plane), [], [], [], []
         for _ in range(self.options.runs):
             start = time.monotonic()
-            with self.agent() as agent:
-                times.append(time.monotonic() - start)
+            with Agent(self.options.binary, self.plane, self.url) as agent:
+                agent.wait_until_acting()
+                ready.append(time.monotonic() - start)
+                agent.wait_until_converged(git(self.repository.path, "rev-parse", "HEAD"), every=0.1)
+                checked.append(time.monotonic() - start)
                 memory.append(agent.mebibytes())
-        said = f"{duration(statistics.median(times))}, {len(audit.writes())} writes, {max(memory):.0f} MiB"
-        self.table.add("Restart, until every set is checked", self.size, said)
+            lists.append(client.list_all(self.plane))
+        self.table.times("Restart until ready to act", self.size, ready, "a bare client's lists", lists)
+        said = f"{duration(statistics.median(checked))}, {len(audit.writes())} writes, {max(memory):.0f} MiB"
+        self.table.add("Restart until every set is checked", self.size, said)
 
     def idle(self):
         seconds = self.scaled(600)

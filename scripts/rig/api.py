@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import select
 import ssl
 import threading
 
@@ -53,6 +54,8 @@ class Api:
         if not hasattr(self._per_thread, "connection"):
             self._per_thread.connection = self._connect(timeout=30)
         connection = self._per_thread.connection
+        if connection.sock and select.select([connection.sock], [], [], 0)[0]:
+            connection.close()  # The server has closed it for being idle.
         try:
             connection.request(method, path, body, {**self._headers, "Content-Type": content_type})
             response = connection.getresponse()

@@ -23,8 +23,26 @@ pub struct Object {
     pub content: Option<Packed>,
 }
 
+/// An object before its kind is known, which the items of a list do not say.
+#[derive(Clone, Debug)]
+pub struct Item {
+    namespace: Arc<str>,
+    name: Arc<str>,
+    uid: Arc<str>,
+    version: u64,
+    set: Option<Arc<str>>,
+    is_manifest: bool,
+    content: Packed,
+}
+
 impl Object {
-    pub fn new(kind: &Kind, mut value: Value) -> Self {
+    pub fn new(kind: &Kind, value: Value) -> Self {
+        Item::new(value).of_kind(kind)
+    }
+}
+
+impl Item {
+    pub fn new(mut value: Value) -> Self {
         // On a Secret, this holds the values.
         json::remove(
             &mut value,
@@ -47,34 +65,55 @@ impl Object {
             }
         }
         let metadata = &value["metadata"];
-        let key = ObjectKey::new(
-            kind.clone(),
-            text(&metadata["namespace"]),
-            text(&metadata["name"]),
-        );
-        let is_manifest = !metadata["labels"][marks::MANIFEST].is_null();
-        let set = if *kind == Kind::STACK_SET {
-            Some(&*key.name)
-        } else {
-            metadata["labels"][marks::SET].as_str()
-        };
-        let content = if *kind == Kind::POD && !is_manifest {
-            let status = &value["status"];
-            pods::of_pod(&value).map(|_| {
-                Packed::new(&json!({"metadata": {"labels": metadata["labels"]}, "status": status}))
-            })
-        } else {
-            Some(Packed::new(&value))
-        };
         Self {
+            namespace: text(&metadata["namespace"]).into(),
+            name: text(&metadata["name"]).into(),
             uid: text(&metadata["uid"]).into(),
             version: text(&metadata["resourceVersion"]).parse().unwrap_or(0),
-            set: set
-                .filter(|_| !is_manifest)
-                .map(|name| SetId::new(&key.namespace, name)),
+            set: metadata["labels"][marks::SET].as_str().map(Arc::from),
+            is_manifest: !metadata["labels"][marks::MANIFEST].is_null(),
+            content: Packed::new(&value),
+        }
+    }
+
+    pub fn of_kind(self, kind: &Kind) -> Object {
+        let Self {
+            namespace,
+            name,
+            uid,
+            version,
+            set,
             is_manifest,
             content,
-            key,
+        } = self;
+        let set = if *kind == Kind::STACK_SET {
+            Some(name.clone())
+        } else {
+            set
+        };
+        let content = if *kind == Kind::POD && !is_manifest {
+            let pod = content.unpack();
+            let labels = &pod["metadata"]["labels"];
+            pods::of_pod(&pod).map(|_| {
+                Packed::new(&json!({"metadata": {"labels": labels}, "status": pod["status"]}))
+            })
+        } else {
+            Some(content)
+        };
+        Object {
+            set: set.filter(|_| !is_manifest).map(|name| SetId {
+                namespace: namespace.clone(),
+                name,
+            }),
+            key: ObjectKey {
+                kind: kind.clone(),
+                namespace,
+                name,
+            },
+            uid,
+            version,
+            is_manifest,
+            content,
         }
     }
 }

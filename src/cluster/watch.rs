@@ -12,8 +12,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use super::object::Item;
 use super::{Api, Failure, Object, Resource};
-use crate::json::Packed;
 use crate::names::Kind;
 
 /// A page is in memory twice, as bytes and as objects.
@@ -139,10 +139,8 @@ fn change<const METADATA: bool>(
     match event {
         Ok(Event::Init) => Change::Listing,
         Ok(Event::InitDone) => Change::Listed,
-        Ok(Event::InitApply(raw) | Event::Apply(raw)) => {
-            Change::Put(Object::new(kind, raw.content.unpack()))
-        }
-        Ok(Event::Delete(raw)) => Change::Gone(Object::new(kind, raw.content.unpack())),
+        Ok(Event::InitApply(raw) | Event::Apply(raw)) => Change::Put(raw.item.of_kind(kind)),
+        Ok(Event::Delete(raw)) => Change::Gone(raw.item.of_kind(kind)),
         Err(
             InitialListFailed(kube::Error::Api(status))
             | WatchStartFailed(kube::Error::Api(status))
@@ -158,7 +156,7 @@ fn change<const METADATA: bool>(
 struct Raw<const METADATA: bool> {
     /// Only the version, from which a watch resumes.
     metadata: ObjectMeta,
-    content: Packed,
+    item: Item,
 }
 
 impl<'de, const METADATA: bool> Deserialize<'de> for Raw<METADATA> {
@@ -172,7 +170,7 @@ impl<'de, const METADATA: bool> Deserialize<'de> for Raw<METADATA> {
                 resource_version,
                 ..ObjectMeta::default()
             },
-            content: Packed::new(&value),
+            item: Item::new(value),
         })
     }
 }

@@ -303,12 +303,15 @@ impl Way<'_> {
         {
             return self.to.clone();
         }
-        let canaries = self
-            .canaries
-            .iter()
-            .map(|stack| (stack.clone(), capped(stack)));
-        self.from
-            .beside(canaries.collect())
+        let canaries = || {
+            self.canaries
+                .iter()
+                .map(|stack| (stack.clone(), capped(stack)))
+        };
+        // Where only canaries serve, those that lose weight keep the rest.
+        let gains = |(stack, _): &(StackName, Weight)| self.to.get(stack) > self.from.get(stack);
+        (self.from.beside(canaries().collect()))
+            .or_else(|| self.from.beside(canaries().filter(gains).collect()))
             .unwrap_or_else(|| self.to.clone())
     }
 }

@@ -25,7 +25,47 @@ pub struct Walk<'a> {
     /// Look into all folders instead.
     pub everywhere: bool,
     /// Each folder as last read: one step's older side is the next one's newer side.
-    trees: HashMap<String, (Oid, Vec<u8>)>,
+    trees: HashMap<String, (Oid, Entries)>,
+}
+
+/// A tree object.
+struct Entries {
+    bytes: Vec<u8>,
+    /// Where each entry ends.
+    ends: Vec<usize>,
+}
+
+impl Entries {
+    fn of(bytes: Vec<u8>) -> Self {
+        let next = |end: &usize| Some(end + RawEntry::length(&bytes[*end..])?);
+        let ends = std::iter::successors(next(&0), next).collect();
+        Self { bytes, ends }
+    }
+
+    /// As `differing`, where `older` has the same names, which is nearly always. In a folder of
+    /// 1,000 files it need not look for the end of each one, and that is most of a step.
+    fn with_other_ids<'a>(&'a self, older: &'a [u8]) -> Option<Vec<Pair<'a>>> {
+        if older.len() != self.bytes.len() || self.ends.last() != Some(&older.len()) {
+            return None;
+        }
+        let is_same = |start: usize, end: usize| self.bytes[start..end] == older[start..end];
+        let (mut pairs, mut start) = (Vec::new(), 0);
+        for ends in self.ends.chunks(32) {
+            let last = *ends.last()?;
+            for &end in if is_same(start, last) { &[] } else { ends } {
+                if !is_same(start, end - 20) {
+                    return None;
+                }
+                if !is_same(start, end) {
+                    let entry = |bytes: &'a [u8]| RawEntry::take(&mut &bytes[start..]);
+                    pairs.push((Some(entry(&self.bytes)?), Some(entry(older)?)));
+                }
+                start = end;
+            }
+            start = last;
+        }
+        Some(pairs)
+    }
 }
 
 impl<'a> Walk<'a> {
@@ -78,12 +118,15 @@ impl<'a> Walk<'a> {
         older: Option<Oid>,
         changes: &mut Vec<Change>,
     ) -> Result<(), Error> {
-        let newer_bytes = match self.trees.remove(folder) {
-            Some((id, bytes)) if Some(id) == newer => bytes,
-            _ => self.bytes(newer)?,
+        let newer = match self.trees.remove(folder) {
+            Some((id, entries)) if Some(id) == newer => entries,
+            _ => Entries::of(self.bytes(newer)?),
         };
         let older_bytes = self.bytes(older)?;
-        let pairs = differing(&newer_bytes, &older_bytes).ok_or_else(|| malformed(folder))?;
+        let pairs = newer.with_other_ids(&older_bytes);
+        let has_same_names = pairs.is_some();
+        let pairs = pairs.or_else(|| differing(&newer.bytes, &older_bytes));
+        let pairs = pairs.ok_or_else(|| malformed(folder))?;
         for (newer, older) in pairs {
             let Some(entry) = newer.or(older) else {
                 continue;
@@ -105,7 +148,14 @@ impl<'a> Walk<'a> {
             }
         }
         if let Some(id) = older {
-            self.trees.insert(folder.to_owned(), (id, older_bytes));
+            let entries = match has_same_names {
+                true => Entries {
+                    bytes: older_bytes,
+                    ..newer
+                },
+                false => Entries::of(older_bytes),
+            };
+            self.trees.insert(folder.to_owned(), (id, entries));
         }
         Ok(())
     }
@@ -114,7 +164,7 @@ impl<'a> Walk<'a> {
 type Pair<'a> = (Option<RawEntry<'a>>, Option<RawEntry<'a>>);
 
 /// The entries in which two tree objects differ, paired by name. None if one is malformed.
-/// In a folder of 1,000 files a commit changes one, so equal runs are passed over as bytes.
+/// Equal runs are passed over as bytes.
 fn differing<'a>(mut a: &'a [u8], mut b: &'a [u8]) -> Option<Vec<Pair<'a>>> {
     let mut pairs = Vec::new();
     while a != b {

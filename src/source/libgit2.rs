@@ -36,8 +36,8 @@ pub fn configure() {
             [
                 git2::opts::set_server_connect_timeout_in_milliseconds(SILENCE_MILLISECONDS),
                 git2::opts::set_server_timeout_in_milliseconds(SILENCE_MILLISECONDS),
-                git2::opts::set_mwindow_size(1 << 20),
-                git2::opts::set_mwindow_mapped_limit(8 << 20),
+                git2::opts::set_mwindow_size(1 << 19),
+                git2::opts::set_mwindow_mapped_limit(4 << 20),
                 // A mounted volume often belongs to another user. The check guards against
                 // hooks and configured commands, and we run none.
                 git2::opts::set_verify_owner_validation(false),

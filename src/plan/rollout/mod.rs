@@ -120,6 +120,13 @@ pub(super) fn steer(
             .iter()
             .for_each(|(stack, weight)| record.carry(stack, weight));
     }
+    // What an override has left with its committed weight, or more, has nothing to gain.
+    if record.current.is_none() {
+        let kept = actual
+            .iter()
+            .filter(|(stack, weight)| goal.split.has(stack) && *weight >= goal.split.get(stack));
+        kept.for_each(|(stack, weight)| record.carry(stack, weight));
+    }
     let gaining = goal
         .split
         .stacks()

@@ -108,7 +108,8 @@ fn every_history_keeps_the_promises() {
 fn histories_that_once_found_a_fault_keep_the_promises() {
     for seed in [
         1092, 1116, 1257, 1648, 2461, 2495, 2808, 4168, 4351, 5079, 5807, 6966, 7470, 9046, 11151,
-        11617, 12994, 13983, 14944, 15396, 15788, 15906, 15977, 16369, 16757, 16895, 17129,
+        11617, 12994, 13983, 14944, 15396, 15788, 15906, 15977, 16369, 16757, 16895, 17129, 22683,
+        23089, 25084, 27014, 27330, 34866, 36268,
     ] {
         let verdict = history::world(seed).live();
         assert!(verdict.is_ok(), "SEED={seed} {verdict:?}");

@@ -15,7 +15,7 @@ use super::repository::Repository;
 use crate::fault::Fault;
 use crate::names::{Kind, ObjectKey, SetId};
 use crate::plan::rollout::{Probe, Question, Surroundings};
-use crate::plan::{Action, Input, Live, Observed, Plan, Write, plan};
+use crate::plan::{Action, Input, Live, Observed, Plan, Verb, Write, plan};
 use crate::release::{Desired, Recalled, Settings, Wanted};
 
 const BACK_OFF: Duration = Duration::from_secs(5);
@@ -322,6 +322,8 @@ impl World {
         }));
         self.checker.write(&Written {
             key,
+            cannot_record: (self.agent.observed.refused)
+                .contains_key(&(self.set.key(), Verb::WriteStatus)),
             is_patch: matches!(action, Action::Patch(_)),
             before: before.as_deref(),
             after: after.as_deref(),

@@ -82,6 +82,8 @@ pub struct Written<'a> {
     pub key: &'a ObjectKey,
     /// It changes some fields, and says nothing about the others.
     pub is_patch: bool,
+    /// The agent's last try to write the StackSet's status has failed.
+    pub cannot_record: bool,
     pub before: Option<&'a Value>,
     pub after: Option<&'a Value>,
     pub cluster: &'a Objects,
@@ -107,6 +109,7 @@ pub struct Checker {
     stacks: BTreeMap<String, Known>,
     /// The split that the agent last gave each route, and the status.
     given: BTreeMap<ObjectKey, Shares>,
+    given_before: BTreeSet<Shares>,
     /// The newest of those splits.
     decided: Shares,
     most_serving_pods: u32,

@@ -93,7 +93,8 @@ impl Checker {
             } else if after > before {
                 trial.gained_at = Some(commits);
             } else if before.is_some() && after.is_none() && trial.gained_at == Some(commits) {
-                trial.rejected_at = Some(commits);
+                // A rollback does not wait for its record, and without one it is forgotten.
+                trial.rejected_at = (!write.cannot_record).then_some(commits);
             }
         }
     }

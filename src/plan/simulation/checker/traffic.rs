@@ -145,6 +145,16 @@ impl Checker {
                     false => is_spelling_of(given, &to),
                 }),
         };
+        // When the answer to a move is lost, the others may follow the move before it.
+        let is_stale = |(lead, given): (&ObjectKey, &Shares)| {
+            let told = shares_in(write.told, &lead.kind);
+            let follows = match key.kind == Kind::SERVICE {
+                true => to.keys().all(|stack| told.contains_key(stack)),
+                false => is_spelling_of(&told, &to),
+            };
+            lead != key && told != *given && self.given_before.contains(&told) && follows
+        };
+        let is_repeated = is_repeated || self.given.iter().any(is_stale);
         // A way back is a decision too, also where a route that lags still has that split.
         let is_way_back = key.kind != Kind::SERVICE
             && from == self.decided
@@ -177,7 +187,7 @@ impl Checker {
                 "{key} gives weight to {stack}, which cannot answer"
             );
         }
-        self.given.insert(key.clone(), to);
+        self.given_before.extend(self.given.insert(key.clone(), to));
         Ok(())
     }
 
