@@ -174,6 +174,7 @@ fn fetch(mut remote: Remote, interval: Duration, wake_ups: &Receiver<()>, tell: 
             began,
             tip: guarded(|| remote.fetch()),
         });
+        drop(catch_unwind(AssertUnwindSafe(|| remote.tidy())));
         if wake_ups.recv_timeout(interval) == Err(RecvTimeoutError::Disconnected) {
             return;
         }

@@ -71,6 +71,9 @@ impl Revision {
         options: &Options,
         resources: &Resources,
     ) -> Step {
+        // Collisions are costly to find among thousands of sets, and a release seldom makes one.
+        let mut may_collide = !self.collisions.is_empty()
+            || !self.snapshot.objects.keys().eq(snapshot.objects.keys());
         self.snapshot = snapshot.clone();
         self.namespaces.clone_from(&options.namespaces);
 
@@ -91,15 +94,22 @@ impl Revision {
                         .all(|(key, source)| source.is(&snapshot.lookup(key)))
                         && entry.order == order::sources(&set, &snapshot)
                 };
-                let entry = before.remove(&set).filter(is_same).unwrap_or_else(|| {
-                    changed.insert(set.clone());
-                    Entry::new(&set, &snapshot, &options.settings)
-                });
+                let entry = match before.remove(&set) {
+                    Some(entry) if is_same(&entry) => entry,
+                    old => {
+                        changed.insert(set.clone());
+                        let new = Entry::new(&set, &snapshot, &options.settings);
+                        may_collide |= old.is_none_or(|old| old.claims() != new.claims());
+                        new
+                    }
+                };
                 self.sets.insert(set, entry);
             }
         }
         changed.extend(before.into_keys());
-        changed.extend(self.find_collisions());
+        if may_collide {
+            changed.extend(self.find_collisions());
+        }
         // Also for sets that look the same: the commits between may have held another revision.
         let questions: Vec<Wanted> = self
             .sets
@@ -292,6 +302,11 @@ impl Entry {
         };
         entry.compute(set, snapshot, settings);
         entry
+    }
+
+    fn claims(&self) -> Vec<ObjectKey> {
+        let desired = self.outcome.iter().flatten();
+        desired.flat_map(Desired::named_objects).collect()
     }
 
     fn compute(&mut self, set: &SetId, snapshot: &Snapshot, settings: &Settings) {

@@ -81,17 +81,24 @@ impl Cache {
     }
 
     /// Joins packs when there are too many. A failure loses nothing, so it is only logged.
-    pub fn tidy(&self) {
-        let is_pack = |path: &PathBuf| path.extension().is_some_and(|found| found == "pack");
-        let mut packs: Vec<_> = self.pack_files().filter(is_pack).collect();
-        if packs.len() <= MAX_PACKS {
+    pub fn tidy(git_dir: &Path) {
+        let packs = || {
+            let is_pack = |path: &PathBuf| path.extension().is_some_and(|found| found == "pack");
+            Vec::from_iter(pack_files(git_dir).filter(is_pack))
+        };
+        if packs().len() <= MAX_PACKS {
             return;
         }
+        // If another has the lock, there is a next time.
+        let Ok(cache) = Self::lock(git_dir, Instant::now()) else {
+            return;
+        };
+        let mut packs = packs();
         // The largest stay as they are, so the first fetch is never packed again.
         packs.sort_by_cached_key(|pack| fs::metadata(pack).map_or(0, |found| found.len()));
-        packs.truncate(packs.len() - MAX_PACKS / 4);
-        if let Err(error) = self.join(&packs) {
-            tracing::warn!("cannot repack {}: {error}", self.git_dir.display());
+        packs.truncate(packs.len().saturating_sub(MAX_PACKS / 4));
+        if let Err(error) = cache.join(&packs) {
+            tracing::warn!("cannot repack {}: {error}", git_dir.display());
         }
     }
 
@@ -123,17 +130,17 @@ impl Cache {
             let exists = |extension| path.with_extension(extension).exists();
             exists("pack") && exists("idx")
         };
-        let halves = self.pack_files().filter(|path| !is_whole(path));
+        let halves = pack_files(&self.git_dir).filter(|path| !is_whole(path));
         for path in halves.chain([self.git_dir.join(format!("{TIP}.lock"))]) {
             // If one stays and is in the way, the fetch says so.
             let _ = fs::remove_file(path);
         }
     }
+}
 
-    fn pack_files(&self) -> impl Iterator<Item = PathBuf> {
-        let entries = fs::read_dir(self.git_dir.join("objects/pack"));
-        (entries.into_iter().flatten().flatten()).map(|entry| entry.path())
-    }
+fn pack_files(git_dir: &Path) -> impl Iterator<Item = PathBuf> {
+    let entries = fs::read_dir(git_dir.join("objects/pack"));
+    (entries.into_iter().flatten().flatten()).map(|entry| entry.path())
 }
 
 /// A repository may hold Secrets.

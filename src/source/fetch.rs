@@ -80,7 +80,7 @@ impl Fetch {
         };
         // Only now: until here libgit2 cannot be interrupted, and a fetch that was left behind at
         // its deadline must not keep the next one out.
-        let cache = self.lock()?;
+        let _cache = self.lock()?;
         (connection.remote()).download(&wanted, Some(&mut login.options()))?;
         drop(connection);
         let tip = self.reference.tip(repository, &chosen);
@@ -93,7 +93,6 @@ impl Fetch {
             },
             (None, None) => {}
         }
-        cache.tidy();
         Ok(tip)
     }
 

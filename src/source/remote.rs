@@ -57,6 +57,13 @@ impl Remote {
         Ok(git::commit_id(tip.commit))
     }
 
+    /// For after a fetch, once its commit is on its way.
+    pub fn tidy(&self) {
+        if self.url.is_some() {
+            Cache::tidy(&self.store.git_dir);
+        }
+    }
+
     /// Calls `wake` when a ref of a local repository may have moved. Keep polling as well:
     /// network filesystems send no events.
     pub fn watch(&self, wake: impl Fn() + Send + 'static) -> Option<Watch> {

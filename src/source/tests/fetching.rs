@@ -77,6 +77,7 @@ fn packs_do_not_pile_up() {
         repo.write(&format!("{round}.yaml"), config(&format!("c{round}"), "1"))
             .commit();
         commits.push(remote.fetch().unwrap());
+        remote.tidy();
     }
     assert!(server.packs().len() < MAX_PACKS / 2);
     let mut reader = remote.reader(layout(&[])).unwrap();
