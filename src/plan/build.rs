@@ -104,10 +104,17 @@ fn build_awake(
         }
         live => {
             let wakes = live.is_some() && member.live_replicas() == 0 && size.replicas > 0;
+            // An autoscaler that we cannot remove yet would undo our count as often as we set it.
+            let yields = size.bounds.is_none()
+                && early.is_some_and(|removal| removal != Progress::Writing)
+                && size.replicas.min(member.live_replicas()) > 0;
+            if yields {
+                member.replicas = member.live_replicas();
+            }
             let wish = Wish {
-                replicas: Some(size.replicas),
+                replicas: Some(member.replicas),
                 // The count that we repeat is the autoscaler's, and may have changed since we read it.
-                conditional: autoscaler::bounds(&stack.spec).is_some(),
+                conditional: yields || autoscaler::bounds(&stack.spec).is_some(),
                 notice: wakes.then(|| {
                     Notice::new(
                         "StackWoken",

@@ -196,6 +196,7 @@ pub fn gather<'a>(
             name,
         };
         member.is_new = !member.serving
+            && !course.standing_by.contains(&member.name)
             && !course.has_carried(&member.name, &member.memory)
             && overriding
                 .as_ref()

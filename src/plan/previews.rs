@@ -100,7 +100,9 @@ pub fn keep(scene: &Scene, members: &[Member], draft: &mut Draft) {
             draft.writes.ensure(object);
         }
     }
-    for key in existing.keys().filter(|key| !kept.contains(**key)) {
+    // Until history has answered, a stack that was edited by hand would seem to have no preview.
+    let is_known = draft.recall.is_empty();
+    for key in (existing.keys()).filter(|key| is_known && !kept.contains(**key)) {
         draft.writes.remove(key);
     }
 }

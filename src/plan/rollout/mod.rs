@@ -272,6 +272,7 @@ impl Steering<'_> {
             }
         };
         progress.urgent |= around.is_urgent;
+        progress.from = self.without_failures(record, &progress);
 
         let rejection = record.rejection(&progress.stacks, self.desired.retry());
         match (&progress.failure, rejection) {
@@ -324,6 +325,17 @@ impl Steering<'_> {
         (if returns { to } else { good })
             .beside(floors.collect())
             .unwrap_or_else(|| good.clone())
+    }
+
+    /// `onFailure: hold` can leave a failed stack in the last good split. Once something else, such
+    /// as an override, has taken its traffic, it gets none back.
+    fn without_failures(&self, record: &Record, progress: &Progress) -> Split {
+        let rejected = record.rejected.iter().map(|entry| &entry.stack);
+        let gone = rejected
+            .filter(|stack| progress.from.has(stack) && !self.actual.has(stack))
+            .filter(|stack| !progress.to.has(stack) && !record.carried(stack).is_positive())
+            .map(|stack| (stack.clone(), Weight::ZERO));
+        (progress.from.beside(gone.collect())).unwrap_or_else(|| progress.from.clone())
     }
 
     fn go_on(

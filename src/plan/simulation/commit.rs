@@ -149,6 +149,10 @@ impl Commit {
         }
     }
 
+    pub fn parses(&self) -> bool {
+        matches!(self.flaw, None | Some(Flaw::UnknownVersion))
+    }
+
     pub fn own_size(&self) -> u32 {
         self.autoscaler
             .map_or(self.replicas, |(min, max)| self.replicas.clamp(min, max))

@@ -72,19 +72,9 @@ impl Checker {
     }
 
     fn pointers_agree(&self, cluster: &Objects, split: &Shares) -> Verdict {
-        let routers = self.tip().routers;
-        let ingress = self
-            .ingress
-            .as_ref()
-            .map(|(kind, _)| kind)
-            .filter(|_| routers.ingress);
-        for (kind, is_asked) in [
-            (Kind::HTTP_ROUTE, routers.http_route),
-            (Kind::ROUTE_GROUP, routers.route_group),
-            (Kind::INGRESS, false),
-        ] {
+        for kind in [Kind::HTTP_ROUTE, Kind::ROUTE_GROUP, Kind::INGRESS] {
             let found = shares_in(cluster, &kind);
-            let is_right = if is_asked || ingress == Some(&kind) {
+            let is_right = if self.routes().contains(&kind) {
                 found == *split
             } else {
                 found.is_empty()
@@ -145,7 +135,7 @@ impl Checker {
             let commit = self
                 .commits
                 .iter()
-                .rfind(|commit| Some(commit.release) == release)
+                .rfind(|commit| commit.parses() && Some(commit.release) == release)
                 .unwrap();
             let bounds = hpa.map(|hpa| {
                 (

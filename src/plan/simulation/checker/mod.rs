@@ -17,7 +17,7 @@ use serde_json::Value;
 pub use traffic::shares_in;
 
 use super::cluster::{Objects, key};
-use super::commit::{Commit, Flaw, Release, SECRET};
+use super::commit::{Commit, Release, SECRET};
 use crate::json::text;
 use crate::names::{Kind, ObjectKey};
 use crate::plan::Plan;
@@ -151,7 +151,7 @@ impl Checker {
             commits
                 .iter()
                 .rev()
-                .filter(|commit| matches!(commit.flaw, None | Some(Flaw::UnknownVersion)))
+                .filter(|commit| commit.parses())
                 .map(|commit| commit.release)
                 .find(|release| release.version == version)
         };
@@ -170,7 +170,7 @@ impl Checker {
             .map_or(&[][..], |rollout| &rollout.steps);
         let is_sound = tip.flaw.is_none()
             && (steps.is_empty() || (can_split && tip.routers != Default::default()))
-            && (!tip.has_preview_header || tip.routers.route_group || self.has_http_route());
+            && (!tip.has_preview_header || self.routes().iter().any(|kind| *kind != Kind::INGRESS));
         self.goal = goal.filter(|goal| is_sound && (can_split || goal.len() == 1));
         self.note_urgency();
     }
@@ -179,14 +179,16 @@ impl Checker {
         self.edited.insert(key.name.to_string());
     }
 
-    fn has_http_route(&self) -> bool {
+    /// The kinds of route that the tip asks for. The first is the one that moves first.
+    fn routes(&self) -> Vec<Kind> {
         let routers = self.tip().routers;
-        routers.http_route
-            || (routers.ingress
-                && self
-                    .ingress
-                    .as_ref()
-                    .is_some_and(|(kind, _)| *kind == Kind::HTTP_ROUTE))
+        let ingress = self.ingress.clone().filter(|_| routers.ingress);
+        let asked = [
+            ingress.map(|(kind, _)| kind),
+            routers.http_route.then_some(Kind::HTTP_ROUTE),
+            routers.route_group.then_some(Kind::ROUTE_GROUP),
+        ];
+        asked.into_iter().flatten().collect()
     }
 
     fn tip(&self) -> &Commit {

@@ -158,14 +158,16 @@ impl Checker {
         // A way back is a decision too, also where a route that lags still has that split.
         let is_way_back = key.kind != Kind::SERVICE
             && from == self.decided
+            && write.annotation("stackpull.dev/override").is_none()
             && self.goal.is_some()
             && self.by_release(&to) == self.goal;
-        // So is giving a stack its first share, even where a lagging status happens to look alike.
-        let adds_a_stack = key.kind == Kind::HTTP_ROUTE
+        // So is any move of the first route, even where a lagging status happens to look alike.
+        let leads = self.goal.is_some()
+            && self.routes().first() == Some(&key.kind)
+            && write.before.is_some()
             && !is_restored
-            && from == self.decided
-            && to.keys().any(|stack| !from.contains_key(stack));
-        if !is_repeated || is_way_back || adds_a_stack {
+            && self.given.get(key) == Some(&self.decided);
+        if !is_repeated || is_way_back || leads {
             self.decision(write, &to)?;
             self.decided = to.clone();
         }
