@@ -84,11 +84,8 @@ fn build_awake(
         None if scene.intent.is_held() => Progress::Done,
         None => draft.writes.remove(&key),
     };
-    let early = scene
-        .observed
-        .objects
-        .contains_key(&key)
-        .then(|| autoscaler(draft));
+    let present = scene.observed.objects.get(&key);
+    let early = present.map(|_| autoscaler(draft));
     let deployment = match member.deployment {
         None if config == Progress::Blocked => Progress::Blocked,
         None if !order::lets_start(scene, member, stack, owner, is_serving, draft) => {
@@ -111,8 +108,14 @@ fn build_awake(
             if yields {
                 member.replicas = member.live_replicas();
             }
+            // So would one whose maximum we cannot raise.
+            let most = present
+                .filter(|_| early == Some(Progress::Blocked))
+                .map_or(u32::MAX, |hpa| {
+                    hpa.count("/spec/maxReplicas").max(member.live_replicas())
+                });
             let wish = Wish {
-                replicas: Some(member.replicas),
+                replicas: Some(member.replicas.min(most)),
                 // The count that we repeat is the autoscaler's, and may have changed since we read it.
                 conditional: yields || autoscaler::bounds(&stack.spec).is_some(),
                 notice: wakes.then(|| {

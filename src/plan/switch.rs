@@ -183,8 +183,13 @@ fn route(
     if split.stacks().any(is_dead_end) {
         return Progress::Blocked;
     }
+    // An idle stack that only history knows would come and go with history's answer.
+    let is_known = |member: &Member| {
+        member.declared || (scene.intent.in_cluster.iter()).any(|stack| stack.name == member.name)
+    };
     let listed = members.iter().filter(|member| {
-        split.has(&member.name) || (!member.memory.asleep && member.has_service(scene))
+        split.has(&member.name)
+            || (!member.memory.asleep && member.has_service(scene) && is_known(member))
     });
     let ports: routes::Ports = listed
         .filter_map(|member| Some((member.name.clone(), member.backend_port()?)))

@@ -254,14 +254,10 @@ impl<'a> Writes<'a> {
         if live.value["status"] == status {
             return Progress::Done;
         }
-        // For an external router this is the route, so a late write must not undo a newer one.
-        let moves_traffic =
-            key.kind == Kind::STACK_SET && live.value["status"]["traffic"] != status["traffic"];
-        // Nor may it bring back an earlier step of a rollout, or drop a rejection.
-        let has_rollout =
-            !live.value["status"]["rollout"].is_null() || !status["rollout"].is_null();
+        // A set's status can be its route, and it records its rollout. A write from a stale cache
+        // must not bring back old weights or an earlier step, nor drop a rejection.
         let resource_version =
-            (moves_traffic || has_rollout).then(|| live.resource_version().into());
+            (key.kind == Kind::STACK_SET).then(|| live.resource_version().into());
         self.push(
             key,
             Action::Status {

@@ -114,6 +114,7 @@ pub struct Checker {
     decided: Shares,
     most_serving_pods: u32,
     edited: BTreeSet<String>,
+    pub pods_have_failed: bool,
     /// Releases that may skip their steps.
     urgent: BTreeSet<Release>,
 }
@@ -127,6 +128,8 @@ struct Known {
     most_pods: u32,
     /// When the agent last took traffic away from it altogether.
     released: Option<Duration>,
+    /// The pods that it had then.
+    draining_pods: u32,
     trial: rollouts::Trial,
 }
 

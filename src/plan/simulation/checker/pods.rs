@@ -141,7 +141,11 @@ impl Checker {
             after >= least,
             "{stack} is cut to {after} pods, below its own size"
         );
+        let may_be_last_good = self.tip().rollout.is_some()
+            && self.by_release(&self.decided) != self.goal
+            && self.stacks[stack].trial.is_settled;
         let is_wanted = write.annotation("stackpull.dev/override") == Some(stack)
+            || may_be_last_good
             || self.decided.contains_key(stack)
             || self
                 .goal
@@ -150,7 +154,9 @@ impl Checker {
                 .is_some_and(|(goal, release)| goal.contains_key(&release));
         require!(
             Drain,
-            is_wanted || !self.is_draining(write, stack),
+            is_wanted
+                || !self.is_draining(write, stack)
+                || after >= self.stacks[stack].draining_pods,
             "{stack} is cut from {before} pods to {after} during its drain"
         );
         Ok(())

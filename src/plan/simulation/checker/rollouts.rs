@@ -12,7 +12,7 @@ use crate::plan::simulation::commit::{BROKEN, FAULTY, HOLD, Rollout};
 #[derive(Default)]
 pub struct Trial {
     /// It has had its committed weight, or an override's, so steps no longer bind it.
-    is_settled: bool,
+    pub is_settled: bool,
     /// The most weight with which the set was reported Ready.
     carried: u32,
     /// The most weight with which it has been through a hold and the checks after it.
@@ -240,6 +240,7 @@ impl Checker {
         let rollout = self.tip().rollout.clone().unwrap_or_default();
         // Canaries fail together, so a sound one may have been rejected beside another.
         let has_cause = rollout.has_deadline
+            || (rollout.has_request && self.pods_have_failed)
             || self
                 .commits
                 .iter()

@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::pods::replicas_in;
 use super::{Checker, Shares, Verdict, Written, require};
 use crate::json::{items, text};
 use crate::names::{Kind, ObjectKey};
@@ -124,7 +125,9 @@ impl Checker {
             .keys()
             .filter(|stack| !to.contains_key(*stack) && answers(write, stack))
         {
-            self.stacks.entry(stack.clone()).or_default().released = Some(now);
+            let known = self.stacks.entry(stack.clone()).or_default();
+            known.released = Some(now);
+            known.draining_pods = replicas_in(write.cluster, stack);
         }
         if write.after.is_none() {
             self.given.remove(key);
@@ -133,9 +136,9 @@ impl Checker {
         require!(Readiness, !to.is_empty(), "{key} sends requests nowhere");
 
         let is_repeated = match key.kind == Kind::SERVICE {
-            true => to
-                .keys()
-                .all(|stack| self.given.values().any(|given| given.contains_key(stack))),
+            true => to.keys().all(|stack| {
+                (self.given.values().chain([&self.decided])).any(|given| given.contains_key(stack))
+            }),
             false => self
                 .given
                 .iter()
@@ -162,13 +165,16 @@ impl Checker {
             && self.goal.is_some()
             && self.by_release(&to) == self.goal;
         // So is any move of the first route, even where a lagging status happens to look alike.
-        let leads = self.goal.is_some()
-            && self.routes().first() == Some(&key.kind)
+        let is_first = self.goal.is_some() && self.routes().first() == Some(&key.kind);
+        let leads = is_first
             && write.before.is_some()
             && !is_restored
             && self.given.get(key) == Some(&self.decided);
         if !is_repeated || is_way_back || leads {
             self.decision(write, &to)?;
+            self.decided = to.clone();
+        } else if is_first && write.before.is_none() && self.by_release(&to) == self.goal {
+            // All was deleted, and is built again with a split that it has had before.
             self.decided = to.clone();
         }
         // The status is only a report, unless another controller routes by it.
