@@ -81,6 +81,7 @@ impl Fetch {
         // Only now: until here libgit2 cannot be interrupted, and a fetch that was left behind at
         // its deadline must not keep the next one out.
         let _cache = self.lock()?;
+        libgit2::send_without_delay();
         (connection.remote()).download(&wanted, Some(&mut login.options()))?;
         drop(connection);
         let tip = self.reference.tip(repository, &chosen);

@@ -79,6 +79,29 @@ pub fn name<'a>(head: &'a git2::RemoteHead) -> Option<&'a str> {
     name.to_str().ok()
 }
 
+/// libgit2 sends a request's head and body apart, with Nagle's algorithm on. The body then waits
+/// for the server's delayed acknowledgement: 40 ms, twice in a fetch. It does not tell which
+/// socket is its own, so this sets `TCP_NODELAY` on all of ours, which harms none of them.
+pub fn send_without_delay() {
+    let entries = fs::read_dir("/proc/self/fd")
+        .into_iter()
+        .flatten()
+        .flatten();
+    for descriptor in entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
+        let on: c_int = 1;
+        // SAFETY: it only reads `on`. On what is closed by now, or is no TCP socket, it fails.
+        unsafe {
+            libc::setsockopt(
+                descriptor,
+                libc::IPPROTO_TCP,
+                libc::TCP_NODELAY,
+                (&raw const on).cast(),
+                size_of::<c_int>() as libc::socklen_t,
+            )
+        };
+    }
+}
+
 /// A server has host keys of several types, and shows one. libgit2 asks for a type that
 /// `~/.ssh/known_hosts` lists, and has no other way to be told. So while this lives, that file has
 /// the keys that we would accept.
@@ -117,5 +140,18 @@ impl Drop for HostKeyHint {
         if self.is_written {
             let _ = fs::remove_dir_all(&*HOME);
         }
+    }
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use std::net::{TcpListener, TcpStream};
+
+    #[test]
+    fn a_socket_that_others_opened_sends_without_delay() {
+        let server = TcpListener::bind("127.0.0.1:0").unwrap();
+        let socket = TcpStream::connect(server.local_addr().unwrap()).unwrap();
+        super::send_without_delay();
+        assert!(socket.nodelay().unwrap());
     }
 }
