@@ -5,7 +5,7 @@ SUITES := $(filter-out e2e,$(patsubst tests/%/main.rs,%,$(wildcard tests/*/main.
 # Cluster tests mostly wait, so more of them than there are cores can run at once.
 THREADS ?= 4
 
-# The unit tests, optimised: the simulation is then twenty times as fast. Libraries are not built again.
+# The unit tests, optimised: the simulation is then many times as fast. Libraries are not built again.
 UNIT := cargo test --locked --lib \
 	--config profile.dev.package.stackpull.opt-level=2 --config profile.dev.package.stackpull.debug-assertions=false
 
@@ -18,7 +18,7 @@ help:
 	@echo 'make e2e            real pods and requests; needs root, or a cluster that you name'
 	@echo 'make image          an OCI image in target/stackpull.tar; IMAGE=ref names it'
 	@echo 'make soak           a million simulated histories; takes hours, or set HISTORIES'
-	@echo 'make bench          speed and memory beside baselines; takes hours, or see BENCH=--help'
+	@echo 'make bench          speed and memory beside baselines; takes over an hour, or see BENCH=--help'
 	@echo 'ONLY=word picks tests by name. docs/testing.md has the rest.'
 
 demo:
