@@ -16,7 +16,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// With the system's allocator, a history takes a quarter longer.
+/// A history makes many small allocations, for which the system's allocator is slower.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
@@ -111,7 +111,7 @@ fn histories_that_once_found_a_fault_keep_the_promises() {
         11617, 12994, 13983, 14944, 15396, 15788, 15906, 15977, 16369, 16757, 16895, 17129, 22683,
         23089, 25084, 27014, 27330, 34866, 36268, 51252, 58797, 64309, 73739, 78059, 80992, 87875,
         90094, 92613, 95621, 96147, 96904, 132915, 135104, 191782, 214574, 236388, 237170, 272299,
-        310605,
+        310605, 349106, 386281,
     ] {
         let verdict = history::world(seed).live();
         assert!(verdict.is_ok(), "SEED={seed} {verdict:?}");

@@ -151,11 +151,15 @@ impl Checker {
         // When the answer to a move is lost, the others may follow the move before it.
         let is_stale = |(lead, given): (&ObjectKey, &Shares)| {
             let told = shares_in(write.told, &lead.kind);
-            let follows = match key.kind == Kind::SERVICE {
-                true => to.keys().all(|stack| told.contains_key(stack)),
-                false => is_spelling_of(&told, &to),
+            let follows = |earlier: &Shares| match key.kind == Kind::SERVICE {
+                true => to.keys().all(|stack| earlier.contains_key(stack)),
+                false => is_spelling_of(earlier, &to),
             };
-            lead != key && told != *given && self.given_before.contains(&told) && follows
+            // A hand edit hides which move that was.
+            let is_hidden =
+                !self.given_before.contains(&told) && told != shares_in(write.cluster, &lead.kind);
+            let mut earlier = (self.given_before.iter()).filter(|it| **it == told || is_hidden);
+            lead != key && told != *given && earlier.any(follows)
         };
         let is_repeated = is_repeated || self.given.iter().any(is_stale);
         // A way back is a decision too, also where a route that lags still has that split.
@@ -170,11 +174,13 @@ impl Checker {
             && write.before.is_some()
             && !is_restored
             && self.given.get(key) == Some(&self.decided);
-        if !is_repeated || is_way_back || leads {
+        if !is_repeated || (is_way_back && !is_restored) || leads {
             self.decision(write, &to)?;
             self.decided = to.clone();
-        } else if is_first && write.before.is_none() && self.by_release(&to) == self.goal {
-            // All was deleted, and is built again with a split that it has had before.
+        } else if is_way_back
+            || (is_first && write.before.is_none() && self.by_release(&to) == self.goal)
+        {
+            // It only repairs a hand edit or a deletion, and that happens to be what Git asks.
             self.decided = to.clone();
         }
         // The status is only a report, unless another controller routes by it.
