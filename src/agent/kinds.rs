@@ -31,6 +31,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const FAIR_TRIES: u32 = 5;
 /// How long all else waits for a kind that shows no sign of life, although the server is well.
 const PATIENCE: Duration = Duration::from_secs(10);
+/// A server that has just started refuses everyone, until it has read its RBAC rules.
+const WARM_UP: Duration = Duration::from_secs(5);
 
 pub struct Message {
     kind: Kind,
@@ -382,10 +384,17 @@ async fn watch(
         changes(api, &resource, &namespace, &select).map(move |change| (namespace.clone(), change))
     });
     let mut all = futures::stream::select_all(streams);
+    let mut broke: Option<Instant> = None;
     while let Some((namespace, change)) = all.next().await {
+        if matches!(&change, Change::Failed(failure) if failure.code != 403) {
+            broke = Some(Instant::now());
+        }
+        let may_be_starting = broke.is_some_and(|time| time.elapsed() < WARM_UP);
         match &change {
             Change::Failed(failure) if failure.code == 404 => break,
-            Change::Failed(failure) if matches!(failure.code, 403 | 405) => {
+            Change::Failed(failure)
+                if failure.code == 405 || (failure.code == 403 && !may_be_starting) =>
+            {
                 return refused(failure);
             }
             _ => tell(News::Change { namespace, change }),

@@ -128,10 +128,10 @@ fn a_restart_of_the_api_server_changes_nothing_and_work_goes_on() {
 
     w.cluster.restart_api_server();
 
-    agent.wait_for_source_error();
-    eventually("the server is back", || {
-        w.api.send("GET", &w.path(Stack, &v2), &Value::Null).is_ok()
-    });
+    // The outage can be too short for the agent to report.
+    let answers = || w.api.send("GET", &w.path(Stack, &v2), &Value::Null).is_ok();
+    eventually("the server is away", || !answers());
+    eventually("the server is back", answers);
     agent.wait_for_status("the error has gone", |status| status["error"].is_null());
     agent.wait_for_silence();
     let writes = audit.noise().into_iter().filter(Request::is_write);
