@@ -269,7 +269,7 @@ impl World {
             26..=35 => {
                 self.say(format_args!("PODS OF {stack} FAIL"));
                 self.cluster.fail_pods(&stack, self.dice.between(0, 1));
-                self.checker.pods_have_failed = true;
+                self.checker.pods_failed(&stack);
                 self.stuck
                     .extend(self.dice.chance(50).then(|| stack.to_string()));
             }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::pods::replicas_in;
-use super::traffic::{shares, shares_in};
+use super::routers::{shares, shares_in};
 use super::{Checker, Shares, Verdict, require};
 use crate::json::items;
 use crate::names::Kind;

@@ -6,6 +6,7 @@
 mod end;
 mod pods;
 mod rollouts;
+mod routers;
 mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,7 +15,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-pub use traffic::shares_in;
+pub use routers::shares_in;
 
 use super::cluster::{Objects, key};
 use super::commit::{Commit, Release, SECRET};
@@ -114,7 +115,8 @@ pub struct Checker {
     decided: Shares,
     most_serving_pods: u32,
     edited: BTreeSet<String>,
-    pub pods_have_failed: bool,
+    /// The stacks that have had weight since Git's split last served. A rollout can go back to these.
+    fallbacks: BTreeSet<String>,
     /// Releases that may skip their steps.
     urgent: BTreeSet<Release>,
 }

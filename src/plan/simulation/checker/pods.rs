@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::traffic::{POINTERS, shares_in};
+use super::routers::{POINTERS, shares_in};
 use super::{Checker, Verdict, Written, require};
 use crate::json::text;
 use crate::names::Kind;
@@ -143,6 +143,7 @@ impl Checker {
         );
         let may_be_last_good = self.tip().rollout.is_some()
             && self.by_release(&self.decided) != self.goal
+            && self.fallbacks.contains(stack)
             && self.stacks[stack].trial.is_settled;
         let is_wanted = write.annotation("stackpull.dev/override") == Some(stack)
             || may_be_last_good

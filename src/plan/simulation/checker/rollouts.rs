@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::traffic::{gaining, shares};
-use super::{Checker, Shares, Verdict, Written, require};
+use super::routers::shares;
+use super::traffic::gaining;
+use super::{Checker, Known, Shares, Verdict, Written, require};
 use crate::json::{items, text};
 use crate::names::Kind;
 use crate::plan::simulation::commit::{BROKEN, FAULTY, HOLD, Rollout};
@@ -25,6 +26,7 @@ pub struct Trial {
     gained_at: Option<usize>,
     rejected_at: Option<usize>,
     has_migrated: bool,
+    has_lost_pods: bool,
 }
 
 impl Trial {
@@ -43,6 +45,14 @@ impl Checker {
     pub fn passed(&mut self, stack: &str, is_request: bool, now: Duration) {
         self.stacks.entry(stack.into()).or_default().trial.passes[usize::from(is_request)] =
             Some(now);
+    }
+
+    pub fn pods_failed(&mut self, stack: &str) {
+        self.stacks
+            .entry(stack.into())
+            .or_default()
+            .trial
+            .has_lost_pods = true;
     }
 
     /// The record of rollouts goes with the StackSet.
@@ -73,7 +83,12 @@ impl Checker {
     /// `to` is about to become the decided split.
     pub(super) fn note_split(&mut self, write: &Written, to: &Shares) {
         let is_overridden = write.annotation("stackpull.dev/override").is_some();
-        let is_settled = is_overridden || self.by_release(to) == self.goal;
+        let has_arrived = self.by_release(to) == self.goal;
+        let is_settled = is_overridden || has_arrived;
+        if has_arrived && !is_overridden {
+            self.fallbacks.clear();
+        }
+        self.fallbacks.extend(to.keys().cloned());
         let (commits, rollout) = (self.commits.len(), self.tip().rollout.clone());
         for (stack, known) in &mut self.stacks {
             let (before, after, trial) = (self.decided.get(stack), to.get(stack), &mut known.trial);
@@ -239,8 +254,13 @@ impl Checker {
     pub(super) fn end_of_a_failure(&self, split: &Shares) -> Verdict {
         let rollout = self.tip().rollout.clone().unwrap_or_default();
         // Canaries fail together, so a sound one may have been rejected beside another.
+        let has_failed_as_canary = |(stack, known): (&String, &Known)| {
+            let is_asked = (self.goal.as_ref().zip(self.release(stack)))
+                .is_some_and(|(goal, release)| goal.contains_key(&release));
+            known.trial.has_lost_pods && (is_asked || !known.trial.is_settled)
+        };
         let has_cause = rollout.has_deadline
-            || (rollout.has_request && self.pods_have_failed)
+            || (rollout.has_request && self.stacks.iter().any(has_failed_as_canary))
             || self
                 .commits
                 .iter()

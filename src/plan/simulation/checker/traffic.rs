@@ -3,87 +3,28 @@
 use serde_json::Value;
 
 use super::pods::replicas_in;
+use super::routers::{POINTERS, shares, shares_in};
 use super::{Checker, Shares, Verdict, Written, require};
-use crate::json::{items, text};
 use crate::names::{Kind, ObjectKey};
-use crate::plan::simulation::cluster::{Objects, count, key};
+use crate::plan::simulation::cluster::{count, key};
 
-/// The objects named `shop` that send requests somewhere.
-pub const POINTERS: [Kind; 5] = [
-    Kind::HTTP_ROUTE,
-    Kind::INGRESS,
-    Kind::ROUTE_GROUP,
-    Kind::STACK_SET,
-    Kind::SERVICE,
-];
-
-/// Where a router would send requests, given this object.
-pub fn shares(kind: &Kind, object: Option<&Value>) -> Shares {
-    let Some(object) = object else {
-        return Shares::new();
-    };
-    let spec = &object["spec"];
-    let parts = |weight: &Value| (weight.as_f64().unwrap_or(0.0) * 100.0).round() as u32;
-    let listed = |list: &Value, name: &str| -> Vec<(String, u32)> {
-        items(list)
-            .iter()
-            .map(|entry| (text(&entry[name]).into(), parts(&entry["weight"])))
-            .collect()
-    };
-    let weights = match &*kind.name {
-        "HTTPRoute" => {
-            let last = items(&spec["rules"]).last().unwrap_or(&Value::Null);
-            listed(&last["backendRefs"], "name")
-        }
-        "RouteGroup" => listed(&spec["defaultBackends"], "backendName"),
-        "StackSet" => listed(&object["status"]["traffic"], "serviceName"),
-        "Service" => (spec["selector"]["stack-version"].as_str().iter())
-            .map(|version| (format!("shop-{version}"), 1))
-            .collect(),
-        _ => {
-            let weights = text(&object["metadata"]["annotations"]["zalando.org/backend-weights"]);
-            let weights: Value = serde_json::from_str(weights).unwrap_or_default();
-            let paths = items(&spec["rules"][0]["http"]["paths"]);
-            let names = paths
-                .iter()
-                .map(|path| text(&path["backend"]["service"]["name"]));
-            names
-                .map(|name| {
-                    (
-                        name.into(),
-                        if paths.len() == 1 {
-                            1
-                        } else {
-                            parts(&weights[name])
-                        },
-                    )
-                })
-                .collect()
-        }
-    };
-    let total: u32 = weights.iter().map(|(_, weight)| weight).sum();
-    let weighted = weights.into_iter().filter(|(_, weight)| *weight > 0);
-    weighted
-        .map(|(stack, weight)| (stack, ((weight * 100 + total / 2) / total).max(1)))
-        .collect()
+/// What a write of a pointer amounts to.
+enum Move {
+    Decides,
+    /// It repeats an earlier decision.
+    Follows,
+    /// It only repairs a hand edit or a deletion, and that happens to be what Git asks.
+    HappensToAgree,
 }
 
-pub fn shares_in(cluster: &Objects, kind: &Kind) -> Shares {
-    shares(
-        kind,
-        cluster
-            .get(&key(kind.clone(), "shop"))
-            .map(|object| &**object),
-    )
-}
-
-/// A RouteGroup has whole percentages, and may round them another way than we do.
-fn is_spelling_of(one: &Shares, other: &Shares) -> bool {
-    one.keys().eq(other.keys())
-        && one
-            .values()
-            .zip(other.values())
-            .all(|(a, b)| a.abs_diff(*b) <= 1)
+/// Whether `to` is how the pointer `key` would spell `split`.
+fn follows(key: &ObjectKey, to: &Shares, split: &Shares) -> bool {
+    if key.kind == Kind::SERVICE {
+        return to.keys().all(|stack| split.contains_key(stack));
+    }
+    // A RouteGroup has whole percentages, and may round them another way than we do.
+    let mut pairs = to.values().zip(split.values());
+    to.keys().eq(split.keys()) && pairs.all(|(a, b)| a.abs_diff(*b) <= 1)
 }
 
 pub fn gaining<'a>(from: &'a Shares, to: &'a Shares) -> impl Iterator<Item = &'a String> {
@@ -135,53 +76,13 @@ impl Checker {
         }
         require!(Readiness, !to.is_empty(), "{key} sends requests nowhere");
 
-        let is_repeated = match key.kind == Kind::SERVICE {
-            true => to.keys().all(|stack| {
-                (self.given.values().chain([&self.decided])).any(|given| given.contains_key(stack))
-            }),
-            false => self
-                .given
-                .iter()
-                .any(|(key, given)| match key.kind == Kind::SERVICE {
-                    // With all else gone, the Service is the last record of where the traffic was.
-                    true => *given == to && from.is_empty(),
-                    false => is_spelling_of(given, &to),
-                }),
-        };
-        // When the answer to a move is lost, the others may follow the move before it.
-        let is_stale = |(lead, given): (&ObjectKey, &Shares)| {
-            let told = shares_in(write.told, &lead.kind);
-            let follows = |earlier: &Shares| match key.kind == Kind::SERVICE {
-                true => to.keys().all(|stack| earlier.contains_key(stack)),
-                false => is_spelling_of(earlier, &to),
-            };
-            // A hand edit hides which move that was.
-            let is_hidden =
-                !self.given_before.contains(&told) && told != shares_in(write.cluster, &lead.kind);
-            let mut earlier = (self.given_before.iter()).filter(|it| **it == told || is_hidden);
-            lead != key && told != *given && earlier.any(follows)
-        };
-        let is_repeated = is_repeated || self.given.iter().any(is_stale);
-        // A way back is a decision too, also where a route that lags still has that split.
-        let is_way_back = key.kind != Kind::SERVICE
-            && from == self.decided
-            && write.annotation("stackpull.dev/override").is_none()
-            && self.goal.is_some()
-            && self.by_release(&to) == self.goal;
-        // So is any move of the first route, even where a lagging status happens to look alike.
-        let is_first = self.goal.is_some() && self.routes().first() == Some(&key.kind);
-        let leads = is_first
-            && write.before.is_some()
-            && !is_restored
-            && self.given.get(key) == Some(&self.decided);
-        if !is_repeated || (is_way_back && !is_restored) || leads {
-            self.decision(write, &to)?;
-            self.decided = to.clone();
-        } else if is_way_back
-            || (is_first && write.before.is_none() && self.by_release(&to) == self.goal)
-        {
-            // It only repairs a hand edit or a deletion, and that happens to be what Git asks.
-            self.decided = to.clone();
+        match self.judge(write, &from, &to) {
+            Move::Decides => {
+                self.decision(write, &to)?;
+                self.decided = to.clone();
+            }
+            Move::HappensToAgree => self.decided = to.clone(),
+            Move::Follows => {}
         }
         // The status is only a report, unless another controller routes by it.
         let is_report = key.kind == Kind::STACK_SET
@@ -203,6 +104,56 @@ impl Checker {
         }
         self.given_before.extend(self.given.insert(key.clone(), to));
         Ok(())
+    }
+
+    fn judge(&self, write: &Written, from: &Shares, to: &Shares) -> Move {
+        let key = write.key;
+        let is_restored = self.given.get(key) == Some(to);
+        let is_asked = self.goal.is_some() && self.by_release(to) == self.goal;
+        // A way back is a decision, also where a route that lags still has that split.
+        let is_way_back = is_asked
+            && key.kind != Kind::SERVICE
+            && *from == self.decided
+            && write.annotation("stackpull.dev/override").is_none();
+        // So is any move of the first route, even where a lagging status happens to look alike.
+        let is_first = self.goal.is_some() && self.routes().first() == Some(&key.kind);
+        let leads =
+            is_first && write.before.is_some() && self.given.get(key) == Some(&self.decided);
+        let follows = self.follows_another(key, from, to) || self.follows_old_news(write, to);
+        if !follows || ((is_way_back || leads) && !is_restored) {
+            Move::Decides
+        } else if is_way_back || (is_first && is_asked && write.before.is_none()) {
+            Move::HappensToAgree
+        } else {
+            Move::Follows
+        }
+    }
+
+    /// Whether some pointer has this split already.
+    fn follows_another(&self, key: &ObjectKey, from: &Shares, to: &Shares) -> bool {
+        if key.kind == Kind::SERVICE {
+            return (self.given.values().chain([&self.decided]))
+                .any(|given| follows(key, to, given));
+        }
+        self.given
+            .iter()
+            .any(|(other, given)| match other.kind == Kind::SERVICE {
+                // With all else gone, the Service is the last record of where the traffic was.
+                true => given == to && from.is_empty(),
+                false => follows(key, to, given),
+            })
+    }
+
+    /// When the answer to a move is lost, the others may follow the move before it.
+    fn follows_old_news(&self, write: &Written, to: &Shares) -> bool {
+        self.given.iter().any(|(lead, given)| {
+            let told = shares_in(write.told, &lead.kind);
+            // A hand edit hides which move that was.
+            let is_hidden =
+                !self.given_before.contains(&told) && told != shares_in(write.cluster, &lead.kind);
+            let mut earlier = (self.given_before.iter()).filter(|it| **it == told || is_hidden);
+            lead != write.key && told != *given && earlier.any(|it| follows(write.key, to, it))
+        })
     }
 
     /// A split that nothing has yet.
