@@ -19,8 +19,11 @@ use crate::plan::{Action, Input, Live, Observed, Plan, Verb, Write, plan};
 use crate::release::{Desired, Recalled, Settings, Wanted};
 
 const BACK_OFF: Duration = Duration::from_secs(5);
-/// No honest set takes this many passes to come to rest.
-const MOST_PASSES: usize = 150;
+/// No honest set takes this many passes to come to rest. A crash forgets what was refused, so with
+/// eleven refused routes, each write that gets through takes twelve passes.
+const MOST_PASSES: usize = 600;
+/// With nothing recorded and nothing remembered, it takes the same measurement for ever.
+const MOST_PASSES_WITHOUT_A_RECORD: usize = 150;
 
 pub struct World {
     pub set: SetId,
@@ -356,16 +359,16 @@ impl World {
 
     /// Runs until nothing more happens without time passing.
     pub fn rest(&mut self) -> Verdict {
-        for _ in 0..MOST_PASSES {
+        let has_no_record = self.crashes == 100 && self.cluster.refusing == Some(Kind::STACK_SET);
+        for passes in 0..MOST_PASSES {
+            if has_no_record && passes == MOST_PASSES_WITHOUT_A_RECORD {
+                return Ok(());
+            }
             let changed = self.control(100);
             self.deliver(100);
             if !self.pass()? && !changed {
                 return Ok(());
             }
-        }
-        // With nothing recorded and nothing remembered, it takes the same measurement for ever.
-        if self.crashes == 100 && self.cluster.refusing == Some(Kind::STACK_SET) {
-            return Ok(());
         }
         broken(
             Promise::Silence,

@@ -110,6 +110,8 @@ pub struct Checker {
     stacks: BTreeMap<String, Known>,
     /// The split that the agent last gave each route, and the status.
     given: BTreeMap<ObjectKey, Shares>,
+    /// The resource version that each of those writes made.
+    given_at: BTreeMap<ObjectKey, u32>,
     given_before: BTreeSet<Shares>,
     /// The newest of those splits.
     decided: Shares,

@@ -266,13 +266,15 @@ impl Checker {
                 .iter()
                 .any(|commit| commit.release.image >= FAULTY || commit.release.image == BROKEN);
         require!(Convergence, has_cause, "a sound release is rejected");
-        for stack in split
-            .keys()
+        for (stack, share) in split
+            .iter()
             .filter(|_| !rollout.freezes && !self.has_lost_its_record())
         {
+            // Git can come to a canary's weight, so that it is carried with no move that settles it.
+            let trial = &self.stacks[stack].trial;
             require!(
                 Convergence,
-                self.stacks[stack].trial.is_settled,
+                trial.is_settled || trial.carried >= *share,
                 "{stack} has weight after the rollback"
             );
         }

@@ -38,6 +38,11 @@ fn either(write: &Written, key: &ObjectKey, holds: impl Fn(&Value) -> bool) -> b
         .any(|objects| objects.get(key).is_some_and(|object| holds(object)))
 }
 
+fn version(object: Option<&Value>) -> u32 {
+    let version = object.and_then(|object| object["metadata"]["resourceVersion"].as_str());
+    version.map_or(0, |version| version.parse().unwrap())
+}
+
 fn answers(write: &Written, stack: &str) -> bool {
     either(write, &key(Kind::SERVICE, stack), |_| true)
         && either(write, &key(Kind::DEPLOYMENT, stack), |deployment| {
@@ -66,6 +71,11 @@ impl Checker {
             .keys()
             .filter(|stack| !to.contains_key(*stack) && answers(write, stack))
         {
+            // Pointed at by hand, and woken by hand before the watch could tell: the agent sees a dead end.
+            let was_given = self.given.values().any(|given| given.contains_key(stack));
+            if !was_given && self.edited.contains(stack) && replicas_in(write.told, stack) == 0 {
+                continue;
+            }
             let known = self.stacks.entry(stack.clone()).or_default();
             known.released = Some(now);
             known.draining_pods = replicas_in(write.cluster, stack);
@@ -102,6 +112,7 @@ impl Checker {
                 "{key} gives weight to {stack}, which cannot answer"
             );
         }
+        self.given_at.insert(key.clone(), version(write.after));
         self.given_before.extend(self.given.insert(key.clone(), to));
         Ok(())
     }
@@ -148,11 +159,16 @@ impl Checker {
     fn follows_old_news(&self, write: &Written, to: &Shares) -> bool {
         self.given.iter().any(|(lead, given)| {
             let told = shares_in(write.told, &lead.kind);
-            // A hand edit hides which move that was.
-            let is_hidden =
-                !self.given_before.contains(&told) && told != shares_in(write.cluster, &lead.kind);
+            let is_behind = version(write.told.get(lead).map(|it| &**it)) < self.given_at[lead];
+            // A hand edit hides which move that was, and may even look like the new one.
+            let looks_new = told == *given && is_behind;
+            let is_hidden = looks_new
+                || (!self.given_before.contains(&told)
+                    && told != shares_in(write.cluster, &lead.kind));
             let mut earlier = (self.given_before.iter()).filter(|it| **it == told || is_hidden);
-            lead != write.key && told != *given && earlier.any(|it| follows(write.key, to, it))
+            lead != write.key
+                && (told != *given || looks_new)
+                && earlier.any(|it| follows(write.key, to, it))
         })
     }
 
