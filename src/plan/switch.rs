@@ -68,7 +68,10 @@ pub fn switch(
         progress = progress.max(route(scene, pointers, members, router, to, notice, draft));
         is_leaving = index == 0 && next != actual && progress == Progress::Writing;
     }
-    if progress == Progress::Done && !scene.intent.is_held() {
+    let leads = routing.routers.is_empty();
+    // The last route may be the only record of the split. Without one, the next release would skip its checks.
+    let is_recorded = !leads || pointers.status == *actual;
+    if progress == Progress::Done && is_recorded && !scene.intent.is_held() {
         remove_other_routes(scene, pointers, &routing.routers, draft);
     }
     let writes_routes = draft.writes.list.len() > written;
@@ -76,7 +79,6 @@ pub fn switch(
         progress = progress.max(main_service(scene, pointers, members, draft));
     }
 
-    let leads = routing.routers.is_empty();
     let status = match leads {
         true => next,
         // Only an external router acts on the status, so only then can it send requests to nothing.

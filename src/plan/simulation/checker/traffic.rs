@@ -200,7 +200,11 @@ impl Checker {
             .min_ready_percent
             .filter(|percent| (1..100).contains(percent))
             .unwrap_or(100) as u32;
-        for stack in gaining(&self.decided, to) {
+        // The first route can be ahead of `decided`: an old one that leads again, or one rebuilt from the Service.
+        let first = self.routes().into_iter().next();
+        let led = first.and_then(|kind| self.given.get(&key(kind, "shop")));
+        let is_new = |stack: &&String| led.is_none_or(|led| led.get(*stack) < to.get(*stack));
+        for stack in gaining(&self.decided, to).filter(is_new) {
             let is_way_back = self
                 .stacks
                 .get(stack)
