@@ -273,6 +273,12 @@ impl Steering<'_> {
         };
         progress.urgent |= around.is_urgent;
         progress.from = self.without_failures(record, &progress);
+        // A set that has just moved to a plain Ingress cannot go back to a split, so an override's stack stands in.
+        let is_on_one_good_stack =
+            self.actual.len() == 1 && !progress.stacks.iter().any(|stack| self.actual.has(stack));
+        if !self.desired.routing.can_split() && progress.from.len() > 1 && is_on_one_good_stack {
+            progress.from = self.actual.clone();
+        }
 
         let rejection = record.rejection(&progress.stacks, self.desired.retry());
         match (&progress.failure, rejection) {
