@@ -239,8 +239,9 @@ impl World {
         let readings = &mut self.agent.surroundings.readings;
         readings.retain(|id, _| plan.probes.iter().any(|probe| probe.id == *id));
         plan.probes.iter().for_each(|probe| self.measure(probe));
+        let planned_on = self.agent.told.clone();
         for write in &plan.writes {
-            if !self.perform(write)? {
+            if !self.perform(write, &planned_on)? {
                 break;
             }
         }
@@ -292,6 +293,7 @@ impl World {
             action,
             notice,
         }: &Write,
+        planned_on: &Objects,
     ) -> Verdict<bool> {
         let before = self.cluster.objects.get(key).cloned();
         let outcome = self.cluster.perform(key, action);
@@ -332,6 +334,7 @@ impl World {
             after: after.as_deref(),
             cluster: &self.cluster.objects,
             told: &self.agent.told,
+            planned_on,
             now: self.elapsed,
         })?;
         self.wait(Duration::from_millis(10));

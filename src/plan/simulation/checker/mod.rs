@@ -90,6 +90,8 @@ pub struct Written<'a> {
     pub cluster: &'a Objects,
     /// The cluster as the agent's watches have shown it so far.
     pub told: &'a Objects,
+    /// The same, before the answers to this plan's earlier writes.
+    pub planned_on: &'a Objects,
     pub now: Duration,
 }
 

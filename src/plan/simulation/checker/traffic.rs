@@ -71,9 +71,13 @@ impl Checker {
             .keys()
             .filter(|stack| !to.contains_key(*stack) && answers(write, stack))
         {
-            // Pointed at by hand, and woken by hand before the watch could tell: the agent sees a dead end.
+            // Pointed at by hand, and its pods came before the watch could tell: the agent sees a dead end.
             let was_given = self.given.values().any(|given| given.contains_key(stack));
-            if !was_given && self.edited.contains(stack) && replicas_in(write.told, stack) == 0 {
+            let as_told = Written {
+                cluster: write.told,
+                ..*write
+            };
+            if !was_given && !answers(&as_told, stack) {
                 continue;
             }
             let known = self.stacks.entry(stack.clone()).or_default();
@@ -105,10 +109,14 @@ impl Checker {
                 .cluster
                 .contains_key(&super::key(Kind::DEPLOYMENT, stack))
         };
+        let as_planned = Written {
+            told: write.planned_on,
+            ..*write
+        };
         for stack in gaining(&from, &to).filter(|_| !is_report && from.keys().any(has_pods)) {
             require!(
                 Readiness,
-                answers(write, stack),
+                answers(write, stack) || answers(&as_planned, stack),
                 "{key} gives weight to {stack}, which cannot answer"
             );
         }
