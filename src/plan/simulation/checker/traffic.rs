@@ -6,7 +6,7 @@ use super::pods::replicas_in;
 use super::routers::{POINTERS, shares, shares_in};
 use super::{Checker, Shares, Verdict, Written, require};
 use crate::names::{Kind, ObjectKey};
-use crate::plan::simulation::cluster::{count, key};
+use crate::plan::simulation::cluster::{Objects, count, key};
 
 /// What a write of a pointer amounts to.
 enum Move {
@@ -31,9 +31,9 @@ pub fn gaining<'a>(from: &'a Shares, to: &'a Shares) -> impl Iterator<Item = &'a
     to.keys().filter(|stack| to.get(*stack) > from.get(*stack))
 }
 
-/// Whether it holds in the cluster, or held as far as the agent could know.
-fn either(write: &Written, key: &ObjectKey, holds: impl Fn(&Value) -> bool) -> bool {
-    [write.cluster, write.told]
+/// Whether it holds in one of these views: the cluster, say, or what the agent could know of it.
+fn in_any(views: &[&Objects], key: &ObjectKey, holds: impl Fn(&Value) -> bool) -> bool {
+    views
         .iter()
         .any(|objects| objects.get(key).is_some_and(|object| holds(object)))
 }
@@ -43,9 +43,9 @@ fn version(object: Option<&Value>) -> u32 {
     version.map_or(0, |version| version.parse().unwrap())
 }
 
-fn answers(write: &Written, stack: &str) -> bool {
-    either(write, &key(Kind::SERVICE, stack), |_| true)
-        && either(write, &key(Kind::DEPLOYMENT, stack), |deployment| {
+fn answers(views: &[&Objects], stack: &str) -> bool {
+    in_any(views, &key(Kind::SERVICE, stack), |_| true)
+        && in_any(views, &key(Kind::DEPLOYMENT, stack), |deployment| {
             count(&deployment["spec"]["replicas"]) > 0
                 && count(&deployment["status"]["availableReplicas"]) > 0
         })
@@ -67,17 +67,14 @@ impl Checker {
         if from == to && (is_restored || !is_its_own) {
             return Ok(());
         }
+        let views = &[write.cluster, write.told];
         for stack in from
             .keys()
-            .filter(|stack| !to.contains_key(*stack) && answers(write, stack))
+            .filter(|stack| !to.contains_key(*stack) && answers(views, stack))
         {
             // Pointed at by hand, and its pods came before the watch could tell: the agent sees a dead end.
             let was_given = self.given.values().any(|given| given.contains_key(stack));
-            let as_told = Written {
-                cluster: write.told,
-                ..*write
-            };
-            if !was_given && !answers(&as_told, stack) {
+            if !was_given && !answers(&[write.told], stack) {
                 continue;
             }
             let known = self.stacks.entry(stack.clone()).or_default();
@@ -109,14 +106,10 @@ impl Checker {
                 .cluster
                 .contains_key(&super::key(Kind::DEPLOYMENT, stack))
         };
-        let as_planned = Written {
-            told: write.planned_on,
-            ..*write
-        };
         for stack in gaining(&from, &to).filter(|_| !is_report && from.keys().any(has_pods)) {
             require!(
                 Readiness,
-                answers(write, stack) || answers(&as_planned, stack),
+                answers(views, stack) || answers(&[write.cluster, write.planned_on], stack),
                 "{key} gives weight to {stack}, which cannot answer"
             );
         }
@@ -208,6 +201,7 @@ impl Checker {
             .min_ready_percent
             .filter(|percent| (1..100).contains(percent))
             .unwrap_or(100) as u32;
+        let views = &[write.cluster, write.told];
         // The first route can be ahead of `decided`: an old one that leads again, or one rebuilt from the Service.
         let first = self.routes().into_iter().next();
         let led = first.and_then(|kind| self.given.get(&key(kind, "shop")));
@@ -221,7 +215,7 @@ impl Checker {
                 .told
                 .get(&key(Kind::AUTOSCALER, stack))
                 .map_or(0, |hpa| count(&hpa["spec"]["minReplicas"]));
-            let is_ready = either(write, &key(Kind::DEPLOYMENT, stack), |deployment| {
+            let is_ready = in_any(views, &key(Kind::DEPLOYMENT, stack), |deployment| {
                 let (wanted, status) = (
                     count(&deployment["spec"]["replicas"]).max(least),
                     &deployment["status"],
@@ -232,7 +226,7 @@ impl Checker {
             });
             require!(
                 Readiness,
-                is_ready && answers(write, stack),
+                is_ready && answers(views, stack),
                 "{stack} gains weight, and is not ready"
             );
             let copy = key(
@@ -241,7 +235,7 @@ impl Checker {
             );
             require!(
                 Readiness,
-                either(write, &copy, |_| true),
+                in_any(views, &copy, |_| true),
                 "{stack} gains weight without its config"
             );
         }
