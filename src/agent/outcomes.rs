@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::{Agent, Unit};
 use crate::cluster::Object;
 use crate::cluster::writer::{Outcome, Seen, Stop};
-use crate::names::{ObjectKey, SetId};
+use crate::names::{Kind, ObjectKey, SetId};
 use crate::plan::{Action, Live, Notice, Write};
 
 impl Agent {
@@ -76,6 +76,14 @@ impl Agent {
     fn take_in(&mut self, unit: &Unit, seen: Seen) {
         let work = self.work.entry(unit.clone()).or_default();
         let touched = match seen {
+            // The cache drops a pod that is well, and a set that lists pods must learn of every one.
+            Seen::Object { kind, value, .. }
+                if kind == Kind::POD && matches!(unit, Unit::Set(_)) =>
+            {
+                let key = Object::new(&kind, value.clone()).key;
+                work.foreign.insert(key, value.into());
+                Vec::new()
+            }
             Seen::Object {
                 kind,
                 value,

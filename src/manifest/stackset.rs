@@ -400,6 +400,13 @@ format_types! {
     }
 }
 
+impl StackSpec {
+    /// Whether its pods never run beside those of another stack.
+    pub fn recreates(&self) -> bool {
+        (self.strategy.as_ref()).is_some_and(|strategy| strategy["type"] == "Recreate")
+    }
+}
+
 /// In the order in which an autoscaler lists its metrics, which some metric names depend on.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,

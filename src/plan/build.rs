@@ -78,6 +78,11 @@ fn build_awake(
     // A new one comes after the Deployment, or it would report its target missing.
     let key = member.key(scene, Kind::AUTOSCALER);
     let autoscaler = |draft: &mut Draft| match size.bounds {
+        Some(_)
+            if scene.takeover.has_autoscaler() && !scene.observed.objects.contains_key(&key) =>
+        {
+            Progress::Done
+        }
         Some(bounds) => draft
             .writes
             .ensure(objects::hpa(owner, stack, bounds, member.actual)),

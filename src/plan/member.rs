@@ -7,7 +7,6 @@ use super::memory::Memory;
 use super::pods::{self, Trouble};
 use super::pointers::Pointers;
 use super::rollout::Course;
-use super::takeover::Takeover;
 use super::write::Progress;
 use super::{Draft, Live, Scene, Wait, drift};
 use crate::marks;
@@ -121,10 +120,13 @@ impl Member<'_> {
     }
 }
 
+pub fn find<'m, 'a>(members: &'m [Member<'a>], name: &StackName) -> Option<&'m Member<'a>> {
+    members.iter().find(|member| member.name == *name)
+}
+
 pub fn gather<'a>(
     scene: &Scene<'a>,
     pointers: &Pointers,
-    takeover: &Takeover,
     course: &Course,
     draft: &mut Draft,
 ) -> (Vec<Member<'a>>, Split) {
@@ -162,7 +164,7 @@ pub fn gather<'a>(
         serving
             .iter()
             .chain(target.stacks())
-            .filter(|name| !takeover.replaces(name))
+            .filter(|name| !scene.takeover.replaces(name))
             .cloned(),
     );
     names.extend(goal.iter().flat_map(|goal| goal.stacks.keys().cloned()));

@@ -24,6 +24,7 @@ mod render;
 mod retire;
 pub mod rollout;
 pub mod routes;
+mod service;
 mod size;
 pub mod stamps;
 mod status;
@@ -94,6 +95,7 @@ struct Scene<'a> {
     input: Input<'a>,
     observed: &'a Observed,
     intent: &'a Intent<'a>,
+    takeover: &'a Takeover<'a>,
     /// The StackSet in the cluster.
     live: &'a Live,
     now: Timestamp,
@@ -210,6 +212,7 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
         input,
         observed,
         intent: &intent,
+        takeover: &takeover,
         live,
         now,
     };
@@ -222,7 +225,7 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
     let Some(course) = rollout::steer(&scene, &pointers.actual, is_taking_over, &mut draft) else {
         return draft.finish_early();
     };
-    let (mut members, target) = member::gather(&scene, &pointers, &takeover, &course, &mut draft);
+    let (mut members, target) = member::gather(&scene, &pointers, &course, &mut draft);
     memory::advance(&scene, &mut members, takeover.serving_pods(), &mut draft);
     for member in &mut members {
         build::build(&scene, member, !pointers.actual.is_empty(), &mut draft);

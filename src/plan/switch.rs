@@ -3,11 +3,11 @@
 //! One pointer leads: the first route, or the status where there is none. It moves only through
 //! the gate. The other pointers follow it, in the next pass.
 
-use super::member::Member;
+use super::member::{Member, find};
 use super::pointers::{Pointers, main_key};
 use super::rollout::Course;
 use super::write::{Dependents, Progress, Wish};
-use super::{Draft, Notice, Scene, Verb, Wait, mirror, objects, routes, size};
+use super::{Draft, Notice, Scene, Verb, Wait, mirror, routes, service, size};
 use crate::names::{Kind, StackName};
 use crate::release::Router;
 use crate::weights::Split;
@@ -76,7 +76,7 @@ pub fn switch(
     }
     let writes_routes = draft.writes.list.len() > written;
     if !is_leaving {
-        progress = progress.max(main_service(scene, pointers, members, draft));
+        progress = progress.max(service::keep(scene, pointers, members, draft));
     }
 
     let status = match leads {
@@ -138,10 +138,6 @@ fn gate(scene: &Scene, members: &[Member], target: &Split, draft: &mut Draft) ->
         }
     }
     open
-}
-
-fn find<'m, 'a>(members: &'m [Member<'a>], name: &StackName) -> Option<&'m Member<'a>> {
-    members.iter().find(|member| member.name == *name)
 }
 
 /// A pointer that lags behind the lead passed the gate earlier, but pods may have died since.
@@ -263,59 +259,5 @@ fn remove_other_routes(scene: &Scene, pointers: &Pointers, routers: &[Router], d
                 Some(Notice::new("RouteDeleted", format!("deleted {key}"))),
             );
         }
-    }
-}
-
-/// The Service `<set>` selects the pods of the stack with the most weight.
-fn main_service(
-    scene: &Scene,
-    pointers: &Pointers,
-    members: &[Member],
-    draft: &mut Draft,
-) -> Progress {
-    let key = main_key(scene, Kind::SERVICE);
-    let Some(heaviest) = pointers
-        .actual
-        .heaviest()
-        .and_then(|name| find(members, name))
-    else {
-        return Progress::Blocked;
-    };
-    if heaviest
-        .stack
-        .as_ref()
-        .is_some_and(|stack| stack.ports().is_empty())
-    {
-        return if scene.intent.is_held() {
-            Progress::Done
-        } else {
-            draft.writes.remove(&key)
-        };
-    }
-    let present = pointers
-        .service
-        .as_ref()
-        .and_then(|name| find(members, name));
-    // A foreign Service that we are to adopt has pods behind it, as ours has.
-    let may_move =
-        heaviest.can_answer(scene) || (heaviest.replicas == 0 && !scene.intent.is_routed());
-    let chosen = if may_move || (present.is_none() && !scene.observed.foreign.contains_key(&key)) {
-        Some(heaviest)
-    } else {
-        present
-    };
-    let Some(stack) = chosen.and_then(|member| member.stack.as_ref()) else {
-        return Progress::Blocked;
-    };
-    let wish = Wish {
-        conditional: true,
-        adopt: scene.intent.adopts(),
-        ..objects::main_service(&scene.owner(), stack).into()
-    };
-    let progress = draft.writes.ensure(wish);
-    if stack.name == heaviest.name {
-        progress
-    } else {
-        Progress::Blocked
     }
 }

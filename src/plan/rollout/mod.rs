@@ -6,12 +6,14 @@
 
 mod checks;
 mod record;
+mod surroundings;
 mod walk;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 pub use checks::{Probe, Question, Reading};
 pub use record::{Progress, Record};
+pub use surroundings::Surroundings;
 
 use super::member::Member;
 use super::memory::Memory;
@@ -19,32 +21,12 @@ use super::write::Progress as Written;
 use super::{Draft, Notice, Scene, Wait};
 use crate::json;
 use crate::marks;
-use crate::names::{CommitId, Kind, ObjectKey, SetId, StackName};
+use crate::names::{Kind, StackName};
 use crate::release::rollout::Rollout;
 use crate::release::{Desired, Goal};
 use crate::weights::{Split, Weight};
 use record::{Failure, Percent};
 use walk::Walk;
-
-/// What a set's rollout needs to know of the world beyond the set.
-#[derive(Clone, Debug, Default)]
-pub struct Surroundings {
-    /// The commit that last changed the set, where it is known.
-    pub author: Option<CommitId>,
-    /// That commit has the trailer that skips the steps.
-    pub is_urgent: bool,
-    /// Of the sets that it comes after, those that have not converged.
-    pub unconverged: Vec<SetId>,
-    /// As many other sets are rolling out as may.
-    pub is_crowded: bool,
-    /// There is such a limit, so a way back to a deleted stack must be told from a new one.
-    pub is_limited: bool,
-    pub lacks_prometheus: bool,
-    /// Answers to `Plan::probes`, by id.
-    pub readings: BTreeMap<String, Reading>,
-    /// Answers to `Plan::gateways`: the features that each one's class lists, or why that is unknown.
-    pub features: BTreeMap<ObjectKey, Result<BTreeSet<String>, String>>,
-}
 
 #[derive(Default)]
 pub struct Course {

@@ -65,7 +65,7 @@ pub fn report(
 }
 
 /// Asks for the looks that have no answer yet. None until all have one.
-fn look(
+pub fn look(
     observed: &Observed,
     draft: &mut Draft,
     looks: impl IntoIterator<Item = Look>,
@@ -230,6 +230,13 @@ impl<'a> Takeover<'a> {
         self.workloads
             .iter()
             .any(|(key, _)| key.kind == Kind::STACK && *key.name == *stack.as_str())
+    }
+
+    /// A plain Deployment's selector also matches our pods, and Kubernetes stops two autoscalers
+    /// that share a pod. So a stack gets none while this holds.
+    pub fn has_autoscaler(&self) -> bool {
+        self.from.as_deref() != Some(FROM_STACK_SET)
+            && (self.workloads.iter()).any(|(key, _)| key.kind == Kind::AUTOSCALER)
     }
 
     /// The pods that our stacks are to relieve, for prescaling.
