@@ -25,6 +25,8 @@ pub const SPEC_DIGEST: &str = "stackpull.dev/spec-digest";
 pub const TAKING_OVER: &str = "stackpull.dev/taking-over";
 /// On a route: the split that we gave it. It changes in the same write as the weights.
 pub const TRAFFIC: &str = "stackpull.dev/traffic";
+/// On the ConfigMap that outlives a StackSet: a copy of its `status.rollout`.
+pub const ROLLOUT: &str = "stackpull.dev/rollout";
 /// On a copy: the name of the ConfigMap or Secret that it was made from.
 pub const COPY_OF: &str = "stackpull.dev/copy-of";
 /// On a pod template: changes when its pods are to restart for a live ConfigMap or Secret.

@@ -227,6 +227,8 @@ format_types! {
         /// How long a declared stack that has never served keeps its pods (3600).
         #[serde(rename = "unusedTTLSeconds")]
         pub unused_ttl_seconds: Option<u64>,
+        /// How many replaced stacks keep their pods; the oldest sleeps first (2).
+        pub warm_limit: Option<u32>,
         /// How many sleeping stacks are kept (10).
         #[schemars(range(min = 1))]
         pub limit: Option<u32>,

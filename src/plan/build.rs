@@ -3,6 +3,7 @@
 use super::member::Member;
 use super::memory::Memory;
 use super::objects::{self, Owner};
+use super::recreate::{self, Start};
 use super::size::{self, Size};
 use super::write::{Progress, Wish};
 use super::{Draft, Notice, Scene, Wait, order, stamps, status};
@@ -105,7 +106,9 @@ fn build_awake(
             Progress::Blocked
         }
         live => {
-            let wakes = live.is_some() && member.live_replicas() == 0 && size.replicas > 0;
+            let is_withheld = member.start == Start::NotYet;
+            let wakes =
+                live.is_some() && member.live_replicas() == 0 && size.replicas > 0 && !is_withheld;
             // An autoscaler that we cannot remove yet would undo our count as often as we set it.
             let yields = size.bounds.is_none()
                 && early.is_some_and(|removal| removal != Progress::Writing)
@@ -120,7 +123,11 @@ fn build_awake(
                     hpa.count("/spec/maxReplicas").max(member.live_replicas())
                 });
             let wish = Wish {
-                replicas: Some(member.replicas.min(most)),
+                replicas: Some(if is_withheld {
+                    0
+                } else {
+                    member.replicas.min(most)
+                }),
                 // The count that we repeat is the autoscaler's, and may have changed since we read it.
                 conditional: yields || autoscaler::bounds(&stack.spec).is_some(),
                 notice: wakes.then(|| {
@@ -131,8 +138,9 @@ fn build_awake(
                 }),
                 ..objects::deployment(owner, &scene.input.settings.id, stack).into()
             };
-            stamps::of_stack(scene, member, wish, draft)
-                .map_or(Progress::Blocked, |wish| draft.writes.ensure(wish))
+            stamps::of_stack(scene, member, wish, draft).map_or(Progress::Blocked, |wish| {
+                ensure_deployment(scene, member, wish, draft)
+            })
         }
     };
     member.autoscaled = early.unwrap_or_else(|| {
@@ -143,6 +151,24 @@ fn build_awake(
         }
     });
     member.built = config.max(service).max(deployment);
+}
+
+fn ensure_deployment(scene: &Scene, member: &Member, wish: Wish, draft: &mut Draft) -> Progress {
+    let planned = draft.writes.list.len();
+    if member.start != Start::Alone {
+        return draft.writes.ensure(wish);
+    }
+    let is_verified = recreate::verify_others(scene, member, draft);
+    let verified = draft.writes.list.len();
+    let progress = match is_verified {
+        true => draft.writes.ensure(wish),
+        false => Progress::Blocked,
+    };
+    // Reads with no write after them would be planned again at once, for ever.
+    if draft.writes.list.len() == verified {
+        draft.writes.list.truncate(planned);
+    }
+    progress
 }
 
 fn config(scene: &Scene, stack: &Stack, owner: &Owner, draft: &mut Draft) -> Progress {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::memory::Memory;
 use super::pods::{self, Trouble};
 use super::pointers::Pointers;
+use super::recreate::Start;
 use super::rollout::Course;
 use super::write::Progress;
 use super::{Draft, Live, Scene, Wait, drift};
@@ -35,6 +36,9 @@ pub struct Member<'a> {
     pub stays_awake: bool,
     /// It has no warm size, and a hand edit may have sent it requests until just now.
     pub is_draining: bool,
+    /// Under `Recreate`: it loses its pods now, even if it serves.
+    pub is_in_the_way: bool,
+    pub start: Start,
     pub memory: Memory,
     /// The pods it should have.
     pub replicas: u32,
@@ -65,6 +69,12 @@ impl Member<'_> {
                 deployment.count("/status/availableReplicas")
             })
             .min(self.live_replicas())
+    }
+
+    /// An autoscaler counts: it could give the stack pods.
+    pub fn has_pods(&self, scene: &Scene) -> bool {
+        let autoscaler = self.key(scene, Kind::AUTOSCALER);
+        self.live_replicas() > 0 || scene.observed.objects.contains_key(&autoscaler)
     }
 
     pub fn is_needed(&self) -> bool {
@@ -187,6 +197,8 @@ pub fn gather<'a>(
             committed: last.get(&name),
             is_new: false,
             is_draining: false,
+            is_in_the_way: false,
+            start: Start::BesideOthers,
             stays_awake: course.standing_by.contains(&name) || mirrored == Some(&name),
             memory: live
                 .map(|live| Memory::read(&live.value["status"]))

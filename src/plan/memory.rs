@@ -1,5 +1,7 @@
 //! What a stack remembers, in its status: its idle clock, what it has carried, and its prescaling.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -7,12 +9,15 @@ use serde_json::{Value, json};
 
 use super::member::Member;
 use super::{Draft, Scene, size};
+use crate::manifest::stackset::Lifecycle;
+use crate::names::StackName;
 use crate::release::autoscaler;
 use crate::time::{after, parse_stamp, stamp};
 use crate::weights::Weight;
 
 const SCALEDOWN_TTL: u64 = 300;
 const UNUSED_TTL: u64 = 3600;
+const WARM_LIMIT: u32 = 2;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Memory {
@@ -33,6 +38,7 @@ pub struct Carried {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Prescale {
+    /// Zero where no size is held, and only the measurement of `serving` is kept.
     pub replicas: u32,
     /// The weight that `replicas` is for.
     pub weight: Weight,
@@ -75,7 +81,7 @@ impl Memory {
             "warmReplicas": self.warm_replicas,
             "carried": self.carried.map(|carried| json!({"weight": carried.weight.percent_json(), "pods": carried.pods})),
             "prescalingStatus": self.prescale.map(|prescale| json!({
-                "active": true,
+                "active": prescale.replicas > 0,
                 "replicas": prescale.replicas,
                 "desiredTrafficWeight": prescale.weight.percent_json(),
                 "servingReplicas": prescale.serving,
@@ -86,9 +92,13 @@ impl Memory {
     }
 }
 
-/// Brings every stack's memory up to now. `other_pods` serve the set without being in a stack of ours.
-pub fn advance(scene: &Scene, members: &mut [Member], other_pods: u32, draft: &mut Draft) {
-    let serving = size::serving_pods(members) + other_pods;
+/// Brings every stack's memory up to now. Where the set `recreates`, no idle stack keeps its pods.
+pub fn advance(scene: &Scene, members: &mut [Member], recreates: bool, draft: &mut Draft) {
+    let serving = size::serving_pods(members) + scene.takeover.serving_pods();
+    let lifecycle = (scene.intent.spec.as_ref())
+        .map(|spec| spec.stack_lifecycle.clone())
+        .unwrap_or_default();
+    let warm = warmest(members, lifecycle.warm_limit.unwrap_or(WARM_LIMIT));
     for member in members {
         member.memory.prescale = prescale(scene, member, serving, draft);
         if member.actual.is_positive()
@@ -114,11 +124,15 @@ pub fn advance(scene: &Scene, members: &mut [Member], other_pods: u32, draft: &m
         // The clock starts only once we see that nothing points at the stack, never at the write.
         let since = *member.memory.idle_since.get_or_insert(scene.now);
         let has_served = member.memory.carried.is_some();
-        if member.stays_awake {
+        if member.stays_awake && !recreates {
             member.memory.asleep = false;
         } else if !scene.intent.is_held() {
+            let time = match recreates || (has_served && !warm.contains(&member.name)) {
+                true => scene.input.settings.drain,
+                false => time_awake(scene, member, &lifecycle),
+            };
             member.memory.asleep = (member.memory.asleep && has_served)
-                || draft.has_come(after(since, time_awake(scene, member)), scene.now);
+                || draft.has_come(after(since, time), scene.now);
         }
         let would_shrink = (member.stack.as_ref())
             .is_some_and(|stack| autoscaler::own_size(&stack.spec) < member.live_replicas());
@@ -133,21 +147,36 @@ pub fn advance(scene: &Scene, members: &mut [Member], other_pods: u32, draft: &m
     }
 }
 
+/// Of the stacks that have served and still have pods, the `limit` that lost their traffic last.
+fn warmest(members: &[Member], limit: u32) -> BTreeSet<StackName> {
+    let mut warm: Vec<&Member> = members
+        .iter()
+        .filter(|member| member.memory.carried.is_some() && !member.memory.asleep)
+        .filter(|member| !member.is_needed() && !member.stays_awake)
+        .collect();
+    // A stack whose idle clock starts in this plan is the newest.
+    warm.sort_by_key(|member| {
+        let since = member.memory.idle_since.unwrap_or(Timestamp::MAX);
+        Reverse((since, member.live.map(|live| live.created())))
+    });
+    let kept = warm.into_iter().take(limit as usize);
+    kept.map(|member| member.name.clone()).collect()
+}
+
 /// How long a stack keeps its pods without traffic.
-fn time_awake(scene: &Scene, member: &Member) -> Duration {
-    let lifecycle = scene
-        .intent
-        .spec
-        .as_ref()
-        .map(|spec| spec.stack_lifecycle.clone())
-        .unwrap_or_default();
+fn time_awake(scene: &Scene, member: &Member, lifecycle: &Lifecycle) -> Duration {
+    let has_served = member.memory.carried.is_some();
+    // With no pod that answers, there is no request to drain, not even of a preview.
+    if !has_served && !member.declared && member.available() == 0 {
+        return Duration::ZERO;
+    }
     let is_parked = member
         .stack
         .as_ref()
         .is_some_and(|stack| autoscaler::own_size(&stack.spec) == 0);
-    let seconds = if is_parked {
+    let seconds = if is_parked || (!has_served && !member.declared) {
         0
-    } else if member.declared && member.memory.carried.is_none() {
+    } else if !has_served {
         lifecycle.unused_ttl_seconds.unwrap_or(UNUSED_TTL)
     } else {
         // An old queue worker that stayed warm would go on taking work.
@@ -189,22 +218,37 @@ fn prescale(scene: &Scene, member: &Member, serving: u32, draft: &mut Draft) -> 
         );
         let least = autoscaler::bounds(&stack.spec)
             .map_or_else(|| autoscaler::own_size(&stack.spec), |bounds| bounds.min);
-        return (wanted && least > 0 && replicas > least).then_some(Prescale {
-            replicas,
+        // A canary's minimum may be more than its share. Those pods are no load, so what served
+        // before them is recorded even where nothing is added: 2 pods at 5% and 2 at 95% are 2.
+        let is_raised = replicas > least;
+        let joins_others = serving > 0 && (member.target < Weight::ALL || earlier.is_some());
+        return (wanted && least > 0 && (is_raised || joins_others)).then_some(Prescale {
+            replicas: if is_raised { replicas } else { 0 },
             weight: member.target,
             serving,
             own,
             since: None,
         });
     }
-    let earlier = earlier.filter(|earlier| {
-        member.actual >= earlier.weight || (member.serving && !member.actual.is_positive())
-    })?;
+    let earlier = earlier?;
     let since = earlier.since.unwrap_or(scene.now);
-    let is_over = desired
-        .is_some_and(|desired| draft.has_come(after(since, desired.prescale_delay()), scene.now));
-    (!is_over).then_some(Prescale {
-        since: Some(since),
+    let has_its_weight =
+        member.actual >= earlier.weight || (member.serving && !member.actual.is_positive());
+    let is_held = earlier.replicas > 0
+        && has_its_weight
+        && !desired.is_some_and(|desired| {
+            draft.has_come(after(since, desired.prescale_delay()), scene.now)
+        });
+    if is_held {
+        return Some(Prescale {
+            since: Some(since),
+            ..earlier
+        });
+    }
+    (member.actual.is_positive() && member.actual < Weight::ALL).then_some(Prescale {
+        replicas: 0,
+        weight: member.actual,
+        since: None,
         ..earlier
     })
 }

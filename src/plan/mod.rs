@@ -20,6 +20,7 @@ pub mod pods;
 mod pointers;
 mod previews;
 pub mod prune;
+mod recreate;
 mod render;
 mod retire;
 pub mod rollout;
@@ -226,15 +227,21 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
         return draft.finish_early();
     };
     let (mut members, target) = member::gather(&scene, &pointers, &course, &mut draft);
-    memory::advance(&scene, &mut members, takeover.serving_pods(), &mut draft);
+    let recreates = recreate::applies(&scene, &members);
+    memory::advance(&scene, &mut members, recreates, &mut draft);
+    if recreates {
+        recreate::take_turns(&scene, &mut members, &mut draft);
+    }
     for member in &mut members {
         build::build(&scene, member, !pointers.actual.is_empty(), &mut draft);
     }
+    recreate::stop(&scene, &members, &mut draft);
     let switched = switch::switch(&scene, &pointers, &members, &target, &course, &mut draft);
     previews::keep(&scene, &members, &mut draft);
     if !intent.is_held() && !switched.writes_routes {
         retire::retire(&scene, &pointers, &members, &mut draft);
     }
+    course.back_up(&scene, &pointers.actual, &mut draft);
     let takeover_status = takeover.finish(&scene, switched.is_complete, &mut draft);
     let report = status::write(
         &scene,

@@ -13,15 +13,9 @@ pub fn retire(scene: &Scene, pointers: &Pointers, members: &[Member], draft: &mu
     let mut asleep: Vec<&Member> = members
         .iter()
         .filter(|member| member.memory.asleep && member.recorded != Progress::Blocked)
+        .filter(|member| !member.serving && !(member.is_in_the_way && member.has_pods(scene)))
         .collect();
     asleep.sort_by_key(|member| member.memory.idle_since);
-    let has_pods = |member: &Member| {
-        member.live_replicas() > 0
-            || scene
-                .observed
-                .objects
-                .contains_key(&member.key(scene, Kind::AUTOSCALER))
-    };
     let limit = scene
         .intent
         .spec
@@ -35,10 +29,13 @@ pub fn retire(scene: &Scene, pointers: &Pointers, members: &[Member], draft: &mu
         .take(surplus);
     let deleted: Vec<&&Member> = deletable
         .filter(|member| {
-            !has_pods(member) && member.live.is_some_and(|live| !live.is_terminating())
+            !member.has_pods(scene) && member.live.is_some_and(|live| !live.is_terminating())
         })
         .collect();
-    let sleepy: Vec<&&Member> = asleep.iter().filter(|member| has_pods(member)).collect();
+    let sleepy: Vec<&&Member> = asleep
+        .iter()
+        .filter(|member| member.has_pods(scene))
+        .collect();
     let start = draft.writes.list.len();
     if (deleted.is_empty() && sleepy.is_empty()) || !verify(scene, pointers, draft) {
         draft.writes.list.truncate(start);
@@ -92,7 +89,7 @@ fn verify(scene: &Scene, pointers: &Pointers, draft: &mut Draft) -> bool {
             .all(|key| draft.writes.verify(key) != Progress::Blocked)
 }
 
-fn put_to_sleep(scene: &Scene, member: &Member, draft: &mut Draft) {
+pub fn put_to_sleep(scene: &Scene, member: &Member, draft: &mut Draft) {
     if draft.writes.remove(&member.key(scene, Kind::AUTOSCALER)) == Progress::Blocked {
         return;
     }

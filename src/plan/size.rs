@@ -12,7 +12,8 @@ pub struct Size {
     pub bounds: Option<Bounds>,
 }
 
-/// The pods that today's traffic takes, without those that prescaling itself added.
+/// The pods that today's traffic takes, without those that prescaling added, and those that a
+/// canary has only because of its minimum.
 ///
 /// v1 has 10 pods, and v2 is prescaled to 5 for half the traffic. Then 15 pods serve, but the
 /// traffic still takes 10, and that is what v2 gets for all of it.
@@ -20,10 +21,11 @@ pub fn serving_pods(members: &[Member]) -> u32 {
     let (mut total, mut earned, mut measured) = (0u32, 0u32, 0);
     for member in members.iter().filter(|member| member.actual.is_positive()) {
         let replicas = member.live_replicas();
+        let least = (member.stack.as_ref()).map_or(0, |stack| autoscaler::own_size(&stack.spec));
         let prescale = member
             .memory
             .prescale
-            .filter(|prescale| replicas <= prescale.replicas);
+            .filter(|prescale| replicas <= prescale.replicas.max(least));
         total = total.saturating_add(replicas);
         earned =
             earned.saturating_add(prescale.map_or(replicas, |prescale| prescale.own.min(replicas)));

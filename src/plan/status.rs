@@ -269,7 +269,7 @@ pub fn write(
         "stacksWithTraffic": members.iter().filter(|member| member.actual.max(member.target).is_positive()).count(),
         "traffic": (!switched.status.is_empty()).then(|| traffic.collect::<Vec<_>>()),
         "takeover": takeover,
-        "rollout": course.record.as_ref().map(Record::json),
+        "rollout": course.stored(before),
         "conditions": report.conditions(overridden, scene.live, scene.now),
     });
     json::drop_nulls(&mut status);

@@ -28,6 +28,17 @@ pub enum Wait {
         needed: u32,
         trouble: Option<Trouble>,
     },
+    /// Under `Recreate`, a stack's pods wait until those of the others are gone.
+    OldPods {
+        stack: StackName,
+        old: String,
+        is_stuck: bool,
+    },
+    /// The record of rollouts cannot be read, so it is not known which stacks were rejected.
+    UnreadableRecord {
+        fault: String,
+        remedy: String,
+    },
     /// Pods start or restart once their live ConfigMaps and Secrets have come to rest.
     Config(String),
     /// A live object that running pods require has gone.
@@ -83,6 +94,8 @@ impl Wait {
             Self::ConfigMissing(_) => "ConfigMissing",
             Self::Pods { .. } | Self::Restarting { .. } if self.stalls() => "PodsFailing",
             Self::Pods { .. } | Self::Restarting { .. } => "WaitingForPods",
+            Self::OldPods { .. } => "WaitingForOldPods",
+            Self::UnreadableRecord { .. } => "RecordUnreadable",
             Self::Switching => "Switching",
             Self::RouteRejected { .. } => "RouteRejected",
             Self::Suspended => "Suspended",
@@ -106,6 +119,7 @@ impl Wait {
             Self::Pods { trouble, .. } | Self::Restarting { trouble, .. } => {
                 trouble.as_ref().is_some_and(|trouble| trouble.lasting)
             }
+            Self::OldPods { is_stuck, .. } => *is_stuck,
             Self::Config(_) | Self::RollingOut(_) | Self::InLine(_) => false,
             Self::Terminating(_) | Self::Switching | Self::TakingOver(_) | Self::Pruning(_) => {
                 false
@@ -174,6 +188,17 @@ impl fmt::Display for Wait {
                     .iter()
                     .try_for_each(|trouble| write!(f, ": {}", trouble.text))
             }
+            Self::OldPods { stack, old, is_stuck } => {
+                write!(f, "{stack} has `strategy: Recreate`, and waits for {old} to be gone")?;
+                match is_stuck {
+                    true => f.write_str("; that is long overdue, so check its node and its finalizers"),
+                    false => Ok(()),
+                }
+            }
+            Self::UnreadableRecord { fault, remedy } => write!(
+                f,
+                "{fault}, so traffic moves only back; run the version of stackpull that wrote it, or {remedy}"
+            ),
             Self::Switching => f.write_str("traffic is moving"),
             Self::RouteRejected { route, why } => write!(f, "the Gateway rejects {route}: {why}"),
             Self::Suspended => write!(

@@ -8,6 +8,7 @@ use crate::fault::Fault;
 use crate::json;
 use crate::marks;
 use crate::names::{Kind, SetId};
+use crate::plan::rollout::backup;
 use crate::plan::takeover::POD_TEMPLATE_HASH;
 use crate::plan::write::{Dependents, Progress, Writes};
 use crate::plan::{Live, Look, Notice, Observed, Plan, Report, Verb, Wait, routes};
@@ -179,7 +180,8 @@ fn remove(
         return None;
     };
     let drained = after(unrouted, settings.drain);
-    if drained <= now {
+    // The backup has no owner, so it would outlive the set.
+    if drained <= now && writes.remove(&backup::key(set)) != Progress::Blocked {
         writes.delete(
             &key,
             live,

@@ -4,12 +4,15 @@
 //! A step forward is recorded before it is taken, so a crash neither repeats nor skips one. A way
 //! back waits for no record.
 
+pub mod backup;
 mod checks;
 mod record;
 mod surroundings;
 mod walk;
 
 use std::collections::BTreeSet;
+
+use serde_json::Value;
 
 pub use checks::{Probe, Question, Reading};
 pub use record::{Progress, Record};
@@ -21,11 +24,12 @@ use super::write::Progress as Written;
 use super::{Draft, Notice, Scene, Wait};
 use crate::json;
 use crate::marks;
-use crate::names::{Kind, StackName};
+use crate::names::{Kind, ObjectKey, StackName};
 use crate::release::rollout::Rollout;
 use crate::release::{Desired, Goal};
 use crate::weights::{Split, Weight};
-use record::{Failure, Percent};
+use backup::Backup;
+use record::{Failure, Percent, Unreadable};
 use walk::Walk;
 
 #[derive(Default)]
@@ -38,11 +42,25 @@ pub struct Course {
     pub standing_by: BTreeSet<StackName>,
     /// None for a set that has never had a rollout, a Job, a set or a limit to wait for.
     pub record: Option<Record>,
+    /// The backup of `record` is yet to be brought up to date.
+    pub needs_backup: bool,
     /// For the write of the status that has `record`.
     pub notice: Option<Notice>,
 }
 
 impl Course {
+    /// What `status.rollout` should be. A record that cannot be read is left as it is.
+    pub(super) fn stored(&self, status: &Value) -> Value {
+        (self.record.as_ref()).map_or_else(|| status["rollout"].clone(), Record::json)
+    }
+
+    /// Comes after the writes that move traffic, so that a way back does not wait for it.
+    pub(super) fn back_up(&self, scene: &Scene, actual: &Split, draft: &mut Draft) {
+        if let Some(record) = self.record.as_ref().filter(|_| self.needs_backup) {
+            Backup::keep(Backup::of(record, actual).as_ref(), scene, draft);
+        }
+    }
+
     /// Whether a stack's pods run, or are about to, beside those that it is to relieve.
     pub(super) fn is_doubling(&self, member: &Member) -> bool {
         let progress = self
@@ -72,7 +90,17 @@ pub(super) fn steer(
     is_taking_over: bool,
     draft: &mut Draft,
 ) -> Option<Course> {
-    let stored = Record::read(&scene.live.value["status"]);
+    let stored = scene.live.value["status"].get("rollout").map(Record::parse);
+    let backup = Backup::read(scene);
+    let (stored, backup) = match (stored.transpose(), backup) {
+        (Err(unreadable), _) => return Some(stand_still(scene, actual, &unreadable, None, draft)),
+        (Ok(None), Err(unreadable)) => {
+            let backup = backup::key(scene.input.set);
+            return Some(stand_still(scene, actual, &unreadable, Some(backup), draft));
+        }
+        (Ok(stored), backup) => (stored, backup.ok().flatten()),
+    };
+    let known = (stored.clone()).or_else(|| Some(backup.as_ref()?.record.clone()));
     let is_paused = scene.live.annotation(marks::OVERRIDE).is_some()
         || draft
             .writes
@@ -81,23 +109,24 @@ pub(super) fn steer(
             .any(|wait| matches!(wait, Wait::Unavailable(_)));
     let Some((desired, goal)) = scene.intent.committed.as_ref().filter(|_| !is_paused) else {
         return Some(Course {
-            record: stored.map(paused),
+            record: known.map(paused),
             ..Course::default()
         });
     };
     let can_wait = desired.rollout.is_some()
         || !desired.order.is_empty()
         || scene.input.surroundings.is_limited;
-    if stored.is_none() && !can_wait {
+    if known.is_none() && !can_wait {
         return Some(Course::default());
     }
-    let mut record = stored.clone().unwrap_or_else(|| from_stacks(scene));
+    let is_first_record = known.is_none();
+    let mut record = known.unwrap_or_else(|| from_stacks(scene));
     let mut notice = finish(&mut record, actual);
     let rollout = desired
         .rollout
         .as_ref()
         .filter(|_| !actual.is_empty() && !is_taking_over);
-    if record.current.is_none() && (*actual == goal.split || stored.is_none()) {
+    if record.current.is_none() && (*actual == goal.split || is_first_record) {
         actual
             .iter()
             .for_each(|(stack, weight)| record.carry(stack, weight));
@@ -114,11 +143,23 @@ pub(super) fn steer(
         .stacks()
         .filter(|stack| goal.split.get(stack) > record.carried(stack));
     let canaries: Vec<StackName> = gaining.cloned().collect();
+    // With no route, the first stack would get all traffic at once: the very one that was rejected.
+    let was_on_trial = record.rejection(&canaries, None).is_some()
+        || (record.current.iter().flat_map(|progress| &progress.stacks))
+            .any(|stack| canaries.contains(stack));
+    if actual.is_empty()
+        && was_on_trial
+        && desired.rollout.is_some()
+        && let Some(backup) = backup.filter(|backup| !backup.split.is_empty())
+    {
+        return Some(rebuild(desired, record, &backup.split, draft));
+    }
     let Some(rollout) = rollout.filter(|_| !canaries.is_empty()) else {
         // An abandoned rollout is kept until its weight is gone, or that would look like carried.
         record.current = record.current.take().filter(|_| *actual != goal.split);
         return Some(Course {
             record: Some(paused(record)),
+            needs_backup: !actual.is_empty(),
             notice,
             ..Course::default()
         });
@@ -134,6 +175,7 @@ pub(super) fn steer(
     let mut progress = steering.take_up(&mut record, canaries, &mut notice);
     let mut course = steering.go_on(&mut record, &mut progress, &mut notice, draft);
     course.standing_by.extend(progress.from.stacks().cloned());
+    course.needs_backup = progress.failure.is_some();
     record.current = Some(progress);
     if stored.as_ref() != Some(&record) {
         let mut status = scene.live.value["status"].clone();
@@ -154,10 +196,68 @@ pub(super) fn steer(
             course.target = Some(actual.clone());
         }
     }
+    // Before the first step: a set that is lost without its backup gives the canary all traffic.
+    if !course.needs_backup {
+        Backup::keep(Backup::of(&record, actual).as_ref(), scene, draft);
+    }
     Some(Course {
         record: Some(record),
         ..course
     })
+}
+
+/// A set that was lost gets its last good split first. Its rollout goes on from there.
+fn rebuild(desired: &Desired, record: Record, split: &Split, draft: &mut Draft) -> Course {
+    let split = match split.heaviest().filter(|_| !desired.routing.can_split()) {
+        Some(heaviest) => Split::all_to(heaviest),
+        None => split.clone(),
+    };
+    draft.wait(Wait::RollingOut(format!(
+        "rebuilding the last good split, {split}"
+    )));
+    Course {
+        standing_by: split.stacks().cloned().collect(),
+        target: Some(split),
+        record: Some(paused(record)),
+        ..Course::default()
+    }
+}
+
+/// Any stack may be a rejected one, so only a way back moves traffic. `backup` is where the record
+/// is, if not in the status.
+fn stand_still(
+    scene: &Scene,
+    actual: &Split,
+    unreadable: &Unreadable,
+    backup: Option<ObjectKey>,
+    draft: &mut Draft,
+) -> Course {
+    let Unreadable { why, carried } = unreadable;
+    let is_free = (scene.intent.committed.as_ref()).is_some_and(|(desired, goal)| {
+        desired.rollout.is_none()
+            || (goal.split.iter()).all(|(stack, weight)| carried.carried(stack) >= weight)
+    });
+    if is_free {
+        return Course::default();
+    }
+    let set = scene.input.set;
+    draft.wait(match backup {
+        Some(backup) => Wait::UnreadableRecord {
+            fault: format!("the record of rollouts in {backup} cannot be read ({why})"),
+            remedy: "delete that ConfigMap, which forgets the rejections".into(),
+        },
+        None => Wait::UnreadableRecord {
+            fault: format!("`status.rollout` cannot be read ({why})"),
+            remedy: format!(
+                r#"have it restored from its backup: `kubectl -n {} patch stackset {} --subresource status --type merge -p '{{"status":{{"rollout":null}}}}'`"#,
+                set.namespace, set.name
+            ),
+        },
+    });
+    Course {
+        target: Some(actual.clone()),
+        ..Course::default()
+    }
 }
 
 /// Time in which nothing may move counts neither for a hold nor for the deadline.
@@ -210,14 +310,8 @@ impl Steering<'_> {
         let (to, around) = (&self.goal.split, self.scene.input.surroundings);
         let earlier = record.current.take();
         let follows_another = earlier.is_some();
-        let is_frozen = |progress: &Progress| {
-            progress
-                .failure
-                .as_ref()
-                .is_some_and(|failure| failure.frozen)
-        };
         let good = match &earlier {
-            Some(earlier) if earlier.stacks == canaries || !is_frozen(earlier) => {
+            Some(earlier) if earlier.stacks == canaries || !earlier.is_frozen() => {
                 earlier.from.clone()
             }
             _ => self.actual.clone(),

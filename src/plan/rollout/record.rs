@@ -103,9 +103,30 @@ pub enum Verdict {
     NoData,
 }
 
+/// A record that a newer version wrote, or a person.
+pub struct Unreadable {
+    /// The field that cannot be read, and why.
+    pub why: String,
+    /// As much of the record as says what a way back is.
+    pub carried: Record,
+}
+
 impl Record {
     pub fn read(status: &Value) -> Option<Self> {
-        Self::deserialize(status.get("rollout")?).ok()
+        Self::parse(status.get("rollout")?).ok()
+    }
+
+    pub fn parse(value: &Value) -> Result<Self, Unreadable> {
+        serde_path_to_error::deserialize(value).map_err(|error| {
+            let entries = json::items(&value["carried"]).iter();
+            Unreadable {
+                why: error.to_string(),
+                carried: Self {
+                    carried: entries.flat_map(Carried::deserialize).collect(),
+                    ..Self::default()
+                },
+            }
+        })
     }
 
     pub fn json(&self) -> Value {
@@ -165,6 +186,11 @@ impl Progress {
 
     pub fn names(&self) -> String {
         Vec::from_iter(self.stacks.iter().map(StackName::as_str)).join(" and ")
+    }
+
+    /// It has failed, and `onFailure: hold` keeps the weights as they were.
+    pub fn is_frozen(&self) -> bool {
+        self.failure.as_ref().is_some_and(|failure| failure.frozen)
     }
 
     pub fn stop_clocks(&mut self) {

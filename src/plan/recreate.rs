@@ -1,0 +1,166 @@
+//! `strategy: Recreate` between stacks: no pod starts while a pod of another stack exists.
+//!
+//! The stack that is to serve first gets a Deployment with no pods. So its Jobs have run, and the
+//! API server has accepted it, before anything stops. Then the other stacks sleep, although the
+//! route still names one of them. Once their pods are gone, it gets its own.
+
+use std::time::Duration;
+
+use super::member::Member;
+use super::takeover::look;
+use super::write::Progress;
+use super::{Draft, Live, Look, Scene, Wait, retire};
+use crate::marks;
+use crate::names::Kind;
+use crate::release::autoscaler;
+use crate::time::{after, parse_stamp};
+
+/// The cache holds no pod that is merely terminating, so the pods are listed this often.
+const POLL: Duration = Duration::from_secs(1);
+/// A pod that outlives its grace period by this much has a dead node or a finalizer.
+const PATIENCE: Duration = Duration::from_secs(120);
+const POLL_WHEN_STUCK: Duration = Duration::from_secs(10);
+
+/// As for a Deployment, the strategy of what is to come decides, not that of what runs.
+pub fn applies(scene: &Scene, members: &[Member]) -> bool {
+    let template = (scene.intent.spec.as_ref()).map(|spec| &spec.stack_template.spec);
+    let coming = members
+        .iter()
+        .filter(|member| member.target.is_positive() || template.is_none())
+        .filter_map(|member| Some(&member.stack.as_ref()?.spec));
+    coming.chain(template).any(|spec| spec.recreates())
+}
+
+/// Decides which stacks stop now, and which must not start yet.
+pub fn take_turns(scene: &Scene, members: &mut [Member], draft: &mut Draft) {
+    let wanted = || members.iter().filter(|member| member.target.is_positive());
+    let has_successor = wanted().any(|member| member.deployment.is_some());
+    // Git's faults stop no pod, but an override works whatever Git says.
+    let may_stop = !scene.intent.is_held()
+        || (draft.writes.waits.iter()).any(|wait| matches!(wait, Wait::Overridden(_)));
+    let must_stop = may_stop && wanted().any(|member| lacks_only_pods(scene, member));
+    for member in members.iter_mut().filter(|m| !m.target.is_positive()) {
+        member.is_in_the_way = must_stop;
+        if must_stop || (member.live_replicas() == 0 && (has_successor || !member.serving)) {
+            member.memory.asleep = true;
+            member.memory.warm_replicas = None;
+        }
+    }
+    for index in 0..members.len() {
+        let member = &members[index];
+        if !member.memory.asleep && member.live_replicas() == 0 && !is_parked(member) {
+            members[index].start = match is_alone(scene, member, members, draft) {
+                true => Start::Alone,
+                false => Start::NotYet,
+            };
+        }
+    }
+}
+
+/// Whether a stack that has no pods may get some.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Start {
+    BesideOthers,
+    Alone,
+    NotYet,
+}
+
+fn is_parked(member: &Member) -> bool {
+    (member.stack.as_ref()).is_some_and(|stack| autoscaler::own_size(&stack.spec) == 0)
+}
+
+/// A stack that has all its pods needs nothing to stop: the traffic moves, and the others drain.
+fn lacks_only_pods(scene: &Scene, member: &Member) -> bool {
+    let has_config = member.stack.as_ref().is_some_and(|stack| {
+        let mut copies = stack.copy_names();
+        copies.all(|(kind, name)| {
+            (scene.observed.objects).contains_key(&scene.input.set.beside(kind, name))
+        })
+    });
+    has_config
+        && !is_parked(member)
+        && member.deployment.is_some_and(|live| !live.is_terminating())
+        && member.available() < member.live_replicas().max(1)
+}
+
+fn is_alone(scene: &Scene, member: &Member, members: &[Member], draft: &mut Draft) -> bool {
+    if member.deployment.is_none() {
+        return false;
+    }
+    // A rollout that fails can go back to a split from before the set had this strategy.
+    let (partners, others): (Vec<&Member>, Vec<&Member>) = members.iter().partition(|other| {
+        member.target.is_positive() && other.target.is_positive() && other.live_replicas() > 0
+    });
+    let is_running = |live: &Live| {
+        live.count("/spec/replicas") > 0
+            || live.count("/status/replicas") > 0
+            || !live.is_observed()
+    };
+    if let Some(other) = (others.iter()).find(|other| other.deployment.is_some_and(is_running)) {
+        if other.name != member.name {
+            draft.wait(Wait::OldPods {
+                stack: member.name.clone(),
+                old: format!("the pods of {}", other.name),
+                is_stuck: false,
+            });
+        }
+        return false;
+    }
+    if !predecessor_has_stopped(scene, draft) {
+        return false;
+    }
+
+    let set = scene.input.set;
+    let selector = format!("{}={},{}", marks::SET, set.name, marks::STACK_VERSION);
+    let pods = Look::All(set.beside(Kind::POD, &selector));
+    if look(scene.observed, draft, [pods]).is_none() {
+        return false;
+    }
+    let is_of = |pod: &Live, partner: &Member| {
+        let version = (partner.deployment).and_then(|live| live.label(marks::STACK_VERSION));
+        pod.label(marks::STACK_VERSION) == version
+    };
+    let mut pods = scene.observed.foreign_of_kind(Kind::POD);
+    let Some((_, pod)) = pods.find(|(_, pod)| {
+        // An evicted pod stays listed, but it has no container, volume or port.
+        !matches!(
+            pod.value["status"]["phase"].as_str(),
+            Some("Failed" | "Succeeded")
+        ) && !partners.iter().any(|partner| is_of(pod, partner))
+    }) else {
+        return true;
+    };
+    let is_stuck = parse_stamp(&pod.value["metadata"]["deletionTimestamp"])
+        .is_some_and(|due| scene.now >= after(due, PATIENCE));
+    let poll = if is_stuck { POLL_WHEN_STUCK } else { POLL };
+    draft.has_come(after(scene.now, poll), scene.now);
+    draft.wait(Wait::OldPods {
+        stack: member.name.clone(),
+        old: format!("the pod {}", pod.name()),
+        is_stuck,
+    });
+    false
+}
+
+fn predecessor_has_stopped(scene: &Scene, _draft: &mut Draft) -> bool {
+    scene.takeover.annotation().is_none()
+}
+
+/// Reads the set's other Deployments afresh, just before a stack starts alone: the answer to the
+/// write that started another may have been lost.
+pub fn verify_others(scene: &Scene, member: &Member, draft: &mut Draft) -> bool {
+    let stacks = scene.observed.of_kind(Kind::STACK);
+    let mut others = stacks.filter(|(key, _)| *key.name != *member.name.as_str());
+    others.all(|(key, _)| {
+        let deployment = scene.input.set.beside(Kind::DEPLOYMENT, &key.name);
+        draft.writes.verify(&deployment) != Progress::Blocked
+    })
+}
+
+/// With no drain: the requests have nowhere else to go.
+pub fn stop(scene: &Scene, members: &[Member], draft: &mut Draft) {
+    let in_the_way = members.iter().filter(|member| member.is_in_the_way);
+    for member in in_the_way.filter(|member| member.recorded != Progress::Blocked) {
+        retire::put_to_sleep(scene, member, draft);
+    }
+}
