@@ -10,7 +10,7 @@ use super::rollout::Rollout;
 use super::stack::templates;
 use super::{
     Mistake, Recalled, Routing, Settings, Stack, Wanted, autoscaler, identity, ports, preview,
-    traffic,
+    recreate, traffic,
 };
 use crate::fault::Fault;
 use crate::manifest::stackset::StackSetSpec;
@@ -71,6 +71,7 @@ pub fn desired(
     };
     let mut mistakes = check(document, spec);
     mistakes.extend(traffic::check(&spec.traffic));
+    mistakes.extend(recreate::check(spec));
     let routing = Routing::of(spec, settings)
         .map_err(|found| mistakes.extend(found))
         .ok();
@@ -197,6 +198,10 @@ impl Desired {
         faults.extend(
             traffic::check_count(split.len(), self.routing.can_split())
                 .err()
+                .map(|mistake| mistake.place(&self.document, "")),
+        );
+        faults.extend(
+            recreate::check_split(self.current(), stacks.values().map(Arc::as_ref), &split)
                 .map(|mistake| mistake.place(&self.document, "")),
         );
         faults.extend(self.parked(&stacks, &split));

@@ -8,6 +8,7 @@ mod metrics;
 pub mod order;
 mod ports;
 mod preview;
+mod recreate;
 pub mod references;
 pub mod rollout;
 pub mod routing;

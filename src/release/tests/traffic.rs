@@ -251,3 +251,48 @@ fn the_backend_port_is_found_by_number_by_name_or_alone() {
     assert_fault(of(&two, json!("80")), "quotes");
     assert_fault(of(&json!([]), json!(80)), "declare the port");
 }
+
+fn recreating(set: Value) -> Value {
+    with(set, STACK, json!({"strategy": {"type": "Recreate"}}))
+}
+
+#[test]
+fn a_stack_that_recreates_shares_traffic_with_no_other() {
+    let (v1, v2) = (version("v1"), version("v2"));
+    let halves = [("shop-v1", 50.0), ("shop-v2", 50.0)];
+    for (old, new) in [
+        (v1.clone(), recreating(v2.clone())),
+        (recreating(v1.clone()), v2.clone()),
+    ] {
+        let world = World::after(&[old]);
+        assert_fault(world.goal(&split(new.clone(), &halves)), "`Recreate`");
+        for weights in [[100.0, 0.0], [0.0, 100.0]] {
+            let one = [("shop-v1", weights[0]), ("shop-v2", weights[1])];
+            world.goal(&split(new.clone(), &one)).unwrap();
+        }
+    }
+
+    let world = World::after(&[v1, v2, recreating(version("v0"))]);
+    let v3 = version("v3");
+    assert_fault(
+        world.goal(&split(recreating(v3.clone()), &halves)),
+        "`Recreate`",
+    );
+    let beside_an_idle_one = [halves[0], halves[1], ("shop-v0", 0.0)];
+    world.goal(&split(v3, &beside_an_idle_one)).unwrap();
+}
+
+#[test]
+fn a_template_that_recreates_has_no_partial_step_and_no_mirror() {
+    let of = |spec| desired(&snapshot(&[&with(recreating(shop()), "/spec", spec)]));
+    let steps = |steps| json!({"rollout": {"steps": steps}});
+    assert_fault(
+        of(steps(json!([{"weight": 99.9}, {"weight": 100}]))),
+        "`Recreate`",
+    );
+    assert_fault(
+        of(json!({"mirror": {"stackName": "shop-v1"}})),
+        "`Recreate`",
+    );
+    of(steps(json!([{"weight": 100, "hold": "5m"}]))).unwrap();
+}
