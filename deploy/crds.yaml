@@ -680,6 +680,9 @@ spec:
                   unusedTTLSeconds:
                     type: integer
                     description: How long a declared stack that has never served keeps its pods (3600).
+                  warmLimit:
+                    type: integer
+                    description: How many replaced stacks keep their pods; the oldest sleeps first (2).
                 x-kubernetes-preserve-unknown-fields: true
               stackTemplate:
                 type: object

@@ -18,7 +18,7 @@ pub struct Size {
 /// v1 has 10 pods, and v2 is prescaled to 5 for half the traffic. Then 15 pods serve, but the
 /// traffic still takes 10, and that is what v2 gets for all of it.
 pub fn serving_pods(members: &[Member]) -> u32 {
-    let (mut total, mut earned, mut measured) = (0u32, 0u32, 0);
+    let (mut total, mut earned, mut minimums, mut measured) = (0u32, 0u32, 0u32, 0);
     for member in members.iter().filter(|member| member.actual.is_positive()) {
         let replicas = member.live_replicas();
         let least = (member.stack.as_ref()).map_or(0, |stack| autoscaler::own_size(&stack.spec));
@@ -29,9 +29,17 @@ pub fn serving_pods(members: &[Member]) -> u32 {
         total = total.saturating_add(replicas);
         earned =
             earned.saturating_add(prescale.map_or(replicas, |prescale| prescale.own.min(replicas)));
-        measured = measured.max(prescale.map_or(0, |prescale| prescale.serving));
+        if let Some(prescale) = prescale {
+            measured = measured.max(prescale.serving);
+            let unearned = replicas.saturating_sub(prescale.own);
+            minimums = minimums.saturating_add(if prescale.replicas == 0 { unearned } else { 0 });
+        }
     }
-    earned.max(measured).min(total)
+    // Where the others have outgrown the measurement, a canary's few pods are likely busy too.
+    match earned > measured {
+        true => earned.saturating_add(minimums),
+        false => measured.min(total),
+    }
 }
 
 /// The pods for `weight` of what `serving` pods carry, within the stack's maximum.

@@ -143,12 +143,12 @@ pub(super) fn steer(
         .stacks()
         .filter(|stack| goal.split.get(stack) > record.carried(stack));
     let canaries: Vec<StackName> = gaining.cloned().collect();
-    // With no route, the first stack would get all traffic at once: the very one that was rejected.
-    let was_on_trial = record.rejection(&canaries, None).is_some()
-        || (record.current.iter().flat_map(|progress| &progress.stacks))
-            .any(|stack| canaries.contains(stack));
+    // With no route, a canary would get all traffic at once, even one that was rejected.
+    let is_urgent = scene.input.surroundings.is_urgent
+        && record.rejection(&canaries, desired.retry()).is_none();
     if actual.is_empty()
-        && was_on_trial
+        && !canaries.is_empty()
+        && !is_urgent
         && desired.rollout.is_some()
         && let Some(backup) = backup.filter(|backup| !backup.split.is_empty())
     {

@@ -1,5 +1,6 @@
 //! What a commit means, and the files that say it. The checker reads the meaning, the agent the files.
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::json;
@@ -11,16 +12,17 @@ pub const BROKEN: u32 = 0;
 pub const FAULTY: u32 = 1000;
 /// Of every step, in seconds.
 pub const HOLD: u64 = 60;
+pub const DEADLINE: u64 = 600;
 
 /// All that makes one stack differ from another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Release {
     pub version: u32,
     pub image: u32,
     pub config: u32,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Routers {
     pub ingress: bool,
     pub http_route: bool,
@@ -28,14 +30,15 @@ pub struct Routers {
     pub external: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Flaw {
     SetDoesNotParse,
     ConfigDoesNotParse,
     UnknownVersion,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Commit {
     pub release: Release,
     pub replicas: u32,
@@ -47,6 +50,9 @@ pub struct Commit {
     pub min_ready_percent: Option<i32>,
     pub ttl: Option<u32>,
     pub limit: Option<u32>,
+    pub warm_limit: Option<u32>,
+    /// It has `strategy: Recreate`.
+    pub recreates: bool,
     pub prescale: Option<bool>,
     pub copies_a_secret: bool,
     pub flaw: Option<Flaw>,
@@ -61,7 +67,7 @@ pub struct Commit {
     pub mirror: Option<(u32, u32)>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rollout {
     pub steps: Vec<u32>,
     pub has_deadline: bool,
@@ -84,7 +90,7 @@ impl Rollout {
         json!({
             "steps": Vec::from_iter(steps),
             "checks": Vec::from_iter(checks.into_iter().flatten()),
-            "progressDeadline": self.has_deadline.then_some("10m"),
+            "progressDeadline": self.has_deadline.then(|| format!("{DEADLINE}s")),
             "onFailure": self.freezes.then_some("hold"),
         })
     }
@@ -108,6 +114,8 @@ impl Default for Commit {
             min_ready_percent: None,
             ttl: None,
             limit: None,
+            warm_limit: None,
+            recreates: false,
             prescale: None,
             copies_a_secret: false,
             flaw: None,
@@ -218,10 +226,11 @@ impl Commit {
                 "rollout": self.rollout.as_ref().map(Rollout::json),
                 "previewHeader": self.has_preview_header.then_some("X-Stack"),
                 "mirror": self.mirror.map(|(version, percent)| json!({"stackName": format!("shop-v{version}"), "percent": percent})),
-                "stackLifecycle": {"scaledownTTLSeconds": self.ttl, "limit": self.limit},
+                "stackLifecycle": {"scaledownTTLSeconds": self.ttl, "limit": self.limit, "warmLimit": self.warm_limit},
                 "stackTemplate": {"spec": {
                     "version": format!("v{}", self.release.version),
                     "replicas": self.replicas,
+                    "strategy": self.recreates.then(|| json!({"type": "Recreate"})),
                     "autoscaler": self.autoscaler.map(|(min, max)| json!({"minReplicas": min, "maxReplicas": max, "metrics": [metric]})),
                     "podTemplate": {"spec": {"containers": [{
                         "name": "app",

@@ -12,6 +12,11 @@ impl Dice {
         low + ((z ^ (z >> 31)) % u64::from(high - low + 1)) as u32
     }
 
+    /// Dice whose throws do not depend on how often these are thrown later.
+    pub fn another(&mut self) -> Self {
+        Self(u64::from(self.between(1, u32::MAX)) << 32)
+    }
+
     pub fn chance(&mut self, percent: u32) -> bool {
         self.between(1, 100) <= percent
     }

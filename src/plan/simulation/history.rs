@@ -1,117 +1,146 @@
-//! One random history: commits and mishaps while the agent works, then calm.
+//! The script that a seed stands for. It depends on nothing that the agent does.
 
-use std::time::Duration;
-
-use serde_json::{Value, json};
-
-use super::checker::{Promise, Verdict, broken};
-use super::cluster::key;
 use super::commit::{BROKEN, Commit, FAULTY, Flaw, Release, Rollout, Routers};
 use super::dice::Dice;
-use super::world::World;
-use crate::json::items;
-use crate::marks;
-use crate::names::Kind;
-use crate::release::{IngressRouter, Settings};
+use super::play::WRITTEN;
+use super::script::{Ingress, Script, Setup, Step};
 
-const ROUTES: [Kind; 3] = [Kind::HTTP_ROUTE, Kind::INGRESS, Kind::ROUTE_GROUP];
-const WRITTEN: [Kind; 9] = [
-    Kind::STACK_SET,
-    Kind::STACK,
-    Kind::CONFIG_MAP,
-    Kind::SERVICE,
-    Kind::DEPLOYMENT,
-    Kind::AUTOSCALER,
-    Kind::HTTP_ROUTE,
-    Kind::INGRESS,
-    Kind::ROUTE_GROUP,
-];
-
-pub fn world(seed: u64) -> World {
+pub fn script(seed: u64) -> Script {
     let mut dice = Dice(seed);
-    let gateway = IngressRouter::Gateway("edge/public".parse().unwrap());
-    let settings = Settings {
-        ingress_router: dice.one_of(&[
-            gateway.clone(),
-            gateway,
-            IngressRouter::Skipper,
-            IngressRouter::Plain,
-        ]),
-        cluster_domains: dice
-            .chance(15)
-            .then(|| "example.org".into())
-            .into_iter()
-            .collect(),
-        ..Settings::default()
+    let gateway = Ingress::Gateway;
+    let setup = Setup {
+        ingress: dice.one_of(&[gateway, gateway, Ingress::Skipper, Ingress::Plain]),
+        has_preview_hosts: dice.chance(15),
+        crashes: [100, 0, 10][(seed % 3) as usize],
+        lost_answers: dice.one_of(&[0, 0, 5]),
+        missing: (dice.chance(5)).then(|| dice.one_of(&["HTTPRoute", "RouteGroup"]).into()),
+        has_foreign_service: dice.chance(5),
+        timing: seed,
     };
-    let mut world = World::new(settings, dice.0);
-    world.crashes = [100, 0, 10][(seed % 3) as usize];
-    world.timeouts = world.dice.one_of(&[0, 0, 5]);
-    world
+    let mut author = Author {
+        dice,
+        script: Script {
+            setup,
+            steps: Vec::new(),
+        },
+        commits: Vec::new(),
+    };
+    author.write();
+    author.script
 }
 
-impl World {
-    pub fn live(&mut self) -> Verdict {
-        self.begin();
+struct Author {
+    dice: Dice,
+    script: Script,
+    commits: Vec<Commit>,
+}
+
+impl Author {
+    fn write(&mut self) {
+        let first = self.first_commit();
+        self.commit(first);
         if self.dice.chance(80) {
-            self.rest()?;
+            self.script.steps.push(Step::Rest);
         }
         for _ in 0..self.dice.between(2, 6) {
             let commit = self.next_commit();
+            let has_rollout = commit.rollout.is_some();
             self.commit(commit);
             for _ in 0..self.dice.between(0, 3) {
-                self.work()?;
-                self.mishap()?;
+                self.work();
+                self.mishap();
             }
             if self.dice.chance(40) {
-                self.work()?;
+                self.work();
                 continue;
             }
-            self.rest()?;
-            let holds = self
-                .repository
-                .tip()
-                .rollout
-                .as_ref()
-                .map_or(0, |_| self.dice.between(0, 3));
-            for _ in 0..holds {
-                self.wait(Duration::from_secs(61));
-                self.rest()?;
+            self.script.steps.push(Step::Rest);
+            for _ in 0..self.dice.between(0, if has_rollout { 3 } else { 1 }) {
+                let seconds = if has_rollout { 61 } else { 16 };
+                self.script.steps.extend([Step::Wait(seconds), Step::Rest]);
             }
-        }
-        self.calm_down();
-        self.finish()?;
-        self.checker.end(&self.cluster.objects)?;
-
-        self.wait(Duration::from_secs(86_400));
-        self.commit(self.repository.tip().clone());
-        self.restart();
-        match self.plan().writes.first() {
-            Some(write) => broken(
-                Promise::Silence,
-                format!("a day, a restart and an empty commit later: {write:?}"),
-            ),
-            None => Ok(()),
         }
     }
 
-    fn begin(&mut self) {
+    fn commit(&mut self, commit: Commit) {
+        self.commits.push(commit.clone());
+        self.script.steps.push(Step::Commit(commit));
+    }
+
+    fn work(&mut self) {
+        let prompt = self.dice.one_of(&[0, 50, 90, 100]);
+        let always_crashes = self.script.setup.crashes == 100;
+        let passes = self.dice.between(0, 6) * if always_crashes { 2 } else { 1 };
+        (self.script.steps).extend((passes > 0).then_some(Step::Work { passes, prompt }));
+    }
+
+    fn newest_version(&self) -> u32 {
+        let versions = self.commits.iter().map(|commit| commit.release.version);
+        versions.max().unwrap()
+    }
+
+    fn mishap(&mut self) {
+        let newest = self.newest_version();
+        let dice = &mut self.dice;
+        let stack = (dice.between(1, newest), dice.between(0, 1));
+        let route = dice.between(0, 2);
+        let step = match dice.between(1, 105) {
+            1..=4 => Step::PointAtTheLastMoment { route, stack },
+            5..=7 => Step::ScaleDuringARepair(stack),
+            8..=10 => Step::NoData,
+            11..=22 => Step::Wait(dice.one_of(&[5, 14, 16, 16, 61, 301, 4000])),
+            23..=25 => Step::ClockGoesBack(dice.one_of(&[10, 600])),
+            26..=35 => Step::PodsFail {
+                stack,
+                survivors: dice.between(0, 1),
+                for_good: dice.chance(50),
+            },
+            36..=47 => Step::Load(dice.between(1, 12)),
+            48..=55 => Step::Refuse(dice.one_of(&WRITTEN).name.into()),
+            56..=63 => Step::Mend,
+            64..=67 => Step::Override(stack),
+            68 => Step::Override((0, 0)),
+            69..=71 => Step::Suspend,
+            72..=81 => Step::Point { route, stack },
+            82..=85 => Step::Scale {
+                stack,
+                replicas: dice.between(0, 8),
+            },
+            86..=87 => Step::Pause(stack),
+            88..=89 => Step::EditStack(stack),
+            90 => Step::EditStackSet,
+            91..=92 => Step::GarbleRecord,
+            93..=95 => Step::Delete {
+                kind: "StackSet".into(),
+                place: 0,
+            },
+            _ => Step::Delete {
+                kind: dice.one_of(&WRITTEN).name.into(),
+                place: dice.between(0, 5),
+            },
+        };
+        self.script.steps.push(step);
+    }
+
+    fn first_commit(&mut self) -> Commit {
         let routers = self.routers();
         let dice = &mut self.dice;
-        let steps = dice
-            .one_of(&[&[5, 25][..], &[5, 25], &[20], &[10, 100], &[]])
-            .to_vec();
+        let recreates = dice.chance(12);
+        let steps = match recreates {
+            true => dice.one_of(&[&[100][..], &[]]),
+            false => dice.one_of(&[&[5, 25][..], &[5, 25], &[20], &[10, 100], &[]]),
+        };
         let rollout = Rollout {
             has_deadline: dice.chance(50),
             has_query: !steps.is_empty() && dice.chance(85),
             has_request: dice.chance(30),
             failure_limit: dice.between(0, 1),
             freezes: dice.chance(20),
-            steps,
+            steps: steps.to_vec(),
         };
         let can_split = routers != Routers::default()
-            && !(routers.ingress && self.settings.ingress_router == IngressRouter::Plain);
-        let first = Commit {
+            && !(routers.ingress && self.script.setup.ingress == Ingress::Plain);
+        Commit {
             rollout: (can_split && dice.chance(55)).then_some(rollout),
             migrates: dice.chance(15),
             has_preview_header: (routers.http_route || routers.route_group) && dice.chance(20),
@@ -121,26 +150,19 @@ impl World {
                 .then(|| (dice.between(1, 3), dice.between(3, 12))),
             routers,
             min_ready_percent: dice.one_of(&[None, None, Some(50), Some(85)]),
-            ttl: dice.one_of(&[None, Some(0), Some(0), Some(60)]),
+            ttl: dice.one_of(&[None, None, Some(0), Some(0), Some(60)]),
             limit: dice.one_of(&[None, Some(1), Some(1), Some(2)]),
+            warm_limit: dice.one_of(&[None, Some(0), Some(1), Some(1)]),
             prescale: dice.one_of(&[None, None, Some(true), Some(false)]),
             copies_a_secret: dice.chance(15),
+            recreates,
             ..Commit::default()
-        };
-        if dice.chance(5) {
-            self.cluster.missing = Some(dice.one_of(&[Kind::HTTP_ROUTE, Kind::ROUTE_GROUP]));
         }
-        if dice.chance(5) {
-            let service =
-                json!({"metadata": {"name": "shop"}, "spec": {"selector": {"app": "other"}}});
-            self.cluster.store(&key(Kind::SERVICE, "shop"), service);
-        }
-        self.commit(first);
     }
 
     fn routers(&mut self) -> Routers {
         let ingress = self.dice.chance(60);
-        let is_taken = ingress && matches!(self.settings.ingress_router, IngressRouter::Gateway(_));
+        let is_taken = ingress && self.script.setup.ingress == Ingress::Gateway;
         Routers {
             ingress,
             http_route: !is_taken && self.dice.chance(20),
@@ -151,17 +173,13 @@ impl World {
 
     fn next_commit(&mut self) -> Commit {
         let routers = self.routers();
-        let (commits, dice) = (&self.repository.commits, &mut self.dice);
+        let newest = self.newest_version();
+        let (commits, dice) = (&self.commits, &mut self.dice);
         let mut next = Commit {
             flaw: None,
             is_urgent: false,
-            ..self.repository.tip().clone()
+            ..commits.last().unwrap().clone()
         };
-        let newest = commits
-            .iter()
-            .map(|commit| commit.release.version)
-            .max()
-            .unwrap();
         let fresh = commits.len() as u32 + 1;
         let split = |dice: &mut Dice, first: u32| {
             let mut versions: Vec<u32> = (1..=newest).filter(|version| *version != first).collect();
@@ -205,7 +223,7 @@ impl World {
                     image,
                     ..next.release
                 };
-                next.traffic = if dice.chance(50) {
+                next.traffic = if dice.chance(if next.recreates { 90 } else { 50 }) {
                     Vec::new()
                 } else {
                     split(dice, newest + 1)
@@ -225,7 +243,8 @@ impl World {
                     .chance(70)
                     .then(|| (dice.between(1, 4), dice.between(4, 12)))
             }
-            87..=91 => next.routers = routers,
+            87..=90 => next.routers = routers,
+            91..=93 => next.recreates = !next.recreates,
             _ => {
                 next.flaw = Some(dice.one_of(&[
                     Flaw::SetDoesNotParse,
@@ -235,189 +254,5 @@ impl World {
             }
         }
         next
-    }
-
-    /// A few passes, with slow controllers and late watches.
-    fn work(&mut self) -> Verdict {
-        let promptness = self.dice.one_of(&[0, 50, 90, 100]);
-        let passes = self.dice.between(0, 6) * if self.crashes == 100 { 2 } else { 1 };
-        for _ in 0..passes {
-            self.pass()?;
-            self.control(60);
-            self.deliver(promptness);
-        }
-        Ok(())
-    }
-
-    fn mishap(&mut self) -> Verdict {
-        let stack = self
-            .dice
-            .any(self.cluster.keys(&Kind::STACK))
-            .map_or("none".into(), |key| key.name);
-        match self.dice.between(1, 100) {
-            1..=4 => self.point_at_the_last_moment(&stack)?,
-            5..=7 => self.scale_during_a_repair(&stack, 9)?,
-            8..=10 => self.is_blind = true,
-            11..=22 => {
-                let seconds = self.dice.one_of(&[5, 14, 16, 16, 61, 301, 4000]);
-                self.wait(Duration::from_secs(seconds));
-            }
-            23..=25 => {
-                self.say(format_args!("THE CLOCK GOES BACK"));
-                self.cluster.now -= Duration::from_secs(self.dice.one_of(&[10, 600]));
-            }
-            26..=35 => {
-                self.say(format_args!("PODS OF {stack} FAIL"));
-                self.cluster.fail_pods(&stack, self.dice.between(0, 1));
-                self.checker.pods_failed(&stack);
-                self.stuck
-                    .extend(self.dice.chance(50).then(|| stack.to_string()));
-            }
-            36..=47 => {
-                let load = self.dice.between(1, 12);
-                self.say(format_args!("LOAD FOR {load} PODS"));
-                for hpa in self.cluster.keys(&Kind::AUTOSCALER) {
-                    self.cluster.autoscale(&hpa.name, Some(load));
-                }
-            }
-            48..=55 => {
-                self.cluster.refusing = Some(self.dice.one_of(&WRITTEN));
-                self.say(format_args!("REFUSING {:?}", self.cluster.refusing));
-            }
-            56..=63 => self.mend(),
-            64..=68 => {
-                let name = if self.dice.chance(85) {
-                    &stack
-                } else {
-                    "nonsense"
-                };
-                self.annotate(marks::OVERRIDE, name);
-            }
-            69..=71 => self.annotate(marks::SUSPEND, "true"),
-            72..=81 => self.point_by_hand(&stack),
-            82..=90 => self.edit_by_hand(&stack),
-            _ => {
-                let kind = self.dice.one_of(&WRITTEN);
-                if let Some(key) = self.dice.any(self.cluster.keys(&kind)) {
-                    self.say(format_args!("BY HAND: delete {key}"));
-                    self.checker.edited_by_hand(&key);
-                    self.cluster.delete(&key);
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// A route is pointed at a stack just as its time is up, and the watch has not yet told.
-    pub fn point_at_the_last_moment(&mut self, stack: &str) -> Verdict {
-        self.point_by_hand(stack);
-        self.wait(Duration::from_secs(301));
-        self.pass().map(drop)
-    }
-
-    /// The autoscaler acts between the agent's read of a Deployment and its write.
-    pub fn scale_during_a_repair(&mut self, stack: &str, load: u32) -> Verdict {
-        self.say(format_args!(
-            "BY HAND: {stack} is paused, and then scaled to {load}"
-        ));
-        self.cluster.edit(
-            &key(Kind::DEPLOYMENT, stack),
-            "kubectl-edit",
-            &["spec", "paused"],
-            true,
-        );
-        self.deliver(100);
-        self.pass()?;
-        self.cluster.autoscale(stack, Some(load));
-        self.pass().map(drop)
-    }
-
-    pub fn annotate(&mut self, name: &str, value: impl Into<Value>) {
-        let value = value.into();
-        self.say(format_args!("ANNOTATE {name}={value}"));
-        self.cluster.edit(
-            &self.set.key(),
-            "kubectl-annotate",
-            &["metadata", "annotations", name],
-            value,
-        );
-    }
-
-    /// Someone gives a stack all the traffic of one route.
-    pub fn point_by_hand(&mut self, stack: &str) {
-        let routes = ROUTES.map(|kind| key(kind, "shop"));
-        let Some(route) = self.dice.any(
-            routes
-                .iter()
-                .filter(|key| self.cluster.objects.contains_key(key)),
-        ) else {
-            return;
-        };
-        self.say(format_args!("BY HAND: {route} points at {stack}"));
-        let (field, value) = if route.kind == Kind::HTTP_ROUTE {
-            (
-                "rules",
-                json!([{"backendRefs": [{"name": stack, "weight": 1}]}]),
-            )
-        } else if route.kind == Kind::INGRESS {
-            (
-                "rules",
-                json!([{"http": {"paths": [{"backend": {"service": {"name": stack}}}]}}]),
-            )
-        } else {
-            (
-                "defaultBackends",
-                json!([{"backendName": stack, "weight": 1}]),
-            )
-        };
-        self.cluster
-            .edit(route, "kubectl-edit", &["spec", field], value);
-    }
-
-    fn edit_by_hand(&mut self, stack: &str) {
-        let (key, field, value) = match self.dice.between(1, 5) {
-            1 | 2 => (
-                key(Kind::DEPLOYMENT, stack),
-                "replicas",
-                json!(self.dice.between(0, 8)),
-            ),
-            3 => (key(Kind::DEPLOYMENT, stack), "paused", json!(true)),
-            4 => (key(Kind::STACK, stack), "replicas", json!(9)),
-            _ => (
-                self.set.key(),
-                "traffic",
-                json!([{"stackName": stack, "weight": 100}]),
-            ),
-        };
-        self.say(format_args!("BY HAND: {key} {field}={value}"));
-        self.checker.edited_by_hand(&key);
-        self.cluster
-            .edit(&key, "kubectl-edit", &["spec", field], value);
-    }
-
-    fn mend(&mut self) {
-        self.say(format_args!("ALL IS MENDED"));
-        self.stuck.clear();
-        self.is_blind = false;
-        self.cluster.refusing = None;
-        if self.cluster.missing.take().is_some() {
-            self.restart();
-        }
-        let service = key(Kind::SERVICE, "shop");
-        if self
-            .cluster
-            .objects
-            .get(&service)
-            .is_some_and(|found| items(&found["metadata"]["managedFields"]).is_empty())
-        {
-            self.cluster.delete(&service);
-        }
-        self.annotate(marks::SUSPEND, Value::Null);
-        self.annotate(marks::OVERRIDE, Value::Null);
-    }
-
-    fn calm_down(&mut self) {
-        self.timeouts = 0;
-        self.mend();
     }
 }

@@ -7,14 +7,20 @@ mod controllers;
 mod dice;
 mod history;
 mod planted;
+mod play;
 mod repository;
+pub mod script;
 mod tour;
 pub mod world;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use script::Script;
+use world::World;
 
 /// A history makes many small allocations, for which the system's allocator is slower.
 #[global_allocator]
@@ -33,9 +39,13 @@ struct Tally {
 
 impl Tally {
     /// A soak takes hours, so it tells of failures and progress as they come.
-    fn add(&mut self, seed: u64, world: &world::World, failure: Option<String>) {
+    fn add(&mut self, seed: u64, world: &World, failure: Option<String>) {
         if let Some(how) = failure {
-            println!("SEED={seed} {how}");
+            let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("target/simulation");
+            let file = folder.join(format!("{seed}.yaml"));
+            std::fs::create_dir_all(&folder).unwrap();
+            std::fs::write(&file, history::script(seed).text()).unwrap();
+            println!("SCRIPT={} {how}", file.display());
             self.failures.push(format!("SEED={seed}"));
         }
         self.histories += 1;
@@ -60,10 +70,11 @@ fn setting(name: &str) -> Option<u64> {
 
 #[test]
 fn every_history_keeps_the_promises() {
-    if let Some(seed) = setting("SEED") {
-        let mut world = history::world(seed);
+    let saved = std::env::var("SCRIPT").ok().map(|file| read(file.as_ref()));
+    if let Some(script) = saved.or(setting("SEED").map(history::script)) {
+        let mut world = World::of(&script.setup);
         world.verbose = true;
-        return world.live().unwrap();
+        return world.play(&script).unwrap();
     }
     let first = setting("FIRST_SEED").unwrap_or(0);
     let histories = setting("HISTORIES").unwrap_or(if cfg!(debug_assertions) { 60 } else { 2000 });
@@ -74,8 +85,9 @@ fn every_history_keeps_the_promises() {
             if seed >= first + histories || tally.lock().unwrap().failures.len() >= MOST_FAILURES {
                 return;
             }
-            let mut world = history::world(seed);
-            let failure = match catch_unwind(AssertUnwindSafe(|| world.live())) {
+            let script = history::script(seed);
+            let mut world = World::of(&script.setup);
+            let failure = match catch_unwind(AssertUnwindSafe(|| world.play(&script))) {
                 Ok(verdict) => verdict
                     .err()
                     .map(|broken| format!("{:?}: {}", broken.promise, broken.how)),
@@ -104,18 +116,43 @@ fn every_history_keeps_the_promises() {
     );
 }
 
+fn read(file: &Path) -> Script {
+    Script::read(&std::fs::read_to_string(file).unwrap())
+}
+
+/// A fault can hang on one late event, and a change of the planner moves that. So each script is
+/// played with several timings.
 #[test]
 fn histories_that_once_found_a_fault_keep_the_promises() {
-    for seed in [
-        1092, 1116, 1257, 1648, 2461, 2495, 2808, 4168, 4351, 5079, 5807, 6966, 7470, 9046, 11151,
-        11617, 12994, 13983, 14944, 15396, 15788, 15906, 15977, 16369, 16757, 16895, 17129, 22683,
-        23089, 25084, 27014, 27330, 34866, 36268, 51252, 58797, 64309, 73739, 78059, 80992, 87875,
-        90094, 92613, 95621, 96147, 96904, 132915, 135104, 191782, 214574, 236388, 237170, 272299,
-        310605, 349106, 386281, 433829, 449636, 483518, 563507, 614715, 700151, 730054, 771942,
-        787858, 871208, 922310,
-    ] {
-        let verdict = history::world(seed).live();
-        assert!(verdict.is_ok(), "SEED={seed} {verdict:?}");
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/plan/simulation/scripts");
+    let files = Vec::from_iter(
+        folder
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path()),
+    );
+    assert!(!files.is_empty());
+    let mut failures = Vec::new();
+    for file in files {
+        let mut script = read(&file);
+        for _ in 0..if cfg!(debug_assertions) { 1 } else { 5 } {
+            if let Err(broken) = World::of(&script.setup).play(&script) {
+                let timing = script.setup.timing;
+                failures.push(format!(
+                    "SCRIPT={} at timing {timing}: {broken:?}",
+                    file.display()
+                ));
+            }
+            script.setup.timing += 1;
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+#[test]
+fn a_saved_script_reads_as_it_was() {
+    for script in (0..200).map(history::script) {
+        assert_eq!(Script::read(&script.text()), script);
     }
 }
 

@@ -8,10 +8,10 @@ use super::checker::Verdict;
 use super::cluster::key;
 use super::commit::{Commit, FAULTY, Flaw, Rollout};
 use super::planted::Planted;
+use super::script::{Setup, Step};
 use super::world::World;
 use crate::marks;
 use crate::names::Kind;
-use crate::release::{IngressRouter, Settings};
 
 impl World {
     fn then(&mut self, seconds: u64, commit: &Commit) -> Verdict {
@@ -29,14 +29,7 @@ impl World {
 }
 
 pub fn take(planted: Option<Planted>) -> Verdict {
-    let ingress_router = IngressRouter::Gateway("edge/public".parse().unwrap());
-    let mut w = World::new(
-        Settings {
-            ingress_router,
-            ..Settings::default()
-        },
-        0,
-    );
+    let mut w = World::of(&Setup::default());
     w.planted = planted;
     let v1 = Commit {
         autoscaler: Some((2, 12)),
@@ -68,7 +61,10 @@ pub fn take(planted: Option<Planted>) -> Verdict {
     w.then(10, &v2)?;
 
     // Hand edits, two of them in a race with the agent.
-    w.point_at_the_last_moment(&w.stack(1))?;
+    w.take(&Step::PointAtTheLastMoment {
+        route: 0,
+        stack: (1, 0),
+    })?;
     w.rest()?;
     w.cluster.edit(
         &key(Kind::DEPLOYMENT, &w.stack(2)),
@@ -77,7 +73,7 @@ pub fn take(planted: Option<Planted>) -> Verdict {
         true,
     );
     w.rest()?;
-    w.scale_during_a_repair(&w.stack(2), 9)?;
+    w.take(&Step::ScaleDuringARepair((2, 0)))?;
     for copy in w.cluster.keys(&Kind::CONFIG_MAP) {
         w.cluster.delete(&copy);
     }

@@ -4,21 +4,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::checker::{Checker, Promise, Verdict, Written, broken};
-use super::cluster::{Cluster, Failure, Objects, key};
+use super::checker::{Checker, Finding, Promise, Verdict, Written, broken};
+use super::cluster::{Cluster, Failure, Objects, count, key};
 use super::commit::{Commit, is_faulty};
 use super::dice::Dice;
 use super::planted::Planted;
 use super::repository::Repository;
+use crate::cluster::writer::{Outcome, Stop};
 use crate::fault::Fault;
 use crate::names::{Kind, ObjectKey, SetId};
 use crate::plan::rollout::{Probe, Question, Surroundings};
-use crate::plan::{Action, Input, Live, Observed, Plan, Verb, Write, plan};
+use crate::plan::{Action, Input, Live, Look, Observed, Plan, Verb, Write, plan};
 use crate::release::{Desired, Recalled, Settings, Wanted};
 
 const BACK_OFF: Duration = Duration::from_secs(5);
+/// After a call that got no answer, the agent leaves the set alone for this long.
+const PAUSE: Duration = Duration::from_millis(250);
+/// How long a pod that is told to stop takes to go.
+const GRACE_PERIOD: Duration = Duration::from_secs(3);
 /// No honest set takes this many passes to come to rest. A crash forgets what was refused, so with
 /// eleven refused routes, each write that gets through takes twelve passes.
 const MOST_PASSES: usize = 600;
@@ -35,9 +40,11 @@ pub struct World {
     /// The chance, in percent, that the agent is killed after a write.
     pub crashes: u32,
     /// The chance that a write takes effect, and its answer is lost.
-    pub timeouts: u32,
+    pub lost_answers: u32,
     /// Stacks whose new pods do not start, by the beginning of their names.
     pub stuck: BTreeSet<String>,
+    /// The stacks that have pods, each with the time at which those that are terminating go.
+    running: BTreeMap<String, Option<Duration>>,
     /// No check gets any data.
     pub is_blind: bool,
     pub planted: Option<Planted>,
@@ -64,12 +71,13 @@ pub struct Agent {
     pub recalled: BTreeMap<String, Recalled>,
     pub surroundings: Surroundings,
     retry: Option<Duration>,
+    paused: Option<Duration>,
     wake: Option<Timestamp>,
     is_due: bool,
 }
 
 impl World {
-    pub fn new(settings: Settings, seed: u64) -> Self {
+    pub fn new(settings: Settings) -> Self {
         let mut cluster = Cluster::default();
         cluster.now = "2030-01-01T00:00:00Z".parse().unwrap();
         Self {
@@ -78,10 +86,11 @@ impl World {
             settings,
             repository: Repository::default(),
             cluster,
-            dice: Dice(seed),
+            dice: Dice(0),
             crashes: 0,
-            timeouts: 0,
+            lost_answers: 0,
             stuck: BTreeSet::new(),
+            running: BTreeMap::new(),
             is_blind: false,
             planted: None,
             elapsed: Duration::ZERO,
@@ -102,14 +111,14 @@ impl World {
     }
 
     pub fn commit(&mut self, commit: Commit) {
-        self.say(format_args!("COMMIT {commit:?}"));
         self.repository.commit(commit);
-        self.checker.commit(&self.repository.commits);
+        self.checker.commit(&self.repository.commits, self.elapsed);
         let desired = self.repository.desired(&self.set, &self.settings);
         if desired.is_ok() || self.planted != Some(Planted::IgnoresErrors) {
             self.desired = desired;
         }
         self.agent.recalled.clear();
+        self.forget_pods();
         self.agent.is_due = true;
     }
 
@@ -178,7 +187,51 @@ impl World {
             };
             changed |= self.dice.chance(percent) && self.cluster.control(&key, starts);
         }
+        self.follow_pods();
         changed
+    }
+
+    /// A Deployment's status stops counting a pod when it is told to stop, long before it is gone.
+    fn follow_pods(&mut self) {
+        let deployments = self.cluster.objects.iter();
+        let with_pods: BTreeSet<&str> = deployments
+            .filter(|(key, object)| {
+                key.kind == Kind::DEPLOYMENT && count(&object["status"]["replicas"]) > 0
+            })
+            .map(|(key, _)| &*key.name)
+            .collect();
+        let now = self.elapsed;
+        self.running.retain(|stack, gone| {
+            *gone = (!with_pods.contains(&**stack)).then(|| gone.unwrap_or(now + GRACE_PERIOD));
+            gone.is_none_or(|gone| now < gone)
+        });
+        for stack in with_pods {
+            if !self.running.contains_key(stack) {
+                self.running.insert(stack.into(), None);
+            }
+        }
+    }
+
+    fn list_pods(&mut self) {
+        for stack in self.running.keys() {
+            let labels = json!({"stack-version": stack.strip_prefix("shop-")});
+            let pod = json!({"metadata": {"name": stack, "labels": labels}});
+            (self.agent.observed.foreign).insert(key(Kind::POD, &format!("{stack}-0")), pod.into());
+        }
+        self.agent.is_due = true;
+    }
+
+    /// No watch keeps a list current, so the agent drops it with each write, timer and commit.
+    fn forget_pods(&mut self) {
+        let observed = &mut self.agent.observed;
+        observed.foreign.retain(|key, _| key.kind != Kind::POD);
+        observed.looked.retain(|look| look.key().kind != Kind::POD);
+    }
+
+    pub fn wait_out_a_pause(&mut self) -> bool {
+        let left = (self.agent.paused).and_then(|until| until.checked_sub(self.elapsed));
+        self.wait(left.unwrap_or_default());
+        left.is_some()
     }
 
     pub fn plan(&mut self) -> Plan {
@@ -204,25 +257,31 @@ impl World {
 
     /// One pass, if the agent has a reason for one: so a plan that forgets to wake is found out.
     pub fn pass(&mut self) -> Verdict<bool> {
-        if self
-            .agent
-            .retry
-            .take_if(|retry| *retry <= self.elapsed)
-            .is_some()
-        {
-            self.agent.observed.refused.clear();
-            self.agent.is_due = true;
-        }
-        if !std::mem::take(&mut self.agent.is_due)
-            && self.agent.wake.is_none_or(|wake| wake > self.cluster.now)
-        {
+        let (agent, elapsed) = (&mut self.agent, self.elapsed);
+        if agent.paused.is_some_and(|until| elapsed < until) {
             return Ok(false);
+        }
+        let is_retry = agent.retry.take_if(|retry| *retry <= elapsed).is_some();
+        if is_retry {
+            agent.observed.refused.clear();
+        }
+        let has_woken = agent.paused.take().is_some()
+            || is_retry
+            || agent.wake.is_some_and(|wake| wake <= self.cluster.now);
+        if !std::mem::take(&mut agent.is_due) && !has_woken {
+            return Ok(false);
+        }
+        if has_woken {
+            self.forget_pods();
         }
         let plan = self.plan();
         self.checker.words(&plan)?;
         self.agent.wake = plan.wake;
         for look in &plan.looks {
-            self.read(look.key(), false);
+            match look {
+                Look::One(key) => self.read(key, false),
+                Look::All(_) => self.list_pods(),
+            }
             self.agent.observed.looked.insert(look.clone());
         }
         for name in &plan.recall {
@@ -239,11 +298,12 @@ impl World {
         let readings = &mut self.agent.surroundings.readings;
         readings.retain(|id, _| plan.probes.iter().any(|probe| probe.id == *id));
         plan.probes.iter().for_each(|probe| self.measure(probe));
-        let planned_on = self.agent.told.clone();
-        for write in &plan.writes {
-            if !self.perform(write, &planned_on)? {
-                break;
-            }
+        if plan.writes.is_empty() && plan.looks.is_empty() {
+            self.forget_pods();
+        }
+        match self.perform(&plan.writes)? {
+            Some(outcome) => self.hear(outcome),
+            None => self.restart(),
         }
         self.last_plan = plan;
         Ok(true)
@@ -271,13 +331,13 @@ impl World {
             .filter(|_| !self.is_blind);
         let value = pods.map(|pods| if is_faulty(pods) { bad } else { good });
         self.say(format_args!("  (measured {value:?} of {stack})"));
-        if value == Some(good) {
-            self.checker.passed(
-                &stack,
-                matches!(question, Question::Http { .. }),
-                self.elapsed,
-            );
-        }
+        let finding = match value {
+            Some(value) if value == good => Finding::Good,
+            Some(_) => Finding::Bad,
+            None => Finding::NoData,
+        };
+        let is_request = matches!(question, Question::Http { .. });
+        (self.checker).measured(&stack, is_request, finding, self.elapsed);
         self.agent
             .surroundings
             .readings
@@ -285,37 +345,83 @@ impl World {
         self.agent.is_due = true;
     }
 
-    /// Returns whether the plan goes on.
-    fn perform(
-        &mut self,
-        Write {
+    /// As the agent's writer does it. None if the agent is killed on the way.
+    fn perform(&mut self, writes: &[Write]) -> Verdict<Option<Outcome>> {
+        let planned_on = self.agent.told.clone();
+        let mut outcome = Outcome::default();
+        for write in writes {
+            let Write { key, action, .. } = write;
+            let before = self.cluster.objects.get(key).cloned();
+            let result = self.cluster.perform(key, action);
+            self.agent.is_due = true;
+            let (verb, why) = (action.verb(), || format!("could not {action:?} {key}"));
+            if let Err(failure) = result {
+                self.say(format_args!("  {action:?} {key}: {failure:?}"));
+                outcome.stop = Some(match failure {
+                    Failure::Conflict => {
+                        self.read(key, false);
+                        Stop::Outdated
+                    }
+                    Failure::Refused => Stop::Refused {
+                        key: key.clone(),
+                        verb,
+                        why: why(),
+                        is_immutable_field: false,
+                    },
+                });
+                break;
+            }
+            if verb == Verb::Read {
+                continue;
+            }
+            self.judge(write, before.as_deref(), &planned_on)?;
+            self.wait(Duration::from_millis(10));
+            if self.dice.chance(self.crashes) {
+                return Ok(None);
+            }
+            if self.dice.chance(self.lost_answers) {
+                self.say(format_args!("  (the answer is lost)"));
+                outcome.stop = Some(Stop::Unreachable {
+                    key: key.clone(),
+                    verb,
+                    why: why(),
+                    is_timeout: false,
+                });
+                break;
+            }
+            self.read(key, matches!(action, Action::Create(_) | Action::Apply(_)));
+            outcome.done.push(write.clone());
+        }
+        Ok(Some(outcome))
+    }
+
+    /// As `Agent::hear_outcome`: a refused write is left out for a while, and a lost answer pauses
+    /// the set, which is then planned afresh from a cache that may lack the write.
+    fn hear(&mut self, outcome: Outcome) {
+        if (outcome.done.iter()).any(|write| write.action.verb() != Verb::WriteStatus) {
+            self.forget_pods();
+        }
+        match outcome.stop {
+            Some(Stop::Refused { key, verb, why, .. }) => {
+                self.agent.observed.refused.insert((key, verb), why);
+                self.agent.retry.get_or_insert(self.elapsed + BACK_OFF);
+            }
+            Some(Stop::Unreachable { .. }) => self.agent.paused = Some(self.elapsed + PAUSE),
+            Some(Stop::Outdated) | None => {}
+        }
+    }
+
+    /// Shows the checker a write that has taken effect.
+    fn judge(&mut self, write: &Write, before: Option<&Value>, planned_on: &Objects) -> Verdict {
+        let Write {
             key,
             action,
             notice,
-        }: &Write,
-        planned_on: &Objects,
-    ) -> Verdict<bool> {
-        let before = self.cluster.objects.get(key).cloned();
-        let outcome = self.cluster.perform(key, action);
-        self.agent.is_due = true;
-        match outcome {
-            Ok(()) if matches!(action, Action::Verify(_)) => return Ok(true),
-            Ok(()) => {}
-            Err(failure) => {
-                self.say(format_args!("  {action:?} {key}: {failure:?}"));
-                match failure {
-                    Failure::Conflict => self.read(key, false),
-                    Failure::Refused => self.back_off(key, action),
-                }
-                return Ok(false);
-            }
-        }
+        } = write;
         let after = self.cluster.objects.get(key).cloned();
         if self.verbose {
-            self.say(format_args!(
-                "  {action:?} {key} {}",
-                gist(after.as_deref())
-            ));
+            let gist = gist(after.as_deref());
+            self.say(format_args!("  {action:?} {key} {gist}"));
         }
         self.written.push(key.clone());
         self.events.extend(notice.iter().map(|notice| {
@@ -325,39 +431,20 @@ impl World {
                 notice.reason
             }
         }));
+        let refused = &self.agent.observed.refused;
         self.checker.write(&Written {
             key,
-            cannot_record: (self.agent.observed.refused)
-                .contains_key(&(self.set.key(), Verb::WriteStatus)),
+            cannot_record: refused.contains_key(&(self.set.key(), Verb::WriteStatus)),
+            cannot_back_up: refused.contains_key(&(super::checker::backup(), Verb::Write)),
             is_patch: matches!(action, Action::Patch(_)),
-            before: before.as_deref(),
+            before,
             after: after.as_deref(),
             cluster: &self.cluster.objects,
             told: &self.agent.told,
             planned_on,
+            running: self.running.keys().map(String::as_str).collect(),
             now: self.elapsed,
-        })?;
-        self.wait(Duration::from_millis(10));
-        if self.dice.chance(self.crashes) {
-            self.restart();
-            return Ok(false);
-        }
-        if self.dice.chance(self.timeouts) {
-            self.say(format_args!("  (the answer is lost)"));
-            self.back_off(key, action);
-            return Ok(false);
-        }
-        self.read(key, matches!(action, Action::Create(_) | Action::Apply(_)));
-        Ok(true)
-    }
-
-    fn back_off(&mut self, key: &ObjectKey, action: &Action) {
-        let why = format!("could not {action:?} {key}");
-        self.agent
-            .observed
-            .refused
-            .insert((key.clone(), action.verb()), why);
-        self.agent.retry.get_or_insert(self.elapsed + BACK_OFF);
+        })
     }
 
     /// Runs until nothing more happens without time passing.
@@ -369,8 +456,10 @@ impl World {
             }
             let changed = self.control(100);
             self.deliver(100);
-            if !self.pass()? && !changed {
-                return Ok(());
+            if !self.pass()? && !changed && !self.wait_out_a_pause() {
+                return self
+                    .checker
+                    .at_rest(&self.cluster.objects, self.cluster.now);
             }
         }
         broken(
@@ -399,6 +488,7 @@ impl World {
 fn gist(object: Option<&Value>) -> String {
     let pointers = [
         "/metadata/annotations/stackpull.dev~1traffic",
+        "/metadata/annotations/stackpull.dev~1rollout",
         "/spec/selector/stack-version",
         "/spec/replicas",
         "/spec/minReplicas",

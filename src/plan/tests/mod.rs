@@ -6,6 +6,7 @@ mod pitfalls;
 mod prescaling;
 mod previews;
 mod readiness;
+mod recreate;
 mod retiring;
 mod rollouts;
 
@@ -16,17 +17,13 @@ use serde_json::Value;
 use super::simulation::checker::shares_in;
 use super::simulation::cluster::{count, key};
 use super::simulation::commit::Commit;
+use super::simulation::script::{Setup, Step};
 use super::simulation::world::World;
 use crate::names::Kind;
-use crate::release::{IngressRouter, Settings};
 
 /// A cluster behind a Gateway that has come to rest at each of these commits in turn.
 fn after(commits: &[&Commit]) -> World {
-    let settings = Settings {
-        ingress_router: IngressRouter::Gateway("edge/public".parse().unwrap()),
-        ..Settings::default()
-    };
-    let mut world = World::new(settings, 0);
+    let mut world = World::of(&Setup::default());
     commits.iter().for_each(|commit| world.push(commit));
     world
 }

@@ -206,7 +206,7 @@ fn a_hand_edit_that_avoids_a_dead_stack_is_undone_only_once_that_stack_answers()
     let mut w = after(&[&fixed(2), &fixed(2).version(2)]);
     w.set_available(2, 0);
 
-    w.point_by_hand(&w.stack(1));
+    w.point_by_hand(0, &w.stack(1));
     w.later(1000);
 
     assert_eq!((w.split(), w.pods(1)), (vec![(1, 100)], 2));

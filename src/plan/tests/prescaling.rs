@@ -1,3 +1,4 @@
+use super::super::simulation::commit::Rollout;
 use super::*;
 
 /// Versions 1, 2, … with these percentages and pods.
@@ -119,4 +120,38 @@ fn a_warm_stack_keeps_its_size_through_the_autoscalers_minimum() {
     w.cluster.autoscale(&w.stack(1), Some(1));
 
     assert_eq!(w.pods(1), 9);
+}
+
+#[test]
+fn a_canarys_minimum_is_no_load_however_long_a_step_lasts() {
+    for hold in [61, 5000] {
+        let rollout = Some(Rollout {
+            steps: vec![5, 25],
+            ..Rollout::default()
+        });
+        let v1 = Commit {
+            rollout,
+            ..autoscaled(2, 20)
+        };
+        let mut w = after(&[&v1]);
+        for version in 2..=4 {
+            w.push(&v1.version(version));
+            (0..2).for_each(|_| w.later(hold));
+            assert_eq!((w.split(), w.pods(version)), (vec![(version, 100)], 2));
+        }
+    }
+}
+
+#[test]
+fn load_that_two_stacks_at_their_minimum_share_is_not_forgotten() {
+    let v1 = autoscaled(5, 20);
+    let mut w = after(&[&v1]);
+    w.load(1, 10);
+    w.push(&v1.version(2).traffic(&[(1, 50), (2, 50)]));
+    w.load(1, 5);
+    w.later(5000);
+
+    w.push(&v1.version(2));
+
+    assert_eq!(w.pods(2), 10);
 }

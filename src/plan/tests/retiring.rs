@@ -1,4 +1,4 @@
-use super::super::simulation::commit::Routers;
+use super::super::simulation::commit::{BROKEN, Routers};
 use super::*;
 
 fn lifecycle(ttl: Option<u32>, limit: u32) -> Commit {
@@ -88,4 +88,38 @@ fn a_refusal_to_put_a_stack_to_sleep_is_reported_and_not_tried_in_a_loop() {
     w.later(301);
     assert_eq!(w.reason(), "WriteRefused");
     assert!(w.last_plan.writes.is_empty());
+}
+
+#[test]
+fn only_the_newest_stacks_stay_warm_and_the_others_get_their_drain() {
+    for (warm_limit, pods) in [
+        (None, [0, 0, 3, 3, 3]),
+        (Some(0), [0, 0, 0, 0, 3]),
+        (Some(3), [0, 3, 3, 3, 3]),
+    ] {
+        let v1 = Commit {
+            warm_limit,
+            ..fixed(3)
+        };
+        let mut w = after(&[]);
+        (1..=5).for_each(|version| w.push(&v1.version(version)));
+        w.later(10);
+        assert_eq!([1, 2, 3, 4, 5].map(|version| w.pods(version)), [3; 5]);
+        w.later(6);
+        assert_eq!([1, 2, 3, 4, 5].map(|version| w.pods(version)), pods);
+    }
+}
+
+#[test]
+fn a_stack_that_never_got_ready_sleeps_as_soon_as_git_drops_it() {
+    let v1 = Commit {
+        warm_limit: Some(1),
+        ..fixed(3)
+    };
+    let mut bad = v1.version(2);
+    bad.release.image = BROKEN;
+    let mut w = after(&[&v1, &bad, &v1.version(3)]);
+    assert_eq!((w.pods(2), w.split()), (0, vec![(3, 100)]));
+    w.later(200);
+    assert_eq!(w.pods(1), 3);
 }

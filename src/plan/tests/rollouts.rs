@@ -364,3 +364,90 @@ fn a_canary_that_loses_all_its_pods_fails_its_request_check() {
 
     assert_eq!((w.split(), w.reason()), (vec![(1, 100)], "RolloutFailed"));
 }
+
+/// v1 serves, and v2 has been rejected: for its check, or for want of pods.
+fn rejected(bad: u32) -> (World, Commit) {
+    let bad = image(careful().version(2), bad);
+    let mut w = after(&[&careful(), &bad]);
+    w.finish().unwrap();
+    assert_eq!((w.split(), w.reason()), (vec![(1, 100)], "RolloutFailed"));
+    (w, bad)
+}
+
+#[test]
+fn a_set_that_is_lost_is_rebuilt_at_its_last_good_split_and_keeps_its_rejection() {
+    let lose: [fn(&mut World); 2] = [
+        |w| {
+            w.take(&Step::Delete {
+                kind: "StackSet".into(),
+                place: 0,
+            })
+            .unwrap()
+        },
+        |w| {
+            _ = w
+                .cluster
+                .change(&w.set.key(), |set| set["status"] = Value::Null)
+        },
+    ];
+    for (bad, lose) in [FAULTY, BROKEN]
+        .into_iter()
+        .flat_map(|bad| lose.map(|lose| (bad, lose)))
+    {
+        let (mut w, _) = rejected(bad);
+        lose(&mut w);
+        w.finish().unwrap();
+        assert_eq!((w.split(), w.pods(1)), (vec![(1, 100)], 2));
+        w.says("git revert 000000020000");
+        assert!(
+            w.events
+                .iter()
+                .filter(|it| **it == "RolloutStarted")
+                .eq([&"RolloutStarted"])
+        );
+    }
+}
+
+#[test]
+fn a_set_that_is_lost_in_a_rollout_starts_its_steps_again() {
+    let mut w = after(&[&careful(), &careful().version(2)]);
+    w.later(61);
+    w.take(&Step::Delete {
+        kind: "StackSet".into(),
+        place: 0,
+    })
+    .unwrap();
+    w.later(0);
+    assert_eq!(w.split(), [(1, 95), (2, 5)]);
+    w.finish().unwrap();
+    assert_eq!(w.split(), [(2, 100)]);
+    assert!(
+        w.object(Kind::CONFIG_MAP, "stackpull-rollout-shop")
+            .is_null()
+    );
+}
+
+#[test]
+fn a_record_that_cannot_be_read_is_kept_and_moves_traffic_only_back() {
+    let (mut w, bad) = rejected(FAULTY);
+    w.take(&Step::GarbleRecord).unwrap();
+    let record = |w: &World| w.object(Kind::STACK_SET, "shop")["status"]["rollout"].clone();
+    let garbled = record(&w);
+    for commit in [&bad, &careful().version(3)] {
+        w.push(commit);
+        w.finish().unwrap();
+        assert_eq!(
+            (w.split(), w.reason()),
+            (vec![(1, 100)], "RecordUnreadable")
+        );
+        w.says("current.checks[0].result");
+        assert_eq!(record(&w), garbled);
+    }
+
+    let mut w = after(&[&careful(), &careful().version(2)]);
+    w.take(&Step::GarbleRecord).unwrap();
+    w.later(5000);
+    assert_eq!(w.split(), [(1, 95), (2, 5)]);
+    w.push(&careful());
+    assert_eq!((w.split(), w.reason()), (vec![(1, 100)], "Converged"));
+}

@@ -4,11 +4,12 @@ use serde_json::Value;
 
 use super::pods::replicas_in;
 use super::routers::{shares, shares_in};
+use super::traffic::lacks_pods;
 use super::{Checker, Shares, Verdict, require};
 use crate::json::items;
 use crate::names::Kind;
 use crate::plan::simulation::cluster::{Objects, count, key};
-use crate::plan::simulation::commit::{BROKEN, FAULTY};
+use crate::plan::simulation::commit::{BROKEN, is_faulty};
 
 impl Checker {
     pub fn end(&self, cluster: &Objects) -> Verdict {
@@ -21,57 +22,142 @@ impl Checker {
                 .iter()
                 .any(|c| c["type"] == kind && c["status"] == "True")
         };
+        let split = shares_in(cluster, &Kind::STACK_SET);
         let Some(goal) = &self.goal else {
             require!(
                 Convergence,
                 set.is_null() || says("Stalled"),
                 "an error is not reported: {conditions:?}"
             );
-            return Ok(());
+            return self.is_kept_in_repair(cluster);
         };
         let reason = conditions
             .first()
             .map_or("", |ready| crate::json::text(&ready["reason"]));
         if reason == "JobFailed" {
-            let tip = self.tip();
-            let is_named = |version| {
-                version == tip.release.version || tip.traffic.iter().any(|entry| entry.0 == version)
+            let mut stacks = self.stacks.keys().filter(|stack| self.is_declared(stack));
+            let has_failed = |stack: &String| {
+                cluster.iter().any(|(key, job)| {
+                    key.kind == Kind::JOB
+                        && is_faulty(job)
+                        && job["metadata"]["labels"]["stack-version"] == stack["shop-".len()..]
+                })
             };
-            let mut releases = self.commits.iter().map(|commit| commit.release);
             require!(
                 Convergence,
-                releases.any(|release| release.image >= FAULTY && is_named(release.version)),
+                stacks.any(has_failed),
                 "a sound Job has failed"
             );
-            return Ok(());
-        }
-        if reason == "RolloutFailed" {
-            return self.end_of_a_failure(&shares_in(cluster, &Kind::STACK_SET));
-        }
-        if goal.keys().any(|release| release.image == BROKEN) {
+        } else if reason == "RolloutFailed" {
+            self.end_of_a_failure(&split)?;
+        } else if goal.keys().any(|release| release.image == BROKEN) {
             require!(
                 Convergence,
                 says("Stalled"),
                 "failing pods are not reported: {conditions:?}"
             );
-            return Ok(());
+        } else {
+            require!(
+                Convergence,
+                says("Ready"),
+                "the set is not Ready: {conditions:?}"
+            );
+            require!(
+                Convergence,
+                self.by_release(&split).as_ref() == Some(goal),
+                "the status has {split:?}, and Git {goal:?}"
+            );
         }
+        // A stalled set stays at the last split that the agent decided on.
         require!(
             Convergence,
-            says("Ready"),
-            "the set is not Ready: {conditions:?}"
-        );
-        let split = shares_in(cluster, &Kind::STACK_SET);
-        require!(
-            Convergence,
-            self.by_release(&split).as_ref() == Some(goal),
-            "the status has {split:?}, and Git {goal:?}"
+            says("Ready") || split == self.decided || self.is_lost,
+            "the status has {split:?}, and the last move was to {:?}",
+            self.decided
         );
         self.pointers_agree(cluster, &split)?;
-        self.stacks_are_sized(cluster, &split)
+        self.stacks_are_sized(cluster, &split, says("Ready"))
+    }
+
+    fn end_of_a_failure(&self, split: &Shares) -> Verdict {
+        let mut asked = self.stacks.keys().filter(|stack| self.is_in_goal(stack));
+        require!(
+            Convergence,
+            asked.any(|stack| self.was_rejected(stack)),
+            "the rollout has failed, and none of its stacks was rejected"
+        );
+        let freezes = (self.tip().rollout.as_ref()).is_some_and(|rollout| rollout.freezes);
+        for (stack, share) in split.iter().filter(|_| !freezes) {
+            // Git can come to a canary's weight, so that it is carried with no move that settles it.
+            let trial = &self.stacks[stack].trial;
+            require!(
+                Convergence,
+                trial.is_settled || trial.carried >= *share,
+                "{stack} has weight after the rollback"
+            );
+        }
+        Ok(())
+    }
+
+    /// While Git is at fault, what the agent last gave a pointer still has pods and a Service.
+    fn is_kept_in_repair(&self, cluster: &Objects) -> Verdict {
+        if self.is_lost {
+            return Ok(());
+        }
+        for stack in self.decided.keys() {
+            let has_made_way = self.has_made_way(cluster, stack);
+            require!(
+                Convergence,
+                has_made_way
+                    || (replicas_in(cluster, stack) > 0
+                        && cluster.contains_key(&key(Kind::SERVICE, stack))),
+                "{stack} has weight, and no pods or no Service"
+            );
+        }
+        let set = &cluster.get(&key(Kind::STACK_SET, "shop"));
+        let is_edited = set.is_some_and(|set| set["spec"]["traffic"][0]["weight"] == 1);
+        let spec = set.map_or(&Value::Null, |set| &set["spec"]);
+        let (ingress, can_split) = self.ingress.clone().unwrap();
+        let is_spellable = can_split || spec["ingress"].is_null() || self.decided.len() == 1;
+        let answers = self.decided.keys().all(|stack| !lacks_pods(cluster, stack));
+        for (field, kind) in [
+            ("ingress", ingress),
+            ("httpRoute", Kind::HTTP_ROUTE),
+            ("routegroup", Kind::ROUTE_GROUP),
+        ] {
+            let found = shares_in(cluster, &kind);
+            require!(
+                Convergence,
+                spec[field].is_null()
+                    || is_edited
+                    || !is_spellable
+                    || !answers
+                    || found == self.decided,
+                "the {kind} has {found:?}, and the last move was to {:?}",
+                self.decided
+            );
+        }
+        Ok(())
+    }
+
+    /// Under `Recreate`, a stack that has weight stays without pods while another has them.
+    fn has_made_way(&self, cluster: &Objects, stack: &str) -> bool {
+        let has_pods = |other: &String| other != stack && replicas_in(cluster, other) > 0;
+        self.commits.iter().any(|commit| commit.recreates) && self.stacks.keys().any(has_pods)
     }
 
     fn pointers_agree(&self, cluster: &Objects, split: &Shares) -> Verdict {
+        // No pointer is made or moved for a stack that cannot answer, and a plain Ingress has one.
+        let is_plain =
+            self.tip().routers.ingress && self.ingress.as_ref().is_some_and(|(_, splits)| !splits);
+        if split.is_empty()
+            || (is_plain && split.len() > 1)
+            || split
+                .keys()
+                .any(|stack| replicas_in(cluster, stack) == 0 && self.has_made_way(cluster, stack))
+        {
+            return Ok(());
+        }
         for kind in [Kind::HTTP_ROUTE, Kind::ROUTE_GROUP, Kind::INGRESS] {
             let found = shares_in(cluster, &kind);
             let is_right = if self.routes().contains(&kind) {
@@ -108,7 +194,7 @@ impl Checker {
         Ok(())
     }
 
-    fn stacks_are_sized(&self, cluster: &Objects, split: &Shares) -> Verdict {
+    fn stacks_are_sized(&self, cluster: &Objects, split: &Shares, is_ready: bool) -> Verdict {
         let mut asleep = 0;
         for stack in self.stacks.keys() {
             let (pods, hpa) = (
@@ -117,21 +203,40 @@ impl Checker {
             );
             let release = self.release(stack);
             let Some(share) = split.get(stack) else {
+                // A stalled set keeps what it is trying to start, and what it would go back to.
+                let is_awaited = !is_ready
+                    && (self.is_in_goal(stack)
+                        || self.fallbacks.iter().any(|split| split.contains_key(stack)));
                 require!(
                     Convergence,
-                    pods == 0 && hpa.is_none(),
+                    is_awaited || (pods == 0 && hpa.is_none()),
                     "{stack} is idle, and awake"
                 );
-                let version = |commit: &(u32, u32)| format!("shop-v{}-", commit.0);
-                let is_declared = stack.starts_with(&version(&(self.tip().release.version, 0)))
-                    || self
-                        .tip()
-                        .traffic
-                        .iter()
-                        .any(|entry| stack.starts_with(&version(entry)));
-                asleep += u32::from(!is_declared && cluster.contains_key(&key(Kind::STACK, stack)));
+                let is_kept = is_awaited || self.is_declared(stack);
+                asleep += u32::from(!is_kept && cluster.contains_key(&key(Kind::STACK, stack)));
                 continue;
             };
+            if !is_ready {
+                // Its size is held while it waits to lose weight, or to gain it.
+                let own = self
+                    .commits
+                    .iter()
+                    .filter(|commit| Some(commit.release) == release);
+                let least = own
+                    .map(|commit| commit.autoscaler.map_or(commit.replicas, |(min, _)| min))
+                    .min();
+                require!(
+                    Convergence,
+                    Some(pods) >= least || (pods == 0 && self.has_made_way(cluster, stack)),
+                    "{stack} serves with {pods} pods"
+                );
+                require!(
+                    Convergence,
+                    pods == 0 || cluster.contains_key(&key(Kind::SERVICE, stack)),
+                    "{stack} has no Service"
+                );
+                continue;
+            }
             let commit = self
                 .commits
                 .iter()

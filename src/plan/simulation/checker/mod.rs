@@ -4,7 +4,9 @@
 //! means, and reads the cluster as a router or a kubelet would.
 
 mod end;
+mod lifecycle;
 mod pods;
+mod rejections;
 mod rollouts;
 mod routers;
 mod traffic;
@@ -15,6 +17,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
+pub use rejections::Finding;
 pub use routers::shares_in;
 
 use super::cluster::{Objects, key};
@@ -39,10 +42,14 @@ pub enum Promise {
     Steps,
     /// Weight that was carried to the end is given back at once.
     WayBack,
-    /// A stack that was rolled back stays so until Git asks for a retry.
+    /// A stack is rejected only for a cause, and stays so until Git asks for a retry.
     Rejection,
     /// A new stack's pods wait for its Job, which succeeds once.
     Order,
+    /// Under `strategy: Recreate`, no pod starts while another stack has one.
+    Recreate,
+    /// After its drain, an idle stack has pods only if it is declared, or among the warm ones.
+    WarmLimit,
     ErrorsChangeNothing,
     Suspension,
     Silence,
@@ -85,6 +92,8 @@ pub struct Written<'a> {
     pub is_patch: bool,
     /// The agent's last try to write the StackSet's status has failed.
     pub cannot_record: bool,
+    /// So has its last try to write the backup of that status.
+    pub cannot_back_up: bool,
     pub before: Option<&'a Value>,
     pub after: Option<&'a Value>,
     pub cluster: &'a Objects,
@@ -92,7 +101,14 @@ pub struct Written<'a> {
     pub told: &'a Objects,
     /// The same, before the answers to this plan's earlier writes.
     pub planned_on: &'a Objects,
+    /// The stacks that have pods, also terminating ones.
+    pub running: Vec<&'a str>,
     pub now: Duration,
+}
+
+/// The ConfigMap in which a set's rejections outlive it.
+pub fn backup() -> ObjectKey {
+    key(Kind::CONFIG_MAP, "stackpull-rollout-shop")
 }
 
 impl Written<'_> {
@@ -118,9 +134,17 @@ pub struct Checker {
     /// The newest of those splits.
     decided: Shares,
     most_serving_pods: u32,
-    edited: BTreeSet<String>,
-    /// The stacks that have had weight since Git's split last served. A rollout can go back to these.
-    fallbacks: BTreeSet<String>,
+    /// Deployments that were scaled by hand, until the agent next writes them.
+    scaled_by_hand: BTreeSet<ObjectKey>,
+    /// The StackSet was deleted, until the agent has given its successor a split.
+    is_lost: bool,
+    /// The splits that a rollout can go back to: the last that was Git's, and those that an
+    /// override or `onFailure: hold` has left since.
+    fallbacks: Vec<Shares>,
+    /// When Git first gave each release weight.
+    first_asked: BTreeMap<Release, Duration>,
+    /// The entries of `status.rollout.rejected` whose cause has been checked.
+    judged_rejections: Vec<Value>,
     /// Releases that may skip their steps.
     urgent: BTreeSet<Release>,
 }
@@ -136,6 +160,8 @@ struct Known {
     released: Option<Duration>,
     /// The pods that it had then.
     draining_pods: u32,
+    /// When it was first seen to have pods and no requests, by the agent's clock.
+    idle_at: Option<jiff::Timestamp>,
     trial: rollouts::Trial,
 }
 
@@ -153,7 +179,7 @@ impl Checker {
         }
     }
 
-    pub fn commit(&mut self, commits: &[Commit]) {
+    pub fn commit(&mut self, commits: &[Commit], now: Duration) {
         self.commits = commits.into();
         let tip = self.tip();
         let newest = |version| {
@@ -180,12 +206,55 @@ impl Checker {
         let is_sound = tip.flaw.is_none()
             && (steps.is_empty() || (can_split && tip.routers != Default::default()))
             && (!tip.has_preview_header || self.routes().iter().any(|kind| *kind != Kind::INGRESS));
-        self.goal = goal.filter(|goal| is_sound && (can_split || goal.len() == 1));
+        // A stack that history holds has the strategy of its last commit.
+        let recreates = |release: &Release| {
+            let mut commits = commits.iter().filter(|commit| commit.parses());
+            commits
+                .rfind(|commit| commit.release == *release)
+                .is_some_and(|commit| commit.recreates)
+        };
+        let is_sound = is_sound && !(tip.recreates && steps.iter().any(|step| *step < 100));
+        let may_split = |goal: &BTreeMap<Release, u32>| {
+            can_split && !tip.recreates && !goal.keys().any(recreates)
+        };
+        self.goal = goal.filter(|goal| is_sound && (goal.len() == 1 || may_split(goal)));
+        for release in self.goal.iter().flat_map(|goal| goal.keys()) {
+            self.first_asked.entry(*release).or_insert(now);
+        }
+        self.stacks
+            .values_mut()
+            .for_each(|known| known.idle_at = None);
         self.note_urgency();
     }
 
-    pub fn edited_by_hand(&mut self, key: &ObjectKey) {
-        self.edited.insert(key.name.to_string());
+    pub fn edited_by_hand(&mut self, key: &ObjectKey, field: &str) {
+        if key.kind == Kind::DEPLOYMENT && field == "replicas" {
+            self.scaled_by_hand.insert(key.clone());
+        }
+        self.stacks
+            .values_mut()
+            .for_each(|known| known.idle_at = None);
+    }
+
+    pub fn deleted_by_hand(&mut self, key: &ObjectKey) {
+        if key.kind == Kind::STACK_SET {
+            self.lose_the_set();
+        } else if *key == backup() {
+            self.lose_the_backup();
+        }
+    }
+
+    fn is_in_goal(&self, stack: &str) -> bool {
+        let asked = self.goal.as_ref().zip(self.release(stack));
+        asked.is_some_and(|(goal, release)| goal.contains_key(&release))
+    }
+
+    /// Whether the tip names the stack's version.
+    fn is_declared(&self, stack: &str) -> bool {
+        let tip = self.tip();
+        let listed = tip.traffic.iter().map(|(version, _)| *version);
+        (listed.chain([tip.release.version]))
+            .any(|version| stack.starts_with(&format!("shop-v{version}-")))
     }
 
     /// The kinds of route that the tip asks for. The first is the one that moves first.
@@ -241,7 +310,8 @@ impl Checker {
                 format!("{key} is written while the set is suspended"),
             );
         }
-        if self.goal.is_none() && write.after.is_none() {
+        let makes_way = key.kind == Kind::AUTOSCALER && self.makes_way(write, &key.name);
+        if self.goal.is_none() && write.after.is_none() && !makes_way {
             return broken(Promise::ErrorsChangeNothing, format!("{key} is deleted"));
         }
         if let Some(after) = write
@@ -251,7 +321,11 @@ impl Checker {
             keeps_secrets(&after.to_string())?;
         }
         self.pods(write)?;
+        if !write.is_patch {
+            self.scaled_by_hand.remove(key);
+        }
         self.order(write)?;
+        self.rejection(write)?;
         self.note_convergence(write);
         self.traffic(write)
     }

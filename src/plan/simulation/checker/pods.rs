@@ -54,6 +54,9 @@ impl Checker {
         }
 
         let (before, after) = (replicas(write.before), replicas(write.after));
+        if *kind == Kind::DEPLOYMENT && before == 0 && after > 0 {
+            self.starts(write, &stack)?;
+        }
         if *kind == Kind::DEPLOYMENT && after > 0 && after != before {
             return self.resized(write, &stack, before, after);
         }
@@ -67,7 +70,7 @@ impl Checker {
             "Stack" | "Service" | "ConfigMap" | "Secret" => write.after.is_none(),
             _ => false,
         };
-        if is_retired {
+        if is_retired && !(*kind == Kind::DEPLOYMENT && self.makes_way(write, &stack)) {
             require!(
                 ErrorsChangeNothing,
                 self.goal.is_some(),
@@ -132,27 +135,18 @@ impl Checker {
             commits().any(|commit| commit.autoscaler.is_none()),
             "{stack} is cut from its autoscaler's {before} pods to {after}"
         );
-        if self.edited.contains(stack) || self.edited.contains("shop") {
-            return Ok(());
-        }
         let least = commits().map(|commit| commit.own_size()).min().unwrap_or(0);
         require!(
             Size,
             after >= least,
             "{stack} is cut to {after} pods, below its own size"
         );
-        let may_be_last_good = self.tip().rollout.is_some()
-            && self.by_release(&self.decided) != self.goal
-            && self.fallbacks.contains(stack)
-            && self.stacks[stack].trial.is_settled;
+        // What it had at the start of its drain may be a hand edit, which is undone.
         let is_wanted = write.annotation("stackpull.dev/override") == Some(stack)
-            || may_be_last_good
+            || self.scaled_by_hand.contains(write.key)
+            || self.could_return_to(stack)
             || self.decided.contains_key(stack)
-            || self
-                .goal
-                .as_ref()
-                .zip(release)
-                .is_some_and(|(goal, release)| goal.contains_key(&release));
+            || self.is_in_goal(stack);
         require!(
             Drain,
             is_wanted

@@ -1,13 +1,14 @@
-//! Steps, ways back, rejections and Jobs.
+//! Steps, ways back and Jobs.
 
 use std::time::Duration;
 
+use super::rejections::{Finding, Rejected};
 use super::routers::shares;
 use super::traffic::gaining;
-use super::{Checker, Known, Shares, Verdict, Written, require};
+use super::{Checker, Shares, Verdict, Written, require};
 use crate::json::{items, text};
 use crate::names::Kind;
-use crate::plan::simulation::commit::{BROKEN, FAULTY, HOLD, Rollout};
+use crate::plan::simulation::commit::{HOLD, Rollout};
 
 /// What the checker has seen of one stack as a canary.
 #[derive(Default)]
@@ -15,18 +16,19 @@ pub struct Trial {
     /// It has had its committed weight, or an override's, so steps no longer bind it.
     pub is_settled: bool,
     /// The most weight with which the set was reported Ready.
-    carried: u32,
+    pub carried: u32,
     /// The most weight with which it has been through a hold and the checks after it.
     proven: u32,
     /// When its weight last changed.
     since: Duration,
     /// When a query, and a request, last found it well.
     passes: [Option<Duration>; 2],
-    /// The number of commits when it last gained weight, and when it was then rolled back.
+    /// What a query, and a request, last found.
+    pub findings: [Option<Finding>; 2],
+    /// The number of commits when it last gained weight.
     gained_at: Option<usize>,
-    rejected_at: Option<usize>,
+    pub rejected: Option<Rejected>,
     has_migrated: bool,
-    has_lost_pods: bool,
 }
 
 impl Trial {
@@ -42,22 +44,47 @@ impl Trial {
 }
 
 impl Checker {
-    pub fn passed(&mut self, stack: &str, is_request: bool, now: Duration) {
-        self.stacks.entry(stack.into()).or_default().trial.passes[usize::from(is_request)] =
-            Some(now);
+    pub fn measured(&mut self, stack: &str, is_request: bool, finding: Finding, now: Duration) {
+        let trial = &mut self.stacks.entry(stack.into()).or_default().trial;
+        trial.findings[usize::from(is_request)] = Some(finding);
+        if finding == Finding::Good {
+            trial.passes[usize::from(is_request)] = Some(now);
+        }
     }
 
-    pub fn pods_failed(&mut self, stack: &str) {
-        self.stacks
-            .entry(stack.into())
-            .or_default()
-            .trial
-            .has_lost_pods = true;
+    /// What was carried goes with the StackSet, and so does a rejection that it had yet to report.
+    pub(super) fn lose_the_set(&mut self) {
+        self.is_lost = true;
+        for known in self.stacks.values_mut() {
+            known.trial.carried = 0;
+            known.trial.gained_at = None;
+            known
+                .trial
+                .rejected
+                .take_if(|rejected| !rejected.is_reported);
+        }
     }
 
-    /// The record of rollouts goes with the StackSet.
-    fn has_lost_its_record(&self) -> bool {
-        self.edited.contains("shop")
+    pub(super) fn lose_the_backup(&mut self) {
+        for known in self.stacks.values_mut() {
+            if let Some(rejected) = &mut known.trial.rejected {
+                rejected.is_reported = false;
+            }
+            known.trial.rejected.take_if(|_| self.is_lost);
+        }
+    }
+
+    /// Whether a rollout has a reason to give this stack its traffic back: the stacks that have it
+    /// now include one that was rejected, or one that Git does not give so much.
+    pub(super) fn could_return_to(&self, stack: &str) -> bool {
+        let is_unwanted = |(other, share): (&String, &u32)| {
+            let asked = (self.goal.as_ref().zip(self.release(other)))
+                .and_then(|(goal, release)| goal.get(&release));
+            self.was_rejected(other) || asked < Some(share)
+        };
+        self.tip().rollout.is_some()
+            && self.fallbacks.iter().any(|split| split.contains_key(stack))
+            && (self.is_lost || self.decided.iter().any(is_unwanted))
     }
 
     pub(super) fn note_urgency(&mut self) {
@@ -78,6 +105,12 @@ impl Checker {
             let trial = &mut self.stacks.entry(stack).or_default().trial;
             trial.carried = trial.carried.max(share);
         }
+        if set.is_some()
+            && write.after.map(|set| &set["status"]["conditions"])
+                != write.before.map(|set| &set["status"]["conditions"])
+        {
+            self.fallbacks = vec![shares(&Kind::STACK_SET, set)];
+        }
     }
 
     /// `to` is about to become the decided split.
@@ -85,10 +118,10 @@ impl Checker {
         let is_overridden = write.annotation("stackpull.dev/override").is_some();
         let has_arrived = self.by_release(to) == self.goal;
         let is_settled = is_overridden || has_arrived;
-        if has_arrived && !is_overridden {
-            self.fallbacks.clear();
+        let freezes = (self.tip().rollout.as_ref()).is_some_and(|rollout| rollout.freezes);
+        if is_settled || freezes {
+            self.fallbacks.push(to.clone());
         }
-        self.fallbacks.extend(to.keys().cloned());
         let (commits, rollout) = (self.commits.len(), self.tip().rollout.clone());
         for (stack, known) in &mut self.stacks {
             let (before, after, trial) = (self.decided.get(stack), to.get(stack), &mut known.trial);
@@ -109,7 +142,14 @@ impl Checker {
                 trial.gained_at = Some(commits);
             } else if before.is_some() && after.is_none() && trial.gained_at == Some(commits) {
                 // A rollback does not wait for its record, and without one it is forgotten.
-                trial.rejected_at = (!write.cannot_record).then_some(commits);
+                let rejected = Rejected {
+                    at: commits,
+                    is_reported: false,
+                };
+                trial.rejected = trial
+                    .rejected
+                    .filter(|earlier| earlier.at == commits)
+                    .or((!write.cannot_record).then_some(rejected));
             }
         }
     }
@@ -127,7 +167,22 @@ impl Checker {
             );
             return Ok(());
         }
-        if self.has_lost_its_record() {
+        for stack in gaining(&self.decided, to) {
+            let trial = &self.stacks[stack].trial;
+            let is_barred = trial
+                .rejected
+                .is_some_and(|rejected| !self.is_retried(rejected));
+            require!(
+                Rejection,
+                !is_barred || trial.is_settled || to[stack] <= trial.carried,
+                "{stack} is tried again unasked"
+            );
+        }
+        // With no backup, a set that was lost is built as in an empty cluster.
+        if self.is_lost
+            && self.by_release(to).as_ref() == Some(goal)
+            && !write.planned_on.contains_key(&super::backup())
+        {
             return Ok(());
         }
         let is_way_back = goal.iter().all(|(release, share)| {
@@ -151,16 +206,6 @@ impl Checker {
             if trial.is_settled {
                 continue;
             }
-            let (earlier, later) = self.commits.split_at(trial.rejected_at.unwrap_or(0));
-            let is_retried = later.iter().any(|commit| {
-                commit.retry.is_some()
-                    && earlier.last().map(|last| last.retry) != Some(commit.retry)
-            });
-            require!(
-                Rejection,
-                trial.rejected_at.is_none() || is_retried,
-                "{stack} is tried again unasked"
-            );
             if after <= known.most_weight {
                 continue;
             }
@@ -221,12 +266,11 @@ impl Checker {
                     .iter()
                     .any(|c| c["type"] == "Complete")
         });
-        let is_lost = self.has_lost_its_record() || self.edited.contains(&stack);
         if write.key.kind.name == "Job" {
             require!(Order, !has_succeeded, "the Job of {stack} runs again");
             require!(
                 Order,
-                is_lost || self.stacks[&stack].trial.carried == 0,
+                self.stacks[&stack].trial.carried == 0,
                 "a way back to {stack} runs a Job"
             );
             let config = &created["spec"]["template"]["spec"]["containers"][0]["envFrom"][0]["configMapRef"]
@@ -246,36 +290,6 @@ impl Checker {
                 Order,
                 !is_bound || known.most_weight > 0 || known.trial.has_migrated,
                 "{stack} gets pods before its Job is done"
-            );
-        }
-        Ok(())
-    }
-
-    pub(super) fn end_of_a_failure(&self, split: &Shares) -> Verdict {
-        let rollout = self.tip().rollout.clone().unwrap_or_default();
-        // Canaries fail together, so a sound one may have been rejected beside another.
-        let has_failed_as_canary = |(stack, known): (&String, &Known)| {
-            let is_asked = (self.goal.as_ref().zip(self.release(stack)))
-                .is_some_and(|(goal, release)| goal.contains_key(&release));
-            known.trial.has_lost_pods && (is_asked || !known.trial.is_settled)
-        };
-        let has_cause = rollout.has_deadline
-            || (rollout.has_request && self.stacks.iter().any(has_failed_as_canary))
-            || self
-                .commits
-                .iter()
-                .any(|commit| commit.release.image >= FAULTY || commit.release.image == BROKEN);
-        require!(Convergence, has_cause, "a sound release is rejected");
-        for (stack, share) in split
-            .iter()
-            .filter(|_| !rollout.freezes && !self.has_lost_its_record())
-        {
-            // Git can come to a canary's weight, so that it is carried with no move that settles it.
-            let trial = &self.stacks[stack].trial;
-            require!(
-                Convergence,
-                trial.is_settled || trial.carried >= *share,
-                "{stack} has weight after the rollback"
             );
         }
         Ok(())

@@ -51,6 +51,14 @@ fn answers(views: &[&Objects], stack: &str) -> bool {
         })
 }
 
+/// Whether the stack has a Deployment that is short of pods.
+pub fn lacks_pods(objects: &Objects, stack: &str) -> bool {
+    in_any(&[objects], &key(Kind::DEPLOYMENT, stack), |deployment| {
+        let wanted = count(&deployment["spec"]["replicas"]);
+        wanted == 0 || count(&deployment["status"]["availableReplicas"]) < wanted
+    })
+}
+
 impl Checker {
     pub(super) fn traffic(&mut self, write: &Written) -> Verdict {
         let Written { key, now, .. } = *write;
@@ -244,6 +252,7 @@ impl Checker {
             known.most_weight = known.most_weight.max(*share);
         }
         self.note_split(write, to);
+        self.is_lost = false;
         Ok(())
     }
 }

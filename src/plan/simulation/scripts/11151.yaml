@@ -1,0 +1,46 @@
+setup: {crashes: 100, timing: 11151}
+steps:
+- commit: {autoscaler: [2, 9], limit: 1, prescale: true, replicas: 1, rollout: {failure_limit: 0, freezes: false, has_deadline: true, has_query: true, has_request: true, steps: [10, 100]}, ttl: 0}
+- rest
+- commit: {flaw: ConfigDoesNotParse}
+- work: {passes: 10, prompt: 50}
+- point: {route: 0, stack: [1, 0]}
+- work: {passes: 12, prompt: 100}
+- commit: {flaw: null, traffic: [[1, 100]]}
+- work: {passes: 10, prompt: 0}
+- wait: 16
+- work: {passes: 10, prompt: 100}
+- pause: [1, 0]
+- pods_fail: {for_good: false, stack: [1, 0], survivors: 1}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1004, version: 2}, traffic: []}
+- work: {passes: 10, prompt: 100}
+- refuse: StackSet
+- work: {passes: 4, prompt: 0}
+- pause: [2, 0]
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {traffic: [[2, 50], [1, 50]]}
+- refuse: HTTPRoute
+- work: {passes: 12, prompt: 100}
+- clock_goes_back: 600
+- work: {passes: 12, prompt: 0}
+- commit: {retry: 6}
+- work: {passes: 10, prompt: 100}
+- wait: 5
+- commit: {release: {config: 1, image: 7, version: 3}, traffic: [[3, 10], [1, 90]]}
+- work: {passes: 6, prompt: 50}
+- load: 12
+- work: {passes: 8, prompt: 100}
+- scale_during_a_repair: [2, 0]

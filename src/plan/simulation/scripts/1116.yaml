@@ -1,0 +1,25 @@
+setup: {crashes: 100, ingress: Skipper, timing: 1116}
+steps:
+- commit: {autoscaler: [1, 3], limit: 1, migrates: true, replicas: 1, routers: {external: false, http_route: false, ingress: false, route_group: false}, ttl: 0}
+- commit: {release: {config: 1, image: 0, version: 2}}
+- work: {passes: 12, prompt: 0}
+- work: {passes: 10, prompt: 0}
+- refuse: ConfigMap
+- work: {passes: 4, prompt: 100}
+- load: 3
+- work: {passes: 2, prompt: 100}
+- commit: {release: {config: 1, image: 3, version: 3}, traffic: [[3, 10], [2, 90]]}
+- work: {passes: 12, prompt: 90}
+- refuse: ConfigMap
+- rest
+- commit: {flaw: UnknownVersion}
+- work: {passes: 8, prompt: 100}
+- pods_fail: {for_good: false, stack: [2, 0], survivors: 0}
+- override: [3, 0]
+- work: {passes: 8, prompt: 0}
+- pause: [3, 0]
+- work: {passes: 6, prompt: 100}
+- commit: {flaw: ConfigDoesNotParse}
+- work: {passes: 2, prompt: 90}
+- wait: 301
+- work: {passes: 10, prompt: 100}

@@ -1,0 +1,38 @@
+setup: {crashes: 100, lost_answers: 5, timing: 1257}
+steps:
+- commit: {autoscaler: [1, 6], limit: 1, min_ready_percent: 85, replicas: 4, rollout: {failure_limit: 1, freezes: false, has_deadline: false, has_query: true, has_request: false, steps: [5, 25]}}
+- rest
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 12, prompt: 0}
+- load: 9
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {traffic: [[2, 50], [1, 50]]}
+- work: {passes: 8, prompt: 50}
+- commit: {retry: 4}
+- work: {passes: 12, prompt: 0}
+- load: 11
+- work: {passes: 10, prompt: 0}
+- override: [0, 0]
+- work: {passes: 4, prompt: 100}
+- mend
+- work: {passes: 10, prompt: 0}
+- commit: {flaw: UnknownVersion}
+- work: {passes: 2, prompt: 0}
+- load: 12
+- work: {passes: 2, prompt: 90}
+- mend
+- work: {passes: 4, prompt: 0}
+- clock_goes_back: 10
+- rest
+- commit: {flaw: null, retry: 6}
+- scale_during_a_repair: [1, 0]
+- work: {passes: 2, prompt: 90}
+- point: {route: 0, stack: [2, 0]}
+- work: {passes: 8, prompt: 0}
+- delete: {kind: HTTPRoute, place: 0}

@@ -1,0 +1,38 @@
+setup: {ingress: Skipper, timing: 12994}
+steps:
+- commit: {autoscaler: [1, 5], replicas: 1, ttl: 0}
+- rest
+- commit: {}
+- point: {route: 0, stack: [1, 0]}
+- work: {passes: 4, prompt: 90}
+- pods_fail: {for_good: false, stack: [1, 0], survivors: 0}
+- work: {passes: 4, prompt: 90}
+- delete: {kind: ConfigMap, place: 0}
+- work: {passes: 1, prompt: 0}
+- commit: {release: {config: 3, image: 1, version: 1}}
+- work: {passes: 2, prompt: 90}
+- delete: {kind: StackSet, place: 0}
+- work: {passes: 5, prompt: 100}
+- work: {passes: 2, prompt: 90}
+- scale: {replicas: 1, stack: [1, 0]}
+- work: {passes: 2, prompt: 100}
+- commit: {}
+- rest
+- commit: {release: {config: 5, image: 1, version: 1}}
+- work: {passes: 2, prompt: 100}
+- point: {route: 0, stack: [1, 0]}
+- work: {passes: 1, prompt: 100}
+- wait: 14
+- work: {passes: 2, prompt: 90}
+- commit: {release: {config: 1, image: 1, version: 1}}
+- work: {passes: 3, prompt: 0}
+- pods_fail: {for_good: true, stack: [1, 1], survivors: 0}
+- work: {passes: 1, prompt: 0}
+- wait: 16
+- work: {passes: 1, prompt: 50}
+- commit: {release: {config: 1, image: 7, version: 2}, traffic: [[2, 50], [1, 50]]}
+- work: {passes: 5, prompt: 90}
+- point_at_the_last_moment: {route: 0, stack: [1, 1]}
+- work: {passes: 2, prompt: 100}
+- delete: {kind: Ingress, place: 0}
+- rest

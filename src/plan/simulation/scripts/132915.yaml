@@ -1,0 +1,34 @@
+setup: {crashes: 100, has_preview_hosts: true, ingress: Plain, timing: 132915}
+steps:
+- commit: {autoscaler: [3, 4], prescale: false, replicas: 3, routers: {external: false, http_route: false, ingress: false, route_group: true}}
+- rest
+- commit: {}
+- commit: {traffic: [[1, 100]]}
+- work: {passes: 10, prompt: 50}
+- suspend
+- work: {passes: 4, prompt: 90}
+- clock_goes_back: 10
+- rest
+- commit: {release: {config: 4, image: 1, version: 1}}
+- work: {passes: 6, prompt: 50}
+- pods_fail: {for_good: false, stack: [1, 0], survivors: 0}
+- rest
+- commit: {replicas: 6}
+- mend
+- work: {passes: 8, prompt: 90}
+- delete: {kind: Stack, place: 0}
+- rest
+- commit: {release: {config: 4, image: 6, version: 2}, traffic: []}
+- work: {passes: 6, prompt: 50}
+- delete: {kind: Deployment, place: 0}
+- work: {passes: 12, prompt: 50}
+- refuse: Stack
+- work: {passes: 8, prompt: 100}
+- edit_stack: [1, 0]
+- rest
+- commit: {flaw: SetDoesNotParse}
+- work: {passes: 8, prompt: 0}
+- pods_fail: {for_good: false, stack: [1, 0], survivors: 0}
+- work: {passes: 12, prompt: 0}
+- refuse: Ingress
+- rest

@@ -1,0 +1,25 @@
+setup: {crashes: 10, timing: 135104}
+steps:
+- commit: {copies_a_secret: true, limit: 2, routers: {external: false, http_route: false, ingress: false, route_group: false}, ttl: 0}
+- rest
+- commit: {routers: {external: false, http_route: false, ingress: true, route_group: false}}
+- work: {passes: 5, prompt: 90}
+- commit: {release: {config: 1, image: 3, version: 2}, traffic: [[2, 100]]}
+- work: {passes: 4, prompt: 100}
+- commit: {traffic: [[2, 0], [1, 100]]}
+- work: {passes: 5, prompt: 50}
+- override: [1, 0]
+- work: {passes: 5, prompt: 50}
+- commit: {autoscaler: [4, 8]}
+- delete: {kind: ConfigMap, place: 0}
+- rest
+- commit: {autoscaler: null}
+- work: {passes: 3, prompt: 100}
+- load: 1
+- work: {passes: 4, prompt: 0}
+- point_at_the_last_moment: {route: 0, stack: [1, 0]}
+- rest
+- commit: {autoscaler: [1, 6]}
+- work: {passes: 6, prompt: 0}
+- delete: {kind: Service, place: 2}
+- rest

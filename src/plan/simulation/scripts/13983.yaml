@@ -1,0 +1,24 @@
+setup: {crashes: 100, ingress: Plain, timing: 13983}
+steps:
+- commit: {autoscaler: [1, 4], limit: 1, migrates: true, min_ready_percent: 50, prescale: false, replicas: 4, ttl: 0}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- work: {passes: 10, prompt: 90}
+- commit: {release: {config: 1, image: 3, version: 3}}
+- work: {passes: 6, prompt: 100}
+- point: {route: 0, stack: [3, 0]}
+- work: {passes: 6, prompt: 90}
+- commit: {traffic: [[3, 10], [2, 90]]}
+- work: {passes: 4, prompt: 50}
+- pods_fail: {for_good: true, stack: [1, 0], survivors: 0}
+- work: {passes: 6, prompt: 0}
+- point_at_the_last_moment: {route: 0, stack: [1, 0]}
+- work: {passes: 12, prompt: 0}
+- commit: {traffic: []}
+- work: {passes: 8, prompt: 0}
+- point_at_the_last_moment: {route: 0, stack: [1, 0]}
+- work: {passes: 12, prompt: 90}
+- wait: 16
+- work: {passes: 4, prompt: 100}
+- mend
+- rest

@@ -1,0 +1,32 @@
+setup: {ingress: Plain, timing: 14944}
+steps:
+- commit: {min_ready_percent: 85, replicas: 1, routers: {external: false, http_route: true, ingress: true, route_group: true}}
+- rest
+- commit: {traffic: [[1, 100]]}
+- work: {passes: 5, prompt: 50}
+- commit: {release: {config: 1, image: 3, version: 2}, traffic: []}
+- pods_fail: {for_good: true, stack: [1, 0], survivors: 1}
+- work: {passes: 5, prompt: 100}
+- refuse: Stack
+- rest
+- commit: {release: {config: 1, image: 4, version: 3}}
+- work: {passes: 2, prompt: 90}
+- edit_stack_set
+- work: {passes: 2, prompt: 100}
+- clock_goes_back: 600
+- rest
+- commit: {traffic: [[2, 100]]}
+- work: {passes: 4, prompt: 100}
+- scale: {replicas: 8, stack: [2, 0]}
+- work: {passes: 5, prompt: 50}
+- wait: 5
+- work: {passes: 6, prompt: 90}
+- refuse: HorizontalPodAutoscaler
+- rest
+- commit: {release: {config: 6, image: 4, version: 3}}
+- work: {passes: 4, prompt: 0}
+- load: 2
+- pods_fail: {for_good: false, stack: [3, 0], survivors: 0}
+- work: {passes: 5, prompt: 0}
+- pods_fail: {for_good: true, stack: [3, 0], survivors: 1}
+- rest

@@ -1,0 +1,33 @@
+setup: {crashes: 100, lost_answers: 5, timing: 15396}
+steps:
+- commit: {limit: 2, routers: {external: false, http_route: false, ingress: true, route_group: true}, ttl: 0}
+- rest
+- commit: {}
+- work: {passes: 10, prompt: 0}
+- scale_during_a_repair: [1, 0]
+- work: {passes: 12, prompt: 90}
+- pods_fail: {for_good: false, stack: [1, 0], survivors: 1}
+- work: {passes: 12, prompt: 100}
+- pods_fail: {for_good: true, stack: [1, 0], survivors: 0}
+- rest
+- commit: {release: {config: 1, image: 3, version: 2}}
+- work: {passes: 8, prompt: 90}
+- commit: {release: {config: 1, image: 4, version: 3}, traffic: [[3, 0], [1, 100]]}
+- work: {passes: 6, prompt: 0}
+- point_at_the_last_moment: {route: 1, stack: [1, 0]}
+- work: {passes: 10, prompt: 100}
+- load: 9
+- work: {passes: 4, prompt: 100}
+- point: {route: 0, stack: [3, 0]}
+- work: {passes: 8, prompt: 50}
+- commit: {replicas: 1}
+- clock_goes_back: 10
+- work: {passes: 4, prompt: 50}
+- clock_goes_back: 10
+- work: {passes: 10, prompt: 90}
+- scale: {replicas: 1, stack: [1, 0]}
+- commit: {routers: {external: false, http_route: false, ingress: true, route_group: false}}
+- work: {passes: 12, prompt: 90}
+- pods_fail: {for_good: false, stack: [1, 0], survivors: 0}
+- work: {passes: 6, prompt: 0}
+- load: 7

@@ -1,0 +1,27 @@
+setup: {crashes: 10, lost_answers: 5, timing: 15788}
+steps:
+- commit: {limit: 1, min_ready_percent: 50, prescale: true, replicas: 4, routers: {external: false, http_route: false, ingress: false, route_group: false}, ttl: 0}
+- rest
+- commit: {release: {config: 2, image: 1, version: 1}}
+- work: {passes: 1, prompt: 100}
+- commit: {autoscaler: [4, 7]}
+- work: {passes: 2, prompt: 100}
+- load: 1
+- work: {passes: 2, prompt: 90}
+- pods_fail: {for_good: true, stack: [1, 1], survivors: 0}
+- rest
+- commit: {replicas: 1}
+- work: {passes: 3, prompt: 90}
+- delete: {kind: Stack, place: 0}
+- rest
+- commit: {replicas: 4}
+- work: {passes: 5, prompt: 50}
+- no_data
+- work: {passes: 5, prompt: 0}
+- refuse: Deployment
+- work: {passes: 5, prompt: 90}
+- mend
+- commit: {traffic: [[1, 100]]}
+- work: {passes: 6, prompt: 0}
+- refuse: HTTPRoute
+- work: {passes: 6, prompt: 0}

@@ -1,0 +1,47 @@
+setup: {crashes: 100, ingress: Skipper, timing: 15906}
+steps:
+- commit: {limit: 2, min_ready_percent: 50, rollout: {failure_limit: 0, freezes: true, has_deadline: true, has_query: true, has_request: false, steps: [5, 25]}, routers: {external: true, http_route: false, ingress: false, route_group: true}}
+- rest
+- commit: {flaw: UnknownVersion}
+- commit: {flaw: null, release: {config: 1, image: 1003, version: 2}}
+- work: {passes: 12, prompt: 100}
+- refuse: RouteGroup
+- work: {passes: 10, prompt: 0}
+- pods_fail: {for_good: true, stack: [1, 0], survivors: 0}
+- work: {passes: 12, prompt: 0}
+- scale_during_a_repair: [2, 0]
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 4, version: 3}, traffic: [[3, 50], [1, 50]]}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1003, version: 2}, traffic: []}
+- work: {passes: 8, prompt: 90}
+- wait: 14
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {retry: 6}
+- load: 6
+- work: {passes: 10, prompt: 90}
+- override: [2, 0]
+- rest
+- commit: {retry: 7}
+- work: {passes: 10, prompt: 0}
+- wait: 301
+- work: {passes: 4, prompt: 90}
+- refuse: RouteGroup
+- work: {passes: 2, prompt: 90}
+- override: [2, 0]

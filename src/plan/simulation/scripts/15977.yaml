@@ -1,0 +1,36 @@
+setup: {crashes: 10, ingress: Plain, timing: 15977}
+steps:
+- commit: {autoscaler: [2, 7], limit: 2, migrates: true, ttl: 0}
+- rest
+- commit: {release: {config: 2, image: 1, version: 1}}
+- pause: [1, 0]
+- point: {route: 0, stack: [1, 0]}
+- work: {passes: 4, prompt: 90}
+- work: {passes: 2, prompt: 50}
+- commit: {release: {config: 2, image: 3, version: 2}, traffic: [[2, 10], [1, 90]]}
+- work: {passes: 5, prompt: 100}
+- no_data
+- work: {passes: 5, prompt: 100}
+- refuse: Stack
+- work: {passes: 5, prompt: 0}
+- point_at_the_last_moment: {route: 0, stack: [1, 0]}
+- rest
+- commit: {release: {config: 2, image: 4, version: 3}, traffic: []}
+- work: {passes: 6, prompt: 100}
+- commit: {release: {config: 2, image: 5, version: 4}, traffic: [[4, 0], [3, 100]]}
+- load: 6
+- work: {passes: 6, prompt: 50}
+- load: 11
+- work: {passes: 4, prompt: 0}
+- load: 2
+- rest
+- commit: {traffic: [[3, 25], [2, 50], [1, 25]]}
+- delete: {kind: Service, place: 0}
+- rest
+- commit: {traffic: [[1, 10], [2, 90]]}
+- work: {passes: 1, prompt: 50}
+- scale: {replicas: 3, stack: [1, 1]}
+- work: {passes: 5, prompt: 0}
+- work: {passes: 1, prompt: 0}
+- pods_fail: {for_good: false, stack: [1, 0], survivors: 0}
+- rest

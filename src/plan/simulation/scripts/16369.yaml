@@ -1,0 +1,32 @@
+setup: {timing: 16369}
+steps:
+- commit: {autoscaler: [1, 7], prescale: false, replicas: 4, rollout: {failure_limit: 1, freezes: false, has_deadline: false, has_query: true, has_request: true, steps: [5, 25]}, routers: {external: false, http_route: false, ingress: false, route_group: true}, ttl: 0}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- commit: {traffic: [[2, 0], [1, 100]]}
+- work: {passes: 3, prompt: 100}
+- commit: {release: {config: 1, image: 4, version: 3}, traffic: [[3, 25], [1, 50], [2, 25]]}
+- work: {passes: 5, prompt: 100}
+- load: 12
+- work: {passes: 2, prompt: 50}
+- refuse: Stack
+- work: {passes: 6, prompt: 90}
+- wait: 301
+- rest
+- wait: 61
+- rest
+- commit: {flaw: SetDoesNotParse}
+- work: {passes: 5, prompt: 100}
+- load: 11
+- work: {passes: 3, prompt: 90}
+- mend
+- commit: {flaw: null, traffic: [[1, 25], [3, 50], [2, 25]]}
+- wait: 4000
+- override: [2, 0]
+- work: {passes: 1, prompt: 50}
+- commit: {routers: {external: false, http_route: false, ingress: true, route_group: false}}
+- work: {passes: 2, prompt: 90}
+- clock_goes_back: 10
+- rest
+- wait: 61
+- rest

@@ -1,0 +1,32 @@
+setup: {ingress: Plain, lost_answers: 5, timing: 1648}
+steps:
+- commit: {limit: 1, min_ready_percent: 50, replicas: 1, routers: {external: false, http_route: true, ingress: true, route_group: true}, ttl: 0}
+- commit: {replicas: 6}
+- work: {passes: 6, prompt: 100}
+- load: 7
+- work: {passes: 4, prompt: 90}
+- wait: 4000
+- work: {passes: 5, prompt: 100}
+- pause: [1, 0]
+- rest
+- commit: {release: {config: 3, image: 1, version: 1}}
+- work: {passes: 3, prompt: 50}
+- point: {route: 0, stack: [1, 1]}
+- work: {passes: 2, prompt: 50}
+- mend
+- work: {passes: 2, prompt: 0}
+- commit: {release: {config: 1, image: 1, version: 1}}
+- work: {passes: 6, prompt: 100}
+- mend
+- load: 5
+- rest
+- commit: {release: {config: 1, image: 5, version: 2}, traffic: [[2, 0], [1, 100]]}
+- wait: 301
+- work: {passes: 6, prompt: 50}
+- point: {route: 2, stack: [2, 0]}
+- wait: 14
+- work: {passes: 3, prompt: 50}
+- commit: {replicas: 4}
+- point_at_the_last_moment: {route: 2, stack: [1, 1]}
+- point: {route: 2, stack: [2, 0]}
+- rest

@@ -1,0 +1,24 @@
+setup: {crashes: 10, has_preview_hosts: true, lost_answers: 5, missing: HTTPRoute, timing: 16757}
+steps:
+- commit: {autoscaler: [2, 4], min_ready_percent: 50, replicas: 3, ttl: 0}
+- rest
+- commit: {traffic: [[1, 100]]}
+- work: {passes: 1, prompt: 90}
+- delete: {kind: StackSet, place: 0}
+- rest
+- commit: {flaw: ConfigDoesNotParse}
+- work: {passes: 4, prompt: 0}
+- mend
+- rest
+- commit: {flaw: null, release: {config: 4, image: 1, version: 1}}
+- rest
+- commit: {flaw: ConfigDoesNotParse, release: {config: 1, image: 1, version: 1}}
+- load: 2
+- mend
+- rest
+- commit: {flaw: null, release: {config: 1, image: 6, version: 2}, traffic: [[2, 50], [1, 50]]}
+- work: {passes: 5, prompt: 90}
+- scale_during_a_repair: [1, 0]
+- rest
+- commit: {replicas: 2}
+- work: {passes: 4, prompt: 0}

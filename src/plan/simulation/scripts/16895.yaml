@@ -1,0 +1,27 @@
+setup: {crashes: 10, has_preview_hosts: true, ingress: Skipper, timing: 16895}
+steps:
+- commit: {autoscaler: [2, 8], has_preview_header: true, migrates: true, min_ready_percent: 85, replicas: 1, routers: {external: false, http_route: true, ingress: false, route_group: false}, ttl: 60}
+- commit: {autoscaler: [4, 8]}
+- work: {passes: 3, prompt: 90}
+- clock_goes_back: 10
+- rest
+- commit: {release: {config: 1, image: 3, version: 2}, traffic: [[2, 100]]}
+- work: {passes: 2, prompt: 100}
+- delete: {kind: Deployment, place: 0}
+- rest
+- commit: {}
+- work: {passes: 6, prompt: 90}
+- delete: {kind: HorizontalPodAutoscaler, place: 1}
+- work: {passes: 5, prompt: 50}
+- mend
+- rest
+- commit: {routers: {external: false, http_route: false, ingress: false, route_group: false}}
+- work: {passes: 4, prompt: 100}
+- commit: {release: {config: 6, image: 3, version: 2}}
+- work: {passes: 4, prompt: 0}
+- delete: {kind: HorizontalPodAutoscaler, place: 0}
+- work: {passes: 5, prompt: 100}
+- point_at_the_last_moment: {route: 0, stack: [1, 0]}
+- work: {passes: 6, prompt: 0}
+- override: [1, 0]
+- work: {passes: 4, prompt: 100}

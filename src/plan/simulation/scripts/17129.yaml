@@ -1,0 +1,45 @@
+setup: {crashes: 10, ingress: Skipper, timing: 17129}
+steps:
+- commit: {limit: 1, min_ready_percent: 85, replicas: 1, rollout: {failure_limit: 1, freezes: false, has_deadline: false, has_query: false, has_request: false, steps: [5, 25]}, ttl: 0}
+- rest
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 5, prompt: 100}
+- point_at_the_last_moment: {route: 0, stack: [1, 0]}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1003, version: 3}}
+- load: 3
+- rest
+- wait: 61
+- rest
+- commit: {traffic: [[1, 100]]}
+- work: {passes: 2, prompt: 0}
+- point_at_the_last_moment: {route: 0, stack: [2, 0]}
+- work: {passes: 3, prompt: 50}
+- clock_goes_back: 10
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {retry: 5}
+- work: {passes: 6, prompt: 100}
+- edit_stack_set
+- work: {passes: 4, prompt: 0}
+- refuse: Service
+- work: {passes: 1, prompt: 50}
+- scale: {replicas: 7, stack: [3, 0]}
+- work: {passes: 1, prompt: 90}
+- commit: {release: {config: 1, image: 1006, version: 4}, traffic: []}
+- work: {passes: 1, prompt: 100}
+- refuse: Stack
+- work: {passes: 1, prompt: 0}
+- commit: {retry: 7}
+- work: {passes: 1, prompt: 100}
+- point: {route: 0, stack: [3, 0]}
+- rest

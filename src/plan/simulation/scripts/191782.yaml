@@ -1,0 +1,36 @@
+setup: {ingress: Skipper, lost_answers: 5, timing: 191782}
+steps:
+- commit: {has_preview_header: true, limit: 1, min_ready_percent: 50, prescale: true, replicas: 4, routers: {external: false, http_route: true, ingress: false, route_group: false}}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 50], [1, 50]]}
+- work: {passes: 4, prompt: 90}
+- load: 7
+- work: {passes: 4, prompt: 50}
+- scale_during_a_repair: [1, 0]
+- work: {passes: 1, prompt: 50}
+- pods_fail: {for_good: true, stack: [2, 0], survivors: 0}
+- rest
+- commit: {release: {config: 1, image: 3, version: 3}, traffic: [[3, 100]]}
+- work: {passes: 6, prompt: 50}
+- mend
+- work: {passes: 6, prompt: 100}
+- pods_fail: {for_good: true, stack: [3, 0], survivors: 0}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 50], [1, 50]]}
+- commit: {release: {config: 1, image: 5, version: 4}, traffic: [[4, 0], [1, 100]]}
+- scale_during_a_repair: [2, 0]
+- work: {passes: 4, prompt: 100}
+- delete: {kind: StackSet, place: 0}
+- commit: {release: {config: 6, image: 5, version: 4}}
+- pods_fail: {for_good: false, stack: [2, 0], survivors: 1}
+- scale: {replicas: 2, stack: [2, 0]}
+- work: {passes: 3, prompt: 0}
+- wait: 16
+- rest
+- commit: {traffic: [[2, 50], [1, 50]]}
+- work: {passes: 5, prompt: 0}
+- scale_during_a_repair: [1, 0]
+- work: {passes: 4, prompt: 90}
+- point: {route: 0, stack: [2, 0]}
+- work: {passes: 4, prompt: 100}
+- delete: {kind: HTTPRoute, place: 2}

@@ -1,0 +1,28 @@
+setup: {crashes: 10, ingress: Plain, timing: 214574}
+steps:
+- commit: {prescale: false, routers: {external: false, http_route: false, ingress: false, route_group: false}, ttl: 0}
+- commit: {release: {config: 2, image: 1, version: 1}}
+- work: {passes: 6, prompt: 90}
+- no_data
+- refuse: StackSet
+- rest
+- commit: {routers: {external: false, http_route: false, ingress: false, route_group: true}}
+- work: {passes: 2, prompt: 0}
+- suspend
+- work: {passes: 4, prompt: 90}
+- refuse: HorizontalPodAutoscaler
+- rest
+- commit: {routers: {external: false, http_route: false, ingress: false, route_group: false}}
+- work: {passes: 4, prompt: 50}
+- no_data
+- work: {passes: 5, prompt: 100}
+- commit: {release: {config: 5, image: 1, version: 1}}
+- work: {passes: 6, prompt: 50}
+- commit: {release: {config: 5, image: 6, version: 2}, traffic: [[2, 50], [1, 50]]}
+- work: {passes: 2, prompt: 0}
+- load: 2
+- work: {passes: 2, prompt: 50}
+- pause: [1, 0]
+- work: {passes: 4, prompt: 100}
+- clock_goes_back: 10
+- work: {passes: 5, prompt: 100}

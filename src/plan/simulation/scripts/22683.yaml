@@ -1,0 +1,34 @@
+setup: {crashes: 100, ingress: Plain, lost_answers: 5, timing: 22683}
+steps:
+- commit: {limit: 2, migrates: true, min_ready_percent: 85, prescale: true, replicas: 3, rollout: {failure_limit: 1, freezes: false, has_deadline: false, has_query: true, has_request: false, steps: [20]}, routers: {external: false, http_route: true, ingress: false, route_group: false}, ttl: 0}
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 6, prompt: 0}
+- commit: {retry: 3}
+- work: {passes: 8, prompt: 0}
+- refuse: ConfigMap
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1004, version: 3}}
+- work: {passes: 2, prompt: 90}
+- wait: 16
+- point: {route: 0, stack: [2, 0]}
+- work: {passes: 8, prompt: 90}
+- mend
+- work: {passes: 8, prompt: 100}
+- commit: {traffic: [[3, 10], [1, 90]]}
+- point_at_the_last_moment: {route: 0, stack: [3, 0]}
+- work: {passes: 10, prompt: 0}
+- point: {route: 0, stack: [3, 0]}
+- override: [3, 0]
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

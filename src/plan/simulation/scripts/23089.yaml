@@ -1,0 +1,35 @@
+setup: {ingress: Plain, lost_answers: 5, timing: 23089}
+steps:
+- commit: {autoscaler: [1, 8], limit: 1, prescale: true, replicas: 1, routers: {external: false, http_route: false, ingress: false, route_group: false}, ttl: 0}
+- rest
+- commit: {release: {config: 2, image: 1, version: 1}}
+- rest
+- commit: {release: {config: 1, image: 1, version: 1}}
+- scale: {replicas: 2, stack: [1, 0]}
+- work: {passes: 6, prompt: 0}
+- point_at_the_last_moment: {route: 0, stack: [1, 1]}
+- rest
+- commit: {routers: {external: true, http_route: false, ingress: false, route_group: false}}
+- work: {passes: 4, prompt: 0}
+- wait: 14
+- rest
+- commit: {traffic: [[1, 100]]}
+- work: {passes: 1, prompt: 90}
+- delete: {kind: Service, place: 0}
+- work: {passes: 6, prompt: 50}
+- refuse: RouteGroup
+- work: {passes: 5, prompt: 0}
+- load: 10
+- rest
+- commit: {release: {config: 1, image: 6, version: 2}, traffic: []}
+- work: {passes: 5, prompt: 0}
+- pause: [1, 0]
+- rest
+- commit: {traffic: [[1, 10], [2, 90]]}
+- work: {passes: 1, prompt: 100}
+- point: {route: 0, stack: [1, 1]}
+- work: {passes: 4, prompt: 0}
+- no_data
+- work: {passes: 5, prompt: 100}
+- mend
+- rest

@@ -1,0 +1,22 @@
+setup: {crashes: 100, timing: 236388}
+steps:
+- commit: {limit: 2, prescale: false, rollout: {failure_limit: 0, freezes: true, has_deadline: false, has_query: true, has_request: true, steps: [5, 25]}, routers: {external: false, http_route: false, ingress: true, route_group: true}, ttl: 0}
+- rest
+- commit: {routers: {external: true, http_route: false, ingress: false, route_group: false}}
+- work: {passes: 6, prompt: 0}
+- point: {route: 0, stack: [1, 0]}
+- work: {passes: 12, prompt: 50}
+- pause: [1, 0]
+- work: {passes: 8, prompt: 0}
+- commit: {release: {config: 1, image: 3, version: 2}}
+- work: {passes: 10, prompt: 100}
+- point_at_the_last_moment: {route: 0, stack: [1, 0]}
+- work: {passes: 10, prompt: 90}
+- pods_fail: {for_good: true, stack: [2, 0], survivors: 0}
+- work: {passes: 2, prompt: 50}
+- no_data
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

@@ -1,0 +1,34 @@
+setup: {crashes: 10, lost_answers: 5, timing: 237170}
+steps:
+- commit: {autoscaler: [2, 7], limit: 1, min_ready_percent: 85, prescale: false, routers: {external: false, http_route: false, ingress: false, route_group: false}}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 100]]}
+- work: {passes: 6, prompt: 100}
+- load: 3
+- work: {passes: 2, prompt: 50}
+- point_at_the_last_moment: {route: 0, stack: [1, 0]}
+- work: {passes: 1, prompt: 0}
+- edit_stack_set
+- rest
+- commit: {flaw: UnknownVersion}
+- work: {passes: 6, prompt: 90}
+- wait: 16
+- work: {passes: 2, prompt: 90}
+- clock_goes_back: 10
+- work: {passes: 5, prompt: 100}
+- commit: {flaw: null, replicas: 5}
+- work: {passes: 4, prompt: 90}
+- wait: 14
+- work: {passes: 2, prompt: 0}
+- scale: {replicas: 0, stack: [1, 0]}
+- commit: {release: {config: 1, image: 5, version: 3}, traffic: []}
+- work: {passes: 6, prompt: 90}
+- point: {route: 0, stack: [2, 0]}
+- work: {passes: 3, prompt: 50}
+- wait: 4000
+- rest
+- commit: {release: {config: 1, image: 6, version: 4}}
+- work: {passes: 2, prompt: 50}
+- suspend
+- no_data
+- rest

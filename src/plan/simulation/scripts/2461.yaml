@@ -1,0 +1,35 @@
+setup: {timing: 2461}
+steps:
+- commit: {limit: 2, migrates: true, min_ready_percent: 50, prescale: false, replicas: 1, rollout: {failure_limit: 1, freezes: true, has_deadline: true, has_query: false, has_request: true, steps: [10, 100]}}
+- rest
+- commit: {}
+- work: {passes: 1, prompt: 100}
+- commit: {release: {config: 1, image: 3, version: 2}, traffic: [[2, 10], [1, 90]]}
+- work: {passes: 5, prompt: 100}
+- pods_fail: {for_good: true, stack: [1, 0], survivors: 0}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 4, version: 3}, traffic: []}
+- work: {passes: 6, prompt: 0}
+- delete: {kind: ConfigMap, place: 0}
+- work: {passes: 6, prompt: 100}
+- load: 8
+- commit: {traffic: [[3, 25], [1, 50], [2, 25]]}
+- work: {passes: 6, prompt: 100}
+- suspend
+- work: {passes: 6, prompt: 100}
+- load: 3
+- work: {passes: 1, prompt: 50}
+- mend
+- rest
+- commit: {traffic: []}
+- work: {passes: 2, prompt: 100}
+- mend
+- work: {passes: 6, prompt: 50}
+- point: {route: 0, stack: [1, 0]}
+- work: {passes: 4, prompt: 100}

@@ -1,0 +1,34 @@
+setup: {crashes: 10, ingress: Plain, timing: 2495}
+steps:
+- commit: {autoscaler: [2, 10], limit: 1, routers: {external: false, http_route: false, ingress: false, route_group: true}, ttl: 0}
+- rest
+- commit: {release: {config: 2, image: 1, version: 1}}
+- work: {passes: 1, prompt: 50}
+- clock_goes_back: 10
+- work: {passes: 3, prompt: 100}
+- pause: [1, 0]
+- work: {passes: 6, prompt: 100}
+- commit: {release: {config: 2, image: 3, version: 2}}
+- work: {passes: 6, prompt: 50}
+- wait: 16
+- work: {passes: 6, prompt: 0}
+- scale_during_a_repair: [1, 1]
+- rest
+- commit: {routers: {external: false, http_route: false, ingress: false, route_group: false}}
+- work: {passes: 1, prompt: 50}
+- delete: {kind: StackSet, place: 0}
+- work: {passes: 5, prompt: 50}
+- commit: {release: {config: 2, image: 5, version: 3}}
+- work: {passes: 4, prompt: 50}
+- refuse: RouteGroup
+- rest
+- commit: {routers: {external: true, http_route: false, ingress: true, route_group: false}}
+- work: {passes: 3, prompt: 0}
+- wait: 16
+- work: {passes: 6, prompt: 0}
+- refuse: Ingress
+- work: {passes: 4, prompt: 100}
+- commit: {routers: {external: false, http_route: false, ingress: false, route_group: false}}
+- work: {passes: 5, prompt: 0}
+- load: 7
+- rest

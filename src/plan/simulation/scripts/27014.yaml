@@ -1,0 +1,37 @@
+setup: {crashes: 10, lost_answers: 5, timing: 27014}
+steps:
+- commit: {limit: 2, replicas: 1, rollout: {failure_limit: 1, freezes: true, has_deadline: true, has_query: true, has_request: false, steps: [10, 100]}, routers: {external: true, http_route: false, ingress: true, route_group: false}, ttl: 0}
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 5, prompt: 0}
+- override: [2, 0]
+- work: {passes: 1, prompt: 0}
+- point: {route: 0, stack: [2, 0]}
+- rest
+- commit: {retry: 3}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1, version: 1}, retry: null}
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 5, image: 1, version: 1}}
+- rest
+- commit: {traffic: [[2, 10], [1, 90]]}
+- work: {passes: 4, prompt: 90}
+- wait: 4000
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {autoscaler: [2, 8]}
+- work: {passes: 3, prompt: 50}
+- delete: {kind: Service, place: 3}
+- work: {passes: 5, prompt: 100}
+- delete: {kind: Service, place: 1}
+- rest

@@ -1,0 +1,21 @@
+setup: {timing: 272299}
+steps:
+- commit: {autoscaler: [1, 3], limit: 2, min_ready_percent: 85, replicas: 4, rollout: {failure_limit: 1, freezes: false, has_deadline: true, has_query: false, has_request: false, steps: [10, 100]}, routers: {external: true, http_route: false, ingress: true, route_group: false}, ttl: 0}
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 50], [1, 50]]}
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 3, image: 2, version: 2}}
+- work: {passes: 2, prompt: 50}
+- mend
+- rest
+- commit: {traffic: [[1, 0], [2, 100]]}
+- work: {passes: 3, prompt: 100}
+- refuse: HorizontalPodAutoscaler
+- work: {passes: 1, prompt: 50}
+- wait: 14
+- rest
+- commit: {autoscaler: [1, 10]}
+- rest
+- wait: 61
+- rest

@@ -1,0 +1,41 @@
+setup: {crashes: 100, ingress: Skipper, lost_answers: 5, timing: 27330}
+steps:
+- commit: {autoscaler: [2, 7], has_preview_header: true, min_ready_percent: 50, prescale: false, replicas: 4, rollout: {failure_limit: 1, freezes: false, has_deadline: true, has_query: true, has_request: true, steps: [5, 25]}, routers: {external: false, http_route: true, ingress: false, route_group: false}, ttl: 60}
+- rest
+- commit: {traffic: [[1, 100]]}
+- work: {passes: 10, prompt: 100}
+- commit: {release: {config: 1, image: 1003, version: 2}, traffic: []}
+- override: [1, 0]
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {retry: 4}
+- work: {passes: 2, prompt: 0}
+- delete: {kind: Stack, place: 1}
+- work: {passes: 4, prompt: 0}
+- point: {route: 0, stack: [1, 0]}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 5, version: 3}, traffic: [[3, 0], [2, 100]]}
+- work: {passes: 12, prompt: 0}
+- point_at_the_last_moment: {route: 0, stack: [2, 0]}
+- work: {passes: 12, prompt: 100}
+- delete: {kind: Service, place: 2}
+- override: [2, 0]
+- rest
+- commit: {release: {config: 1, image: 1006, version: 4}, traffic: []}
+- work: {passes: 2, prompt: 0}
+- work: {passes: 8, prompt: 50}
+- scale: {replicas: 2, stack: [1, 0]}
+- override: [4, 0]
+- work: {passes: 4, prompt: 0}
+- commit: {traffic: [[4, 50], [3, 50]]}

@@ -1,0 +1,45 @@
+setup: {crashes: 100, ingress: Plain, lost_answers: 5, timing: 2808}
+steps:
+- commit: {autoscaler: [1, 5], min_ready_percent: 50, replicas: 3, rollout: {failure_limit: 1, freezes: true, has_deadline: false, has_query: true, has_request: true, steps: [20]}, routers: {external: true, http_route: false, ingress: false, route_group: false}, ttl: 0}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- work: {passes: 6, prompt: 0}
+- refuse: Ingress
+- work: {passes: 2, prompt: 0}
+- refuse: StackSet
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1003, version: 3}}
+- work: {passes: 10, prompt: 90}
+- load: 9
+- work: {passes: 8, prompt: 50}
+- scale_during_a_repair: [1, 0]
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- work: {passes: 6, prompt: 90}
+- clock_goes_back: 600
+- rest
+- wait: 61
+- rest
+- commit: {flaw: UnknownVersion}
+- no_data
+- work: {passes: 10, prompt: 100}
+- commit: {flaw: null}
+- work: {passes: 10, prompt: 50}
+- commit: {release: {config: 1, image: 7, version: 4}}
+- mend
+- wait: 5
+- rest
+- wait: 61
+- rest

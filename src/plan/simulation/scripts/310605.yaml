@@ -1,0 +1,36 @@
+setup: {crashes: 100, timing: 310605}
+steps:
+- commit: {autoscaler: [3, 10], limit: 1, min_ready_percent: 85, replicas: 3, rollout: {failure_limit: 1, freezes: false, has_deadline: false, has_query: false, has_request: false, steps: [5, 25]}, ttl: 0}
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 10, prompt: 90}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1, version: 1}}
+- work: {passes: 2, prompt: 50}
+- pods_fail: {for_good: false, stack: [2, 0], survivors: 1}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {autoscaler: null}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1005, version: 3}}
+- work: {passes: 8, prompt: 0}
+- wait: 301
+- rest
+- commit: {release: {config: 1, image: 1006, version: 4}}
+- work: {passes: 10, prompt: 50}
+- override: [3, 0]
+- work: {passes: 8, prompt: 50}
+- pods_fail: {for_good: true, stack: [4, 0], survivors: 1}
+- rest

@@ -1,0 +1,27 @@
+setup: {crashes: 100, timing: 34866}
+steps:
+- commit: {autoscaler: [1, 5], limit: 2, migrates: true, min_ready_percent: 85, replicas: 1, rollout: {failure_limit: 0, freezes: false, has_deadline: false, has_query: true, has_request: false, steps: [5, 25]}, ttl: 0}
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 6, prompt: 0}
+- wait: 16
+- work: {passes: 4, prompt: 100}
+- point_at_the_last_moment: {route: 0, stack: [2, 0]}
+- commit: {traffic: [[1, 50], [2, 50]]}
+- work: {passes: 2, prompt: 0}
+- mend
+- work: {passes: 6, prompt: 50}
+- override: [2, 0]
+- rest
+- wait: 61
+- rest
+- commit: {retry: 4}
+- work: {passes: 12, prompt: 100}
+- work: {passes: 2, prompt: 50}
+- mend
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

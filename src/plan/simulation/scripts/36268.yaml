@@ -1,0 +1,23 @@
+setup: {timing: 36268}
+steps:
+- commit: {limit: 2, migrates: true, rollout: {failure_limit: 0, freezes: false, has_deadline: false, has_query: false, has_request: false, steps: [5, 25]}, ttl: 0}
+- commit: {release: {config: 1, image: 2, version: 2}}
+- work: {passes: 1, prompt: 90}
+- wait: 301
+- work: {passes: 4, prompt: 50}
+- mend
+- work: {passes: 5, prompt: 50}
+- commit: {release: {config: 1, image: 3, version: 3}, traffic: [[3, 25], [2, 50], [1, 25]]}
+- work: {passes: 4, prompt: 100}
+- point: {route: 0, stack: [2, 0]}
+- work: {passes: 3, prompt: 0}
+- refuse: ConfigMap
+- work: {passes: 4, prompt: 100}
+- point: {route: 0, stack: [3, 0]}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

@@ -1,0 +1,23 @@
+setup: {ingress: Skipper, lost_answers: 5, timing: 386281}
+steps:
+- commit: {migrates: true, min_ready_percent: 85, prescale: false, replicas: 1, routers: {external: false, http_route: false, ingress: true, route_group: true}}
+- rest
+- commit: {routers: {external: false, http_route: true, ingress: false, route_group: false}}
+- work: {passes: 1, prompt: 0}
+- wait: 16
+- commit: {flaw: SetDoesNotParse}
+- work: {passes: 4, prompt: 100}
+- work: {passes: 6, prompt: 100}
+- scale: {replicas: 2, stack: [1, 0]}
+- rest
+- commit: {flaw: null, release: {config: 1, image: 4, version: 2}}
+- work: {passes: 3, prompt: 50}
+- point: {route: 2, stack: [2, 0]}
+- work: {passes: 1, prompt: 100}
+- mend
+- work: {passes: 6, prompt: 90}
+- commit: {release: {config: 1, image: 1, version: 1}, routers: {external: false, http_route: false, ingress: true, route_group: true}}
+- work: {passes: 5, prompt: 50}
+- delete: {kind: Stack, place: 1}
+- scale: {replicas: 1, stack: [1, 0]}
+- rest

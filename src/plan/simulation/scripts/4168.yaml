@@ -1,0 +1,37 @@
+setup: {ingress: Skipper, timing: 4168}
+steps:
+- commit: {limit: 1, min_ready_percent: 85, prescale: false, replicas: 3, rollout: {failure_limit: 0, freezes: false, has_deadline: false, has_query: true, has_request: false, steps: [20]}, routers: {external: false, http_route: false, ingress: false, route_group: true}, ttl: 0}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 0], [1, 100]]}
+- work: {passes: 3, prompt: 0}
+- scale_during_a_repair: [1, 0]
+- work: {passes: 4, prompt: 90}
+- point: {route: 0, stack: [2, 0]}
+- work: {passes: 1, prompt: 100}
+- commit: {replicas: 1}
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 0, version: 3}, traffic: [[3, 25], [2, 50], [1, 25]]}
+- work: {passes: 2, prompt: 90}
+- refuse: RouteGroup
+- work: {passes: 1, prompt: 90}
+- pause: [2, 0]
+- work: {passes: 5, prompt: 90}
+- scale: {replicas: 8, stack: [3, 0]}
+- work: {passes: 1, prompt: 100}
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 0], [1, 100]]}
+- work: {passes: 5, prompt: 50}
+- delete: {kind: Deployment, place: 1}
+- work: {passes: 1, prompt: 100}
+- commit: {release: {config: 1, image: 0, version: 4}, traffic: [[4, 100]]}
+- work: {passes: 4, prompt: 0}
+- point: {route: 0, stack: [3, 0]}
+- clock_goes_back: 600
+- work: {passes: 4, prompt: 90}
+- wait: 16
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

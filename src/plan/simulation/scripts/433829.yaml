@@ -1,0 +1,48 @@
+setup: {crashes: 10, ingress: Skipper, timing: 433829}
+steps:
+- commit: {limit: 1, replicas: 4, rollout: {failure_limit: 0, freezes: false, has_deadline: false, has_query: true, has_request: false, steps: [10, 100]}, ttl: 60}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- rest
+- commit: {traffic: [[2, 10], [1, 90]]}
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1004, version: 3}, traffic: [[3, 25], [2, 50], [1, 25]]}
+- work: {passes: 4, prompt: 0}
+- refuse: HorizontalPodAutoscaler
+- work: {passes: 2, prompt: 0}
+- override: [0, 0]
+- work: {passes: 6, prompt: 50}
+- scale: {replicas: 1, stack: [3, 0]}
+- work: {passes: 1, prompt: 100}
+- commit: {retry: 5}
+- work: {passes: 3, prompt: 50}
+- mend
+- no_data
+- work: {passes: 1, prompt: 0}
+- wait: 5
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1006, version: 4}, traffic: [[4, 100]]}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {retry: 7}
+- clock_goes_back: 600
+- work: {passes: 2, prompt: 90}
+- point: {route: 0, stack: [3, 0]}
+- work: {passes: 4, prompt: 0}
+- load: 2
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

@@ -1,0 +1,34 @@
+setup: {has_preview_hosts: true, ingress: Plain, timing: 4351}
+steps:
+- commit: {limit: 1, min_ready_percent: 85, prescale: false, replicas: 3}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- work: {passes: 5, prompt: 0}
+- refuse: Deployment
+- work: {passes: 3, prompt: 0}
+- clock_goes_back: 10
+- work: {passes: 2, prompt: 0}
+- no_data
+- rest
+- commit: {flaw: UnknownVersion}
+- work: {passes: 5, prompt: 0}
+- mend
+- rest
+- commit: {flaw: null, release: {config: 1, image: 4, version: 3}, traffic: [[3, 0], [1, 100]]}
+- work: {passes: 1, prompt: 90}
+- point: {route: 0, stack: [1, 0]}
+- work: {passes: 3, prompt: 90}
+- mend
+- commit: {}
+- work: {passes: 2, prompt: 100}
+- commit: {traffic: [[1, 10], [2, 90]]}
+- work: {passes: 4, prompt: 100}
+- delete: {kind: Service, place: 1}
+- rest
+- commit: {release: {config: 1, image: 7, version: 4}, traffic: []}
+- delete: {kind: Deployment, place: 2}
+- work: {passes: 5, prompt: 50}
+- clock_goes_back: 10
+- work: {passes: 2, prompt: 100}
+- pods_fail: {for_good: true, stack: [2, 0], survivors: 0}
+- rest

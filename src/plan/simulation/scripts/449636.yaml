@@ -1,0 +1,42 @@
+setup: {crashes: 10, timing: 449636}
+steps:
+- commit: {autoscaler: [2, 4], limit: 1, min_ready_percent: 85, prescale: true, replicas: 3, rollout: {failure_limit: 0, freezes: false, has_deadline: true, has_query: false, has_request: false, steps: [10, 100]}, ttl: 60}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 100]]}
+- work: {passes: 2, prompt: 0}
+- load: 1
+- work: {passes: 4, prompt: 50}
+- commit: {replicas: 1}
+- work: {passes: 6, prompt: 50}
+- scale_during_a_repair: [1, 0]
+- rest
+- commit: {traffic: [[2, 10], [1, 90]]}
+- work: {passes: 2, prompt: 100}
+- refuse: HTTPRoute
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {flaw: UnknownVersion}
+- work: {passes: 1, prompt: 100}
+- point: {route: 0, stack: [2, 0]}
+- rest
+- commit: {flaw: null, traffic: [[1, 100]]}
+- work: {passes: 1, prompt: 50}
+- scale: {replicas: 0, stack: [2, 0]}
+- work: {passes: 6, prompt: 0}
+- suspend
+- work: {passes: 6, prompt: 50}
+- clock_goes_back: 600
+- work: {passes: 2, prompt: 50}
+- commit: {release: {config: 1, image: 0, version: 3}, traffic: [[3, 25], [2, 50], [1, 25]]}
+- work: {passes: 1, prompt: 0}
+- pods_fail: {for_good: false, stack: [1, 0], survivors: 1}
+- work: {passes: 2, prompt: 0}
+- wait: 301
+- work: {passes: 3, prompt: 0}
+- delete: {kind: Service, place: 2}
+- work: {passes: 1, prompt: 50}

@@ -1,0 +1,35 @@
+setup: {crashes: 10, lost_answers: 5, timing: 483518}
+steps:
+- commit: {autoscaler: [3, 12], copies_a_secret: true, limit: 2, min_ready_percent: 50, prescale: false, rollout: {failure_limit: 0, freezes: false, has_deadline: true, has_query: true, has_request: false, steps: [10, 100]}}
+- rest
+- commit: {replicas: 4}
+- work: {passes: 4, prompt: 90}
+- commit: {routers: {external: true, http_route: false, ingress: true, route_group: false}}
+- mend
+- work: {passes: 2, prompt: 50}
+- delete: {kind: ConfigMap, place: 0}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1004, version: 2}}
+- work: {passes: 5, prompt: 90}
+- delete: {kind: Service, place: 1}
+- work: {passes: 2, prompt: 50}
+- point: {route: 0, stack: [1, 0]}
+- work: {passes: 1, prompt: 50}
+- commit: {release: {config: 1, image: 1005, version: 3}}
+- work: {passes: 5, prompt: 50}
+- no_data
+- work: {passes: 5, prompt: 50}
+- load: 3
+- wait: 14
+- rest
+- commit: {release: {config: 1, image: 1006, version: 4}}
+- work: {passes: 4, prompt: 90}
+- commit: {traffic: [[2, 25], [3, 50], [1, 25]]}
+- scale: {replicas: 5, stack: [2, 0]}
+- work: {passes: 4, prompt: 50}

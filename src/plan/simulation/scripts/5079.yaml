@@ -1,0 +1,33 @@
+setup: {crashes: 100, has_preview_hosts: true, timing: 5079}
+steps:
+- commit: {limit: 1, min_ready_percent: 85, replicas: 3, rollout: {failure_limit: 0, freezes: false, has_deadline: true, has_query: true, has_request: true, steps: [5, 25]}}
+- rest
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- commit: {}
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1004, version: 3}}
+- work: {passes: 12, prompt: 90}
+- wait: 301
+- work: {passes: 4, prompt: 100}
+- mend
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 8, prompt: 100}
+- refuse: Ingress
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {retry: 6}
+- work: {passes: 4, prompt: 100}
+- refuse: StackSet
+- rest
+- wait: 61
+- rest

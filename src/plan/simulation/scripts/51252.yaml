@@ -1,0 +1,25 @@
+setup: {crashes: 100, ingress: Skipper, timing: 51252}
+steps:
+- commit: {migrates: true, prescale: true, replicas: 3, rollout: {failure_limit: 0, freezes: true, has_deadline: true, has_query: true, has_request: false, steps: [20]}, ttl: 0}
+- rest
+- commit: {release: {config: 2, image: 1, version: 1}}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 2, image: 3, version: 2}}
+- work: {passes: 4, prompt: 100}
+- mend
+- point_at_the_last_moment: {route: 0, stack: [2, 0]}
+- rest
+- commit: {release: {config: 2, image: 1004, version: 3}, traffic: [[3, 100]]}
+- work: {passes: 12, prompt: 50}
+- commit: {release: {config: 2, image: 3, version: 2}, traffic: []}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

@@ -1,0 +1,40 @@
+setup: {crashes: 10, ingress: Plain, timing: 563507}
+steps:
+- commit: {autoscaler: [2, 11], min_ready_percent: 50, routers: {external: false, http_route: false, ingress: false, route_group: true}, ttl: 0}
+- rest
+- commit: {release: {config: 2, image: 1, version: 1}}
+- work: {passes: 2, prompt: 50}
+- load: 11
+- wait: 16
+- rest
+- commit: {release: {config: 1, image: 1, version: 1}}
+- work: {passes: 1, prompt: 50}
+- point_at_the_last_moment: {route: 0, stack: [1, 1]}
+- work: {passes: 4, prompt: 0}
+- delete: {kind: RouteGroup, place: 0}
+- rest
+- commit: {autoscaler: null}
+- work: {passes: 6, prompt: 100}
+- no_data
+- rest
+- commit: {release: {config: 1, image: 0, version: 2}}
+- work: {passes: 5, prompt: 90}
+- load: 11
+- work: {passes: 2, prompt: 90}
+- wait: 16
+- work: {passes: 6, prompt: 100}
+- commit: {release: {config: 1, image: 1, version: 1}}
+- work: {passes: 6, prompt: 90}
+- refuse: Ingress
+- point_at_the_last_moment: {route: 0, stack: [2, 0]}
+- work: {passes: 4, prompt: 90}
+- point_at_the_last_moment: {route: 0, stack: [1, 1]}
+- rest
+- commit: {release: {config: 7, image: 1, version: 1}}
+- work: {passes: 2, prompt: 50}
+- point_at_the_last_moment: {route: 0, stack: [1, 2]}
+- work: {passes: 1, prompt: 0}
+- scale: {replicas: 8, stack: [1, 2]}
+- work: {passes: 2, prompt: 0}
+- mend
+- rest

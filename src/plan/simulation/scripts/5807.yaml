@@ -1,0 +1,25 @@
+setup: {crashes: 10, ingress: Skipper, timing: 5807}
+steps:
+- commit: {autoscaler: [1, 4], limit: 1, migrates: true, prescale: false, replicas: 1, routers: {external: true, http_route: false, ingress: true, route_group: false}, ttl: 0}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- work: {passes: 3, prompt: 50}
+- refuse: Ingress
+- work: {passes: 5, prompt: 90}
+- load: 2
+- work: {passes: 1, prompt: 0}
+- point: {route: 0, stack: [2, 0]}
+- commit: {autoscaler: null}
+- work: {passes: 3, prompt: 100}
+- commit: {release: {config: 1, image: 4, version: 3}, traffic: [[3, 100]]}
+- work: {passes: 3, prompt: 50}
+- load: 5
+- work: {passes: 1, prompt: 90}
+- load: 9
+- work: {passes: 2, prompt: 50}
+- wait: 14
+- rest
+- commit: {}
+- work: {passes: 4, prompt: 0}
+- wait: 16
+- rest

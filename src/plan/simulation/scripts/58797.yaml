@@ -1,0 +1,30 @@
+setup: {crashes: 100, ingress: Plain, lost_answers: 5, timing: 58797}
+steps:
+- commit: {limit: 1, prescale: false, routers: {external: false, http_route: false, ingress: false, route_group: false}, ttl: 0}
+- rest
+- commit: {flaw: ConfigDoesNotParse}
+- work: {passes: 10, prompt: 0}
+- point: {route: 0, stack: [1, 0]}
+- rest
+- commit: {flaw: null}
+- work: {passes: 8, prompt: 100}
+- pods_fail: {for_good: false, stack: [1, 0], survivors: 0}
+- work: {passes: 8, prompt: 50}
+- commit: {flaw: ConfigDoesNotParse}
+- work: {passes: 2, prompt: 50}
+- no_data
+- work: {passes: 6, prompt: 0}
+- commit: {autoscaler: [4, 5], flaw: null}
+- scale_during_a_repair: [1, 0]
+- work: {passes: 4, prompt: 90}
+- commit: {autoscaler: null, flaw: ConfigDoesNotParse}
+- work: {passes: 6, prompt: 90}
+- point_at_the_last_moment: {route: 0, stack: [1, 0]}
+- work: {passes: 6, prompt: 100}
+- wait: 5
+- point: {route: 0, stack: [1, 0]}
+- rest
+- commit: {flaw: null, release: {config: 1, image: 7, version: 2}, traffic: [[2, 50], [1, 50]]}
+- work: {passes: 4, prompt: 50}
+- suspend
+- rest

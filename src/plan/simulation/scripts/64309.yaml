@@ -1,0 +1,27 @@
+setup: {lost_answers: 5, timing: 64309}
+steps:
+- commit: {autoscaler: [2, 4], limit: 1, min_ready_percent: 50, replicas: 4, routers: {external: false, http_route: false, ingress: false, route_group: true}}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- rest
+- commit: {release: {config: 1, image: 3, version: 3}, traffic: [[3, 10], [1, 90]]}
+- rest
+- commit: {routers: {external: false, http_route: false, ingress: true, route_group: true}}
+- work: {passes: 2, prompt: 90}
+- pause: [3, 0]
+- work: {passes: 5, prompt: 90}
+- scale: {replicas: 0, stack: [3, 0]}
+- work: {passes: 2, prompt: 100}
+- refuse: RouteGroup
+- rest
+- commit: {traffic: [[1, 0], [2, 100]]}
+- work: {passes: 5, prompt: 90}
+- point: {route: 1, stack: [3, 0]}
+- work: {passes: 6, prompt: 50}
+- override: [3, 0]
+- pods_fail: {for_good: false, stack: [1, 0], survivors: 1}
+- rest
+- commit: {release: {config: 1, image: 6, version: 4}, traffic: [[4, 0], [1, 100]]}
+- rest
+- commit: {release: {config: 1, image: 3, version: 3}, routers: {external: false, http_route: false, ingress: false, route_group: true}, traffic: [[3, 10], [1, 90]]}
+- rest

@@ -1,0 +1,25 @@
+setup: {crashes: 100, lost_answers: 5, timing: 6966}
+steps:
+- commit: {limit: 1, min_ready_percent: 85, replicas: 4, ttl: 0}
+- rest
+- commit: {release: {config: 2, image: 1, version: 1}}
+- work: {passes: 2, prompt: 50}
+- load: 8
+- work: {passes: 12, prompt: 50}
+- mend
+- work: {passes: 2, prompt: 50}
+- commit: {traffic: [[1, 100]]}
+- work: {passes: 12, prompt: 90}
+- refuse: Stack
+- work: {passes: 6, prompt: 90}
+- scale_during_a_repair: [1, 1]
+- commit: {release: {config: 2, image: 4, version: 2}, traffic: [[2, 100]]}
+- work: {passes: 4, prompt: 100}
+- point: {route: 0, stack: [1, 0]}
+- rest
+- commit: {release: {config: 2, image: 1, version: 1}, traffic: [[1, 100]]}
+- work: {passes: 12, prompt: 90}
+- delete: {kind: ConfigMap, place: 1}
+- rest
+- commit: {}
+- rest

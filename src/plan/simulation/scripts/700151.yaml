@@ -1,0 +1,34 @@
+setup: {crashes: 10, ingress: Skipper, timing: 700151}
+steps:
+- commit: {autoscaler: [3, 11], min_ready_percent: 85, replicas: 3}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- commit: {flaw: UnknownVersion}
+- work: {passes: 2, prompt: 0}
+- delete: {kind: HorizontalPodAutoscaler, place: 0}
+- work: {passes: 2, prompt: 0}
+- load: 7
+- work: {passes: 6, prompt: 90}
+- mend
+- work: {passes: 3, prompt: 100}
+- commit: {flaw: ConfigDoesNotParse}
+- work: {passes: 6, prompt: 90}
+- commit: {flaw: null, routers: {external: false, http_route: false, ingress: false, route_group: true}}
+- work: {passes: 5, prompt: 90}
+- mend
+- work: {passes: 4, prompt: 100}
+- load: 5
+- work: {passes: 4, prompt: 100}
+- rest
+- commit: {flaw: ConfigDoesNotParse, routers: {external: false, http_route: false, ingress: true, route_group: false}}
+- work: {passes: 2, prompt: 50}
+- load: 12
+- rest
+- commit: {flaw: null, release: {config: 1, image: 7, version: 3}, traffic: [[3, 0], [1, 100]]}
+- work: {passes: 2, prompt: 90}
+- scale_during_a_repair: [1, 0]
+- work: {passes: 1, prompt: 100}
+- mend
+- work: {passes: 1, prompt: 50}
+- mend
+- rest

@@ -1,0 +1,50 @@
+setup: {ingress: Skipper, lost_answers: 5, timing: 730054}
+steps:
+- commit: {replicas: 4, rollout: {failure_limit: 0, freezes: false, has_deadline: false, has_query: true, has_request: false, steps: [5, 25]}, routers: {external: true, http_route: false, ingress: true, route_group: false}, ttl: 0}
+- commit: {release: {config: 1, image: 2, version: 2}}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1003, version: 3}, traffic: [[3, 10], [2, 90]]}
+- work: {passes: 5, prompt: 0}
+- refuse: Service
+- work: {passes: 4, prompt: 90}
+- point_at_the_last_moment: {route: 0, stack: [2, 0]}
+- work: {passes: 5, prompt: 90}
+- override: [3, 0]
+- work: {passes: 1, prompt: 50}
+- commit: {autoscaler: [1, 10]}
+- work: {passes: 2, prompt: 90}
+- load: 11
+- work: {passes: 6, prompt: 50}
+- pause: [3, 0]
+- work: {passes: 6, prompt: 0}
+- commit: {retry: 5}
+- work: {passes: 5, prompt: 0}
+- delete: {kind: StackSet, place: 0}
+- edit_stack_set
+- work: {passes: 5, prompt: 100}
+- clock_goes_back: 600
+- work: {passes: 3, prompt: 0}
+- commit: {flaw: ConfigDoesNotParse}
+- work: {passes: 4, prompt: 50}
+- point: {route: 0, stack: [2, 0]}
+- work: {passes: 5, prompt: 90}
+- mend
+- work: {passes: 2, prompt: 100}
+- refuse: Ingress
+- work: {passes: 4, prompt: 0}
+- commit: {flaw: null, retry: 7}
+- work: {passes: 2, prompt: 100}
+- clock_goes_back: 600
+- work: {passes: 4, prompt: 0}
+- clock_goes_back: 10
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

@@ -1,0 +1,27 @@
+setup: {crashes: 100, has_preview_hosts: true, lost_answers: 5, timing: 7470}
+steps:
+- commit: {autoscaler: [2, 6], limit: 1, min_ready_percent: 50}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- work: {passes: 6, prompt: 90}
+- commit: {}
+- work: {passes: 12, prompt: 0}
+- point_at_the_last_moment: {route: 0, stack: [2, 0]}
+- work: {passes: 8, prompt: 50}
+- commit: {release: {config: 1, image: 4, version: 3}}
+- work: {passes: 12, prompt: 90}
+- commit: {traffic: [[3, 0], [2, 100]]}
+- rest
+- commit: {traffic: [[3, 0], [1, 100]]}
+- work: {passes: 2, prompt: 0}
+- wait: 5
+- point: {route: 0, stack: [1, 0]}
+- work: {passes: 8, prompt: 50}
+- override: [0, 0]
+- work: {passes: 8, prompt: 0}
+- commit: {flaw: UnknownVersion}
+- no_data
+- work: {passes: 8, prompt: 50}
+- no_data
+- load: 6
+- rest

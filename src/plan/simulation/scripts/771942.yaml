@@ -1,0 +1,34 @@
+setup: {crashes: 100, ingress: Skipper, timing: 771942}
+steps:
+- commit: {autoscaler: [1, 7], limit: 2, replicas: 3, rollout: {failure_limit: 1, freezes: false, has_deadline: true, has_query: false, has_request: true, steps: []}, ttl: 0}
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 10], [1, 90]]}
+- wait: 4000
+- work: {passes: 12, prompt: 50}
+- delete: {kind: Service, place: 1}
+- work: {passes: 4, prompt: 0}
+- suspend
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {routers: {external: false, http_route: false, ingress: false, route_group: false}}
+- work: {passes: 6, prompt: 50}
+- clock_goes_back: 600
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 4, version: 3}, traffic: []}
+- load: 3
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1005, version: 4}}

@@ -1,0 +1,37 @@
+setup: {crashes: 10, ingress: Skipper, timing: 78059}
+steps:
+- commit: {autoscaler: [3, 9], limit: 1, min_ready_percent: 50, prescale: false, replicas: 1}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- work: {passes: 2, prompt: 90}
+- point: {route: 0, stack: [2, 0]}
+- scale: {replicas: 1, stack: [2, 0]}
+- work: {passes: 2, prompt: 100}
+- refuse: HorizontalPodAutoscaler
+- rest
+- commit: {autoscaler: null}
+- work: {passes: 2, prompt: 0}
+- refuse: HorizontalPodAutoscaler
+- work: {passes: 6, prompt: 0}
+- pods_fail: {for_good: false, stack: [1, 0], survivors: 0}
+- work: {passes: 2, prompt: 100}
+- commit: {release: {config: 1, image: 4, version: 3}, traffic: [[3, 25], [1, 50], [2, 25]]}
+- work: {passes: 2, prompt: 50}
+- delete: {kind: StackSet, place: 0}
+- rest
+- commit: {release: {config: 1, image: 0, version: 4}, traffic: []}
+- work: {passes: 5, prompt: 50}
+- edit_stack_set
+- work: {passes: 2, prompt: 0}
+- wait: 61
+- work: {passes: 5, prompt: 0}
+- pods_fail: {for_good: false, stack: [2, 0], survivors: 0}
+- rest
+- commit: {release: {config: 6, image: 0, version: 4}}
+- work: {passes: 2, prompt: 50}
+- wait: 16
+- work: {passes: 2, prompt: 50}
+- delete: {kind: Deployment, place: 4}
+- work: {passes: 1, prompt: 100}
+- wait: 16
+- rest

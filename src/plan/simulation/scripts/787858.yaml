@@ -1,0 +1,37 @@
+setup: {ingress: Plain, timing: 787858}
+steps:
+- commit: {limit: 2, replicas: 3, rollout: {failure_limit: 1, freezes: true, has_deadline: false, has_query: false, has_request: true, steps: []}, routers: {external: true, http_route: false, ingress: false, route_group: false}, ttl: 0}
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 5, prompt: 50}
+- mend
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1, version: 1}}
+- work: {passes: 4, prompt: 90}
+- point: {route: 0, stack: [2, 0]}
+- work: {passes: 1, prompt: 90}
+- load: 2
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 4, version: 3}, traffic: [[3, 25], [1, 50], [2, 25]]}
+- work: {passes: 1, prompt: 100}
+- delete: {kind: Deployment, place: 1}
+- rest
+- commit: {routers: {external: false, http_route: false, ingress: true, route_group: false}}
+- work: {passes: 6, prompt: 0}
+- clock_goes_back: 600
+- work: {passes: 5, prompt: 100}
+- commit: {flaw: SetDoesNotParse}
+- work: {passes: 4, prompt: 0}
+- load: 9
+- rest
+- commit: {flaw: null, release: {config: 1, image: 1007, version: 4}, traffic: []}
+- work: {passes: 2, prompt: 100}
+- override: [2, 0]
+- work: {passes: 5, prompt: 50}

@@ -1,0 +1,32 @@
+setup: {timing: 80992}
+steps:
+- commit: {autoscaler: [1, 6], limit: 1, min_ready_percent: 50, prescale: true, replicas: 1, rollout: {failure_limit: 0, freezes: true, has_deadline: true, has_query: true, has_request: false, steps: [10, 100]}}
+- commit: {release: {config: 1, image: 1002, version: 2}, traffic: [[2, 50], [1, 50]]}
+- work: {passes: 4, prompt: 90}
+- override: [1, 0]
+- work: {passes: 4, prompt: 0}
+- mend
+- work: {passes: 3, prompt: 0}
+- load: 5
+- rest
+- commit: {release: {config: 1, image: 3, version: 3}, traffic: []}
+- work: {passes: 4, prompt: 100}
+- wait: 14
+- work: {passes: 4, prompt: 0}
+- commit: {traffic: [[1, 100]]}
+- work: {passes: 2, prompt: 90}
+- wait: 5
+- work: {passes: 3, prompt: 50}
+- point: {route: 0, stack: [3, 0]}
+- work: {passes: 1, prompt: 90}
+- pods_fail: {for_good: true, stack: [1, 0], survivors: 1}
+- rest
+- commit: {traffic: [[2, 50], [3, 50]]}
+- delete: {kind: Deployment, place: 1}
+- work: {passes: 3, prompt: 0}
+- commit: {}
+- work: {passes: 3, prompt: 0}
+- refuse: StackSet
+- work: {passes: 4, prompt: 0}
+- override: [1, 0]
+- rest

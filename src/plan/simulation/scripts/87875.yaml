@@ -1,0 +1,21 @@
+setup: {crashes: 10, ingress: Skipper, lost_answers: 5, timing: 87875}
+steps:
+- commit: {limit: 2, prescale: false, replicas: 3, rollout: {failure_limit: 0, freezes: false, has_deadline: false, has_query: true, has_request: false, steps: [20]}, routers: {external: true, http_route: false, ingress: false, route_group: true}, ttl: 0}
+- commit: {release: {config: 2, image: 1, version: 1}}
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 2, image: 3, version: 2}}
+- work: {passes: 5, prompt: 100}
+- load: 9
+- work: {passes: 4, prompt: 50}
+- wait: 61
+- work: {passes: 5, prompt: 90}
+- wait: 16
+- work: {passes: 4, prompt: 50}
+- commit: {release: {config: 2, image: 4, version: 3}, traffic: [[3, 0], [2, 100]]}
+- work: {passes: 2, prompt: 100}
+- override: [1, 0]
+- work: {passes: 1, prompt: 0}
+- scale: {replicas: 8, stack: [3, 0]}
+- work: {passes: 4, prompt: 0}

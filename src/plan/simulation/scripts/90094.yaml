@@ -1,0 +1,44 @@
+setup: {has_preview_hosts: true, lost_answers: 5, timing: 90094}
+steps:
+- commit: {limit: 1, min_ready_percent: 85, replicas: 3, rollout: {failure_limit: 1, freezes: true, has_deadline: true, has_query: true, has_request: false, steps: [20]}, routers: {external: true, http_route: false, ingress: true, route_group: true}, ttl: 0}
+- rest
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 3, prompt: 50}
+- point_at_the_last_moment: {route: 0, stack: [1, 0]}
+- work: {passes: 3, prompt: 100}
+- refuse: Ingress
+- work: {passes: 4, prompt: 100}
+- commit: {release: {config: 1, image: 1003, version: 3}}
+- work: {passes: 4, prompt: 0}
+- point_at_the_last_moment: {route: 0, stack: [2, 0]}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {retry: 4}
+- work: {passes: 1, prompt: 50}
+- load: 4
+- work: {passes: 3, prompt: 0}
+- point_at_the_last_moment: {route: 0, stack: [2, 0]}
+- work: {passes: 5, prompt: 50}
+- commit: {release: {config: 1, image: 5, version: 4}, traffic: [[4, 50], [2, 50]]}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1006, version: 5}, traffic: []}
+- work: {passes: 2, prompt: 0}
+- override: [3, 0]
+- work: {passes: 3, prompt: 0}
+- wait: 4000
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

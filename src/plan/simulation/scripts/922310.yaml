@@ -1,0 +1,37 @@
+setup: {crashes: 10, ingress: Skipper, lost_answers: 5, timing: 922310}
+steps:
+- commit: {autoscaler: [2, 8], prescale: true, routers: {external: false, http_route: true, ingress: false, route_group: true}, ttl: 0}
+- rest
+- commit: {release: {config: 1, image: 0, version: 2}}
+- work: {passes: 5, prompt: 50}
+- commit: {release: {config: 1, image: 3, version: 3}}
+- work: {passes: 6, prompt: 100}
+- override: [3, 0]
+- work: {passes: 1, prompt: 100}
+- delete: {kind: RouteGroup, place: 0}
+- work: {passes: 2, prompt: 50}
+- mend
+- work: {passes: 5, prompt: 50}
+- commit: {autoscaler: null}
+- work: {passes: 3, prompt: 90}
+- work: {passes: 6, prompt: 0}
+- refuse: HorizontalPodAutoscaler
+- work: {passes: 1, prompt: 50}
+- pods_fail: {for_good: true, stack: [1, 0], survivors: 0}
+- work: {passes: 1, prompt: 50}
+- commit: {autoscaler: [2, 8]}
+- work: {passes: 3, prompt: 100}
+- refuse: Stack
+- rest
+- commit: {traffic: [[2, 50], [1, 50]]}
+- work: {passes: 5, prompt: 90}
+- point: {route: 0, stack: [2, 0]}
+- refuse: HorizontalPodAutoscaler
+- rest
+- commit: {traffic: []}
+- point: {route: 0, stack: [1, 0]}
+- work: {passes: 1, prompt: 100}
+- mend
+- work: {passes: 2, prompt: 90}
+- refuse: ConfigMap
+- rest

@@ -1,0 +1,41 @@
+setup: {crashes: 100, has_preview_hosts: true, timing: 92613}
+steps:
+- commit: {limit: 1, min_ready_percent: 50, prescale: false, replicas: 4, rollout: {failure_limit: 0, freezes: false, has_deadline: false, has_query: true, has_request: false, steps: [5, 25]}, ttl: 0}
+- rest
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 6, prompt: 90}
+- pods_fail: {for_good: false, stack: [1, 0], survivors: 0}
+- override: [1, 0]
+- work: {passes: 8, prompt: 0}
+- delete: {kind: HTTPRoute, place: 1}
+- rest
+- wait: 61
+- rest
+- commit: {retry: 3}
+- work: {passes: 4, prompt: 100}
+- refuse: Service
+- refuse: Stack
+- rest
+- wait: 61
+- rest
+- commit: {retry: 4}
+- edit_stack: [1, 0]
+- work: {passes: 2, prompt: 90}
+- wait: 16
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {retry: 5}
+- no_data
+- work: {passes: 4, prompt: 100}
+- commit: {retry: 6}
+- work: {passes: 4, prompt: 90}
+- override: [1, 0]
+- work: {passes: 2, prompt: 90}
+- scale_during_a_repair: [1, 0]
+- point_at_the_last_moment: {route: 0, stack: [1, 0]}
+- rest
+- wait: 61
+- rest

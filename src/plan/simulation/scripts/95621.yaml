@@ -1,0 +1,30 @@
+setup: {crashes: 10, lost_answers: 5, timing: 95621}
+steps:
+- commit: {limit: 2, min_ready_percent: 50, prescale: true, replicas: 1, rollout: {failure_limit: 0, freezes: false, has_deadline: true, has_query: false, has_request: false, steps: [5, 25]}, ttl: 0}
+- rest
+- commit: {}
+- work: {passes: 4, prompt: 50}
+- commit: {}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 4, image: 1, version: 1}}
+- work: {passes: 6, prompt: 50}
+- pause: [1, 0]
+- rest
+- commit: {replicas: 2}
+- rest
+- wait: 61
+- rest
+- commit: {replicas: 1}
+- work: {passes: 5, prompt: 100}
+- delete: {kind: ConfigMap, place: 0}
+- work: {passes: 3, prompt: 50}
+- pause: [1, 0]
+- work: {passes: 3, prompt: 90}
+- override: [1, 0]
+- work: {passes: 6, prompt: 50}

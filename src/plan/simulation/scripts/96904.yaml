@@ -1,0 +1,24 @@
+setup: {ingress: Plain, lost_answers: 5, timing: 96904}
+steps:
+- commit: {autoscaler: [1, 7], limit: 1, replicas: 4, ttl: 0}
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 100]]}
+- work: {passes: 1, prompt: 50}
+- pods_fail: {for_good: false, stack: [0, 0], survivors: 0}
+- rest
+- commit: {release: {config: 1, image: 1, version: 1}, traffic: []}
+- work: {passes: 4, prompt: 90}
+- point_at_the_last_moment: {route: 0, stack: [2, 0]}
+- work: {passes: 4, prompt: 90}
+- mend
+- work: {passes: 4, prompt: 0}
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 100]]}
+- work: {passes: 2, prompt: 100}
+- mend
+- rest
+- commit: {autoscaler: null}
+- rest
+- commit: {release: {config: 1, image: 6, version: 3}, traffic: [[3, 25], [1, 50], [2, 25]]}
+- work: {passes: 5, prompt: 90}
+- load: 8
+- override: [2, 0]
+- rest
