@@ -8,6 +8,11 @@ use serde_json::Value;
 
 use crate::names::StackName;
 
+/// The most that an AWS load balancer takes as the weight of a target group.
+const MOST_IN_A_ROUTE: u32 = 999;
+/// How far a share in a route may be from its weight: 0.1 point.
+const TOLERANCE: u32 = 10;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Weight(u16);
@@ -141,6 +146,39 @@ impl Split {
         )
     }
 
+    /// Relative weights from 1 to 999, for an HTTPRoute: percentages where those are whole, else
+    /// parts of 1,000, or of another total if it takes that to keep each share
+    /// within 0.1 point.
+    ///
+    /// No total can where several tiny shares stand beside one that is nearly all: 99.98, 0.01 and
+    /// 0.01 are at best 999, 1 and 1, which is 0.18 off. The nearest weights are taken then.
+    pub fn route_weights(&self) -> BTreeMap<StackName, u32> {
+        let parts = Vec::from_iter(self.iter().map(|(_, weight)| weight.parts()));
+        if parts.iter().all(|part| part % 100 == 0) {
+            return self.whole_percents();
+        }
+        let heaviest = f64::from(parts.iter().copied().fold(0, u32::max));
+        let lightest = f64::from(parts.iter().copied().fold(u32::MAX, u32::min));
+        let count = parts.len() as u32;
+        let mut nearest = (f64::INFINITY, Vec::new());
+        for total in (1000..=MOST_IN_A_ROUTE * count).chain((count..1000).rev()) {
+            // The error that the bounds alone force on this total, which rules out most totals.
+            let least = (heaviest - share(MOST_IN_A_ROUTE, total)).max(share(1, total) - lightest);
+            if least >= nearest.0 {
+                continue;
+            }
+            let weights = fit(&parts, total);
+            let error = largest_error(&parts, &weights);
+            if error < nearest.0 {
+                nearest = (error, weights);
+            }
+            if error <= f64::from(TOLERANCE) {
+                break;
+            }
+        }
+        self.stacks().cloned().zip(nearest.1).collect()
+    }
+
     /// `{"shop-v1-3fa9c2d1":90,"shop-v2-77b0e4aa":10}`
     pub fn to_annotation(&self) -> String {
         Value::Object(
@@ -170,6 +208,47 @@ impl fmt::Display for Split {
             shares.join(", ")
         })
     }
+}
+
+/// What `weight` of `total` is in parts of 10,000.
+fn share(weight: u32, total: u32) -> f64 {
+    f64::from(weight * Weight::ALL.parts()) / f64::from(total)
+}
+
+fn largest_error(parts: &[u32], weights: &[u32]) -> f64 {
+    let total = weights.iter().sum();
+    let errors = (parts.iter().zip(weights))
+        .map(|(part, weight)| (share(*weight, total) - f64::from(*part)).abs());
+    errors.fold(0.0, f64::max)
+}
+
+/// The weights from 1 to 999 that add up to `total` and come nearest to `parts`.
+fn fit(parts: &[u32], total: u32) -> Vec<u32> {
+    let all = Weight::ALL.parts();
+    let rounded_down = |part: &u32| (part * total / all).clamp(1, MOST_IN_A_ROUTE);
+    let mut weights = Vec::from_iter(parts.iter().map(rounded_down));
+    let sum: u32 = weights.iter().sum();
+    let surplus =
+        |(weight, part): &(&mut u32, &u32)| i64::from(**weight * all) - i64::from(*part * total);
+    for _ in total..sum {
+        let may_fall = weights
+            .iter_mut()
+            .zip(parts)
+            .filter(|(weight, _)| **weight > 1);
+        if let Some((weight, _)) = may_fall.max_by_key(surplus) {
+            *weight -= 1;
+        }
+    }
+    for _ in sum..total {
+        let may_rise = weights
+            .iter_mut()
+            .zip(parts)
+            .filter(|(weight, _)| **weight < MOST_IN_A_ROUTE);
+        if let Some((weight, _)) = may_rise.min_by_key(surplus) {
+            *weight += 1;
+        }
+    }
+    weights
 }
 
 /// Shares `total` out by largest remainder; ties go to the larger share, then to the first name.
@@ -251,8 +330,57 @@ mod tests {
         }
     }
 
+    #[test]
+    fn worked_weights_of_a_route() {
+        let table: [(&[f64], &[u32]); 7] = [
+            (&[1.0], &[100]),
+            (&[90.0, 10.0], &[90, 10]),
+            (&[72.3, 27.7], &[723, 277]),
+            (&[1.0, 1.0, 1.0], &[334, 333, 333]),
+            (&[99.99, 0.01], &[999, 1]),
+            (&[99.98, 0.01, 0.01], &[999, 1, 1]),
+            (&[49.99, 49.99, 0.01, 0.01], &[499, 499, 1, 1]),
+        ];
+        for (weights, written) in table {
+            let found = Vec::from_iter(split(weights).route_weights().into_values());
+            assert_eq!(found, written, "{weights:?}");
+        }
+    }
+
+    /// Whether any weights from 1 to 999 keep each share within `tolerance` parts of 10,000.
+    fn is_possible(parts: &[u32], tolerance: u32) -> bool {
+        (1..=999 * parts.len() as u32).any(|total| {
+            let least = |part: &u32| {
+                (part.saturating_sub(tolerance) * total)
+                    .div_ceil(10_000)
+                    .max(1)
+            };
+            let most = |part: &u32| ((part + tolerance) * total / 10_000).min(999);
+            parts.iter().all(|part| least(part) <= most(part))
+                && (parts.iter().map(least).sum()..=parts.iter().map(most).sum()).contains(&total)
+        })
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_routes_weights_are_from_1_to_999_and_as_near_as_can_be(
+            large in prop::collection::vec(1.0..100.0, 1..=16),
+            kept in prop_oneof![1..=3usize, 1..=16usize],
+            tiny in prop::collection::vec(1e-4..0.2, 0..=15),
+        ) {
+            let split = split(&Vec::from_iter(large.into_iter().take(kept).chain(tiny).take(16)));
+            let parts = Vec::from_iter(split.iter().map(|(_, weight)| weight.parts()));
+            let weights = Vec::from_iter(split.route_weights().into_values());
+            prop_assert_eq!(weights.len(), parts.len());
+            prop_assert!(weights.iter().all(|weight| (1..=999).contains(weight)));
+            let error = largest_error(&parts, &weights);
+            if error > 10.000_001 {
+                let nearer = (error - 1e-6) as u32;
+                prop_assert!(!is_possible(&parts, nearer), "{:?} as {:?}", parts, weights);
+            }
+        }
 
         #[test]
         fn weights_add_up_stay_positive_and_survive_an_annotation(weights in prop::collection::vec(prop_oneof![1e-6..1.0, 1.0..1e6], 1..=16)) {

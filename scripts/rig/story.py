@@ -57,7 +57,8 @@ class Shop:
         """The HTTPRoute's percentages, by stack."""
         route = self._get("apis/gateway.networking.k8s.io/v1", "httproutes/shop")
         backends = route["spec"]["rules"][0]["backendRefs"] if route else []
-        return {backend["name"]: backend["weight"] / 100 for backend in backends}
+        total = sum(backend["weight"] for backend in backends)
+        return {backend["name"]: 100 * backend["weight"] / total for backend in backends}
 
     def stacks(self):
         found = self._get("apis/zalando.org/v1", "stacks")["items"]

@@ -22,7 +22,10 @@ pub fn route(owner: &Owner, name: &str, router: &Router, split: &Split, ports: &
     let weighted = || ports.iter().filter(|(stack, _)| split.has(stack));
     let (api_version, mut annotations, spec) = match router {
         Router::HttpRoute(route) => {
-            let backends = weighted().map(|(stack, port)| json!({"group": "", "kind": "Service", "name": stack, "port": port, "weight": split.get(stack)}));
+            let weights = split.route_weights();
+            let backends = weighted().map(|(stack, port)| {
+                backend(stack, *port, weights.get(stack).copied().unwrap_or(0))
+            });
             (
                 "gateway.networking.k8s.io/v1",
                 route.metadata.annotations.clone(),
@@ -51,6 +54,10 @@ pub fn route(owner: &Owner, name: &str, router: &Router, split: &Split, ports: &
     };
     annotations.insert(marks::TRAFFIC.into(), split.to_annotation());
     owner.with_spec(api_version, &router.kind(), name, &annotations, spec)
+}
+
+fn backend(stack: &StackName, port: u16, weight: u32) -> Value {
+    json!({"group": "", "kind": "Service", "name": stack, "port": port, "weight": weight})
 }
 
 /// Defaults are written out, so that the route also works under a CRD that has none.

@@ -52,10 +52,7 @@ fn each_router_has_its_flag_and_a_plain_ingress_cannot_split() {
     );
     let gateway = render(" --gateway infra/public");
     let backends = &of_kind(&gateway, "HTTPRoute")[0]["spec"]["rules"][0]["backendRefs"];
-    assert_eq!(
-        [&backends[0]["weight"], &backends[1]["weight"]],
-        [8000, 2000]
-    );
+    assert_eq!([&backends[0]["weight"], &backends[1]["weight"]], [80, 20]);
     let previews = render(" --gateway infra/public --cluster-domain example.org");
     assert!(json!(previews).to_string().contains("shop-v2.example.org"));
 }

@@ -9,7 +9,7 @@ fn it_ends_with_0_once_the_committed_weights_serve() {
     w.commit(&[&shop]);
     assert_eq!(w.agent().once().exit_code(), Some(0));
     let v1 = w.wait_for_stack("shop-v1");
-    assert_eq!(w.route("shop"), [(v1.clone(), 10_000)].into());
+    assert_eq!(w.route("shop"), [(v1.clone(), 100)].into());
 
     w.hold_pods("shop-v2");
     w.commit(&[&shop.version("v2")]);
@@ -20,8 +20,8 @@ fn it_ends_with_0_once_the_committed_weights_serve() {
     w.release_pods("shop-v2");
 
     assert_eq!(agent.exit_code(), Some(0));
-    assert_eq!(w.route("shop"), [(v2, 10_000)].into());
-    assert_eq!(w.reported_traffic("shop"), w.route("shop"));
+    assert_eq!(w.route("shop"), [(v2.clone(), 100)].into());
+    assert_eq!(w.reported_traffic("shop"), [(v2, 10_000)].into());
     assert_eq!(w.replicas(&v1), 1, "the old stack is left warm");
 }
 

@@ -143,7 +143,7 @@ fn a_version_has_its_preview_host_while_it_is_awake() {
     assert_eq!(preview["spec"]["hostnames"], json!(["shop-v2.example.org"]));
     assert_eq!(
         w.route("shop-v2-preview"),
-        [(w.wait_for_stack("shop-v2"), 10_000)].into()
+        [(w.wait_for_stack("shop-v2"), 100)].into()
     );
     w.wait_for(HttpRoute, "shop-v1-preview");
 

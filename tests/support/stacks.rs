@@ -18,10 +18,12 @@ fn is_called(stack: &str, wanted: &str) -> bool {
 }
 
 impl World {
-    /// The HTTPRoute's weights, out of 10,000, by stack.
+    /// The weights of the HTTPRoute's split, by stack: percentages, where those are whole.
     pub fn route(&self, set: &str) -> BTreeMap<String, u64> {
         let route = self.get(Kind::HttpRoute, set).unwrap_or_default();
-        let backends = items(&route["spec"]["rules"][0]["backendRefs"]).iter();
+        // Rules for the preview header come before those of the split.
+        let last = items(&route["spec"]["rules"]).last().into_iter();
+        let backends = last.flat_map(|rule| items(&rule["backendRefs"]));
         backends
             .map(|to| (text(&to["name"]).into(), to["weight"].as_u64().unwrap()))
             .collect()
@@ -46,10 +48,15 @@ impl World {
             let (route, reported) = (self.route(set), self.reported_traffic(set));
             let stacks = split.map(|(wanted, percent)| {
                 let mut backends = route.iter();
-                backends
-                    .find(|(stack, weight)| is_called(stack, wanted) && **weight == percent * 100)
+                backends.find(|(stack, weight)| is_called(stack, wanted) && **weight == percent)
             });
-            if route.len() == N && route == reported && stacks.iter().all(Option::is_some) {
+            let in_parts = route
+                .iter()
+                .map(|(stack, percent)| (stack.clone(), percent * 100));
+            if route.len() == N
+                && in_parts.eq(reported.clone())
+                && stacks.iter().all(Option::is_some)
+            {
                 return Ok(stacks.map(|found| found.unwrap().0.clone()));
             }
             Err(format!("the route has {route:?}, the status {reported:?}"))
@@ -63,7 +70,7 @@ impl World {
             let route = self.route(set);
             let found = route
                 .iter()
-                .find(|(stack, weight)| *stack != old && **weight == 10_000);
+                .find(|(stack, weight)| *stack != old && **weight == 100);
             found
                 .map(|(stack, _)| stack.clone())
                 .ok_or(format!("the route has {route:?}"))
