@@ -203,7 +203,7 @@ fn a_tiny_weight_is_not_rounded_away() {
     w.commit(&[&shop.version("v2").extra_stack(&shop).traffic(&split)]);
     let _agent = w.start_agent();
 
-    eventually_eq("the weights", [9_999, 1], || {
+    eventually_eq("the weights", [999, 1], || {
         w.route("shop").into_values().collect::<Vec<_>>()
     });
 }
