@@ -25,6 +25,8 @@ pub const SPEC_DIGEST: &str = "stackpull.dev/spec-digest";
 pub const TAKING_OVER: &str = "stackpull.dev/taking-over";
 /// On a route: the split that we gave it. It changes in the same write as the weights.
 pub const TRAFFIC: &str = "stackpull.dev/traffic";
+/// On a route: the stack that each value of the preview header reaches. It changes with their rules.
+pub const HEADER_RULES: &str = "stackpull.dev/header-rules";
 /// On a copy: the name of the ConfigMap or Secret that it was made from.
 pub const COPY_OF: &str = "stackpull.dev/copy-of";
 /// On a pod template: changes when its pods are to restart for a live ConfigMap or Secret.
