@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 
 use super::member::Member;
-use super::{Draft, Live, Scene, Wait};
+use super::{Draft, Live, Scene, Wait, routes};
 use crate::json::items;
 use crate::manifest::stackset::HttpRoute;
 use crate::names::{Kind, ObjectKey};
@@ -14,7 +14,7 @@ const GATEWAY: Kind = Kind::known("gateway.networking.k8s.io", "Gateway");
 pub const MIRROR: &str = "HTTPRouteRequestMirror";
 pub const PERCENTAGE: &str = "HTTPRouteRequestPercentageMirror";
 
-/// Adds the filter to each rule of `object` that has backends. `live` is the route as it is now.
+/// Adds the filter to each rule of `object` that has the split. `live` is the route as it is now.
 pub fn add(
     scene: &Scene,
     route: &HttpRoute,
@@ -26,13 +26,14 @@ pub fn add(
     let Some(filter) = filter(scene, route, members, live, draft) else {
         return;
     };
+    let previews = routes::header::recorded(object);
     let rules = object
         .pointer_mut("/spec/rules")
         .and_then(Value::as_array_mut);
     for rule in rules
         .into_iter()
         .flatten()
-        .filter(|rule| !rule["backendRefs"].is_null())
+        .filter(|rule| !rule["backendRefs"].is_null() && !routes::header::is_rule(rule, &previews))
     {
         rule["filters"] = items(&rule["filters"])
             .iter()

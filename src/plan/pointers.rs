@@ -18,6 +18,8 @@ pub struct Pointers<'a> {
     pub actual: Split,
     /// Where the routes really send requests, which differs from our record after a hand edit.
     pub backends: BTreeSet<StackName>,
+    /// The stacks that header rules reach. That keeps none awake, but its pods outlive its rules.
+    pub previewed: BTreeSet<StackName>,
 }
 
 pub fn main_key(scene: &Scene, kind: Kind) -> ObjectKey {
@@ -81,12 +83,17 @@ impl<'a> Pointers<'a> {
             .values()
             .flat_map(|(live, _)| routes::backends(&live.value))
             .collect();
+        let previewed = routes
+            .values()
+            .flat_map(|(live, _)| routes::header::recorded(&live.value).into_values())
+            .collect();
         Self {
             routes,
             status,
             service,
             actual,
             backends,
+            previewed,
         }
     }
 

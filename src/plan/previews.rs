@@ -1,15 +1,18 @@
-//! Routes of its own for each awake version: on the host `<set>-<version>.<domain>`, and on the
-//! set's own hosts for requests with the preview header. The set's own route is left alone.
+//! Which stack shows each awake version: through a route of its own on the host
+//! `<set>-<version>.<domain>`, and through rules of the set's route for the preview header.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::member::Member;
-use super::{Draft, Scene, routes};
+use super::pointers::{self, main_key};
+use super::routes::header::{Previews, recorded};
+use super::{Draft, Live, Scene, routes};
 use crate::json::{self, items, text};
 use crate::manifest::stackset::{Annotated, PreviewOverride};
 use crate::marks;
 use crate::names::ObjectKey;
-use crate::release::{Router, Stack, identity};
+use crate::release::{self, Router, Stack, identity};
 use crate::weights::Split;
 
 pub fn keep(scene: &Scene, members: &[Member], draft: &mut Draft) {
@@ -64,29 +67,12 @@ pub fn keep(scene: &Scene, members: &[Member], draft: &mut Draft) {
             .routers
             .iter()
             .filter(|router| !scene.observed.unavailable.contains_key(&router.kind()));
-        let header = scene
-            .intent
-            .spec
-            .as_ref()
-            .and_then(|spec| spec.preview_header.as_deref());
-        let value = identity::versioned(&scene.input.set.name, Some(version));
-        let previews = routers.flat_map(|router| {
-            [
-                (
-                    "preview",
-                    preview(router, stack, label, &scene.input.settings.cluster_domains),
-                ),
-                (
-                    "header",
-                    header.and_then(|header| by_header(router, header, &value)),
-                ),
-            ]
-        });
-        for (purpose, router) in previews.filter_map(|(purpose, router)| Some((purpose, router?))) {
+        let domains = &scene.input.settings.cluster_domains;
+        for router in routers.filter_map(|router| preview(router, stack, label, domains)) {
             let ports = routes::Ports::from([(stack.name.clone(), *port)]);
             let mut object = routes::route(
                 &scene.owner(),
-                &format!("{label}-{purpose}"),
+                &format!("{label}-preview"),
                 &router,
                 &Split::all_to(&stack.name),
                 &ports,
@@ -102,9 +88,93 @@ pub fn keep(scene: &Scene, members: &[Member], draft: &mut Draft) {
     }
     // Until history has answered, a stack that was edited by hand would seem to have no preview.
     let is_known = draft.recall.is_empty();
-    for key in (existing.keys()).filter(|key| is_known && !kept.contains(**key)) {
-        draft.writes.remove(key);
+    for (key, live) in existing {
+        if is_known && !kept.contains(key) && !stands_in(scene, members, key, live) {
+            draft.writes.remove(key);
+        }
     }
+}
+
+/// Release 0.1 gave each version a route `<set>-<version>-header`. It stays until the set's own
+/// route is seen to have that version's rules.
+fn stands_in(scene: &Scene, members: &[Member], key: &ObjectKey, live: &Live) -> bool {
+    let mut routers = (scene.intent.routing.iter()).flat_map(|routing| &routing.routers);
+    let Some(router) =
+        routers.find(|router| key.name.ends_with("-header") && router.kind() == key.kind)
+    else {
+        return false;
+    };
+    let own = scene.observed.objects.get(&main_key(scene, router.kind()));
+    let present = own.map(|own| recorded(&own.value)).unwrap_or_default();
+    let split = own.and_then(pointers::recorded).unwrap_or_default();
+    let reached = routes::backends(&live.value);
+    let wanted = by_header(scene, members, router, &split);
+    wanted
+        .iter()
+        .any(|(value, stack)| reached.contains(stack) && !present.contains_key(value))
+}
+
+pub fn header<'a>(scene: &Scene<'a>) -> Option<&'a str> {
+    scene.intent.spec.as_ref()?.preview_header.as_deref()
+}
+
+/// Whether the set's own route may name the stack.
+pub fn is_listed(scene: &Scene, member: &Member, split: &Split) -> bool {
+    // An idle stack that only history knows would come and go with history's answer.
+    let is_known = || {
+        member.declared || (scene.intent.in_cluster.iter()).any(|stack| stack.name == member.name)
+    };
+    split.has(&member.name) || (!member.memory.asleep && member.has_service(scene) && is_known())
+}
+
+/// What the header is to reach through the set's own route, once that has `split`.
+pub fn by_header(scene: &Scene, members: &[Member], router: &Router, split: &Split) -> Previews {
+    let room = header(scene).and_then(|header| release::header::room(router, header).ok());
+    let live = scene.observed.objects.get(&main_key(scene, router.kind()));
+    let present = live.map(|live| recorded(&live.value)).unwrap_or_default();
+    // A rule stays while its stack's pods are not ready, or each restart would write the route.
+    let is_shown = |member: &Member| {
+        present.values().any(|stack| *stack == member.name)
+            || (!scene.intent.is_held() && member.can_answer(scene))
+    };
+    let mut awake = Vec::from_iter(members.iter().filter(|member| {
+        is_listed(scene, member, split)
+            && member.backend_port().is_some()
+            && member.replicas > 0
+            && is_shown(member)
+    }));
+    let created = |member: &Member| member.live.map(Live::created);
+    // Of a version's revisions: one that answers, then the one that Git means by the version.
+    awake.sort_by_key(|member| {
+        (
+            member.can_answer(scene),
+            member.declared,
+            split.get(&member.name),
+            created(member),
+        )
+    });
+    let versions = BTreeMap::from_iter(awake.into_iter().filter_map(|member| {
+        let version = member.stack.as_deref()?.version()?;
+        Some((
+            identity::versioned(&scene.input.set.name, Some(version)),
+            member,
+        ))
+    }));
+
+    // Where not all fit, the template's goes first, then what Git names, then the newest.
+    let current = scene.intent.goal().map(|goal| &goal.current);
+    let mut versions = Vec::from_iter(versions);
+    versions.sort_by_key(|(_, member)| {
+        Reverse((
+            current == Some(&member.name),
+            member.declared,
+            created(member),
+        ))
+    });
+    let fitting = versions.into_iter().take(room.unwrap_or(0));
+    fitting
+        .map(|(value, member)| (value, member.name.clone()))
+        .collect()
 }
 
 /// The set's own route, with its filters and annotations, on other hosts.
@@ -164,41 +234,6 @@ fn preview(router: &Router, stack: &Stack, label: &str, domains: &[String]) -> O
         }
     }
     (!router.hosts().is_empty()).then_some(router)
-}
-
-/// The set's own route, for requests with this header. Both kinds of router prefer the match that
-/// asks for more.
-fn by_header(router: &Router, name: &str, value: &str) -> Option<Router> {
-    let mut router = router.clone();
-    match &mut router {
-        Router::HttpRoute(route) => {
-            if route.rules.is_empty() {
-                route.rules.push(Default::default());
-            }
-            let header = serde_json::json!({"type": "Exact", "name": name, "value": value});
-            for rule in &mut route.rules {
-                let matches = rule.matches.get_or_insert_default();
-                if matches.is_empty() {
-                    matches.push(serde_json::json!({}));
-                }
-                for found in matches {
-                    let headers =
-                        Vec::from_iter(items(&found["headers"]).iter().chain([&header]).cloned());
-                    json::set(found, &["headers"], headers);
-                }
-            }
-        }
-        Router::RouteGroup(group) => {
-            for route in &mut group.routes {
-                route
-                    .predicates
-                    .get_or_insert_default()
-                    .push(format!("Header(\"{name}\", \"{value}\")"));
-            }
-        }
-        Router::SkipperIngress(_) | Router::PlainIngress(_) => return None,
-    }
-    Some(router)
 }
 
 /// With a public and an internal domain, a set that is only in one gets a preview only there.

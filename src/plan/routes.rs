@@ -1,12 +1,14 @@
 //! How each router spells a split, and how to read the backends of a live route.
 
+pub(super) mod header;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
 use super::objects::Owner;
 use crate::json::{items, text};
-use crate::manifest::stackset::{HttpRoute, HttpRule, Ingress, RouteGroup};
+use crate::manifest::stackset::{HttpRoute, Ingress, RouteGroup};
 use crate::marks;
 use crate::names::{Kind, StackName};
 use crate::release::Router;
@@ -68,13 +70,7 @@ fn http_route(route: &HttpRoute, backends: Vec<Value>) -> Value {
         written["kind"] = parent.kind.as_deref().unwrap_or("Gateway").into();
         written
     });
-    let everything = [HttpRule::default()];
-    let rules = if route.rules.is_empty() {
-        &everything[..]
-    } else {
-        &route.rules
-    };
-    let rules = rules.iter().map(|rule| {
+    let rules = route.rules_or_default().iter().map(|rule| {
         let mut written = json!(rule);
         if items(&written["matches"]).is_empty() {
             written["matches"] = json!([{}]);
@@ -87,10 +83,7 @@ fn http_route(route: &HttpRoute, backends: Vec<Value>) -> Value {
             }
         }
         // Gateway API refuses a rule that both redirects and has backends.
-        if !items(&written["filters"])
-            .iter()
-            .any(|filter| filter["type"] == "RequestRedirect")
-        {
+        if !rule.redirects() {
             written["backendRefs"] = json!(backends);
         }
         written
@@ -145,13 +138,15 @@ fn unique(hosts: &[String]) -> BTreeSet<&String> {
     hosts.iter().collect()
 }
 
-/// The Services to which a live route sends requests, whoever wrote it.
+/// The Services to which a live route sends requests, whoever wrote it, but for our header rules.
 pub fn backends(route: &Value) -> BTreeSet<StackName> {
     let spec = &route["spec"];
     let rules = items(&spec["rules"]);
     let weighted = |backend: &&Value| backend["weight"] != 0;
+    let previews = header::recorded(route);
     let gateway = rules
         .iter()
+        .filter(|rule| !header::is_rule(rule, &previews))
         .flat_map(|rule| items(&rule["backendRefs"]))
         .filter(weighted)
         .map(|backend| &backend["name"]);

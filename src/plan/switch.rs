@@ -7,7 +7,7 @@ use super::member::{Member, find};
 use super::pointers::{Pointers, main_key};
 use super::rollout::Course;
 use super::write::{Dependents, Progress, Wish};
-use super::{Draft, Notice, Scene, Verb, Wait, mirror, routes, service, size};
+use super::{Draft, Notice, Scene, Verb, Wait, mirror, previews, routes, service, size};
 use crate::names::{Kind, StackName};
 use crate::release::Router;
 use crate::weights::Split;
@@ -181,14 +181,9 @@ fn route(
     if split.stacks().any(is_dead_end) {
         return Progress::Blocked;
     }
-    // An idle stack that only history knows would come and go with history's answer.
-    let is_known = |member: &Member| {
-        member.declared || (scene.intent.in_cluster.iter()).any(|stack| stack.name == member.name)
-    };
-    let listed = members.iter().filter(|member| {
-        split.has(&member.name)
-            || (!member.memory.asleep && member.has_service(scene) && is_known(member))
-    });
+    let listed = members
+        .iter()
+        .filter(|member| previews::is_listed(scene, member, split));
     let ports: routes::Ports = listed
         .filter_map(|member| Some((member.name.clone(), member.backend_port()?)))
         .collect();
@@ -198,6 +193,10 @@ fn route(
         return Progress::Blocked;
     }
     let mut object = routes::route(&scene.owner(), &key.name, router, split, &ports);
+    if let Some(header) = previews::header(scene) {
+        let previews = previews::by_header(scene, members, router, split);
+        routes::header::add(&mut object, router, header, &previews, &ports);
+    }
     if let Router::HttpRoute(route) = router {
         mirror::add(
             scene,

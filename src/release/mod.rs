@@ -3,6 +3,7 @@
 pub mod autoscaler;
 mod config;
 mod desired;
+pub mod header;
 pub mod identity;
 mod metrics;
 pub mod order;

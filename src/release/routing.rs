@@ -73,6 +73,30 @@ impl Router {
     }
 }
 
+impl HttpRoute {
+    /// A route without rules has one for every request.
+    pub fn rules_or_default(&self) -> &[HttpRule] {
+        const EVERYTHING: &[HttpRule] = &[HttpRule {
+            name: None,
+            matches: None,
+            filters: None,
+            timeouts: None,
+        }];
+        if self.rules.is_empty() {
+            EVERYTHING
+        } else {
+            &self.rules
+        }
+    }
+}
+
+impl HttpRule {
+    pub fn redirects(&self) -> bool {
+        let mut filters = self.filters.iter().flatten();
+        filters.any(|filter| filter["type"] == "RequestRedirect")
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Routing {
     pub routers: Vec<Router>,

@@ -27,6 +27,7 @@ mod once;
 mod other_kinds;
 mod page;
 mod prescaling;
+mod previews;
 mod programs;
 mod protection;
 mod pruning;

@@ -1,4 +1,4 @@
-//! `spec.rollout`, previews by header, mirrors, and the order of releases.
+//! `spec.rollout`, mirrors, and the order of releases.
 
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
@@ -277,7 +277,7 @@ fn only_so_many_sets_roll_out_at_once_also_across_a_restart() {
 }
 
 #[test]
-fn a_mirror_needs_the_gateways_class_to_list_it_and_the_header_routes_are_accepted() {
+fn a_mirror_needs_the_gateways_class_to_list_it() {
     let w = control_plane!();
     let gateways = "/apis/gateway.networking.k8s.io/v1";
     let typed = |kind: &str, name: &str, spec: Value| {
@@ -312,8 +312,6 @@ fn a_mirror_needs_the_gateways_class_to_list_it_and_the_header_routes_are_accept
     w.commit(&[
         &shop.version("v2").traffic(&[("shop-v1", 100)]).spec(json!({
             "mirror": {"stackName": "shop-v2", "percent": 10},
-            "previewHeader": "X-Stack",
-            "routegroup": {"hosts": [w.host("shop")], "routes": [{"pathSubtree": "/"}]},
         })),
     ]);
     let agent = start();
@@ -325,8 +323,6 @@ fn a_mirror_needs_the_gateways_class_to_list_it_and_the_header_routes_are_accept
         true,
         "does not list HTTPRouteRequestMirror",
     );
-    w.wait_for(HttpRoute, "shop-v2-header");
-    w.wait_for(RouteGroup, "shop-v2-header");
     assert_eq!(filters(), Value::Null);
 
     let features =
