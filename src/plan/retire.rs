@@ -13,6 +13,7 @@ pub fn retire(scene: &Scene, pointers: &Pointers, members: &[Member], draft: &mu
     let mut asleep: Vec<&Member> = members
         .iter()
         .filter(|member| member.memory.asleep && member.recorded != Progress::Blocked)
+        .filter(|member| !pointers.previewed.contains(&member.name))
         .collect();
     asleep.sort_by_key(|member| member.memory.idle_since);
     let has_pods = |member: &Member| {
