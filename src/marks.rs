@@ -27,6 +27,8 @@ pub const TAKING_OVER: &str = "stackpull.dev/taking-over";
 pub const TRAFFIC: &str = "stackpull.dev/traffic";
 /// On the ConfigMap that outlives a StackSet: a copy of its `status.rollout`.
 pub const ROLLOUT: &str = "stackpull.dev/rollout";
+/// On a route: the stack that each value of the preview header reaches. It changes with their rules.
+pub const HEADER_RULES: &str = "stackpull.dev/header-rules";
 /// On a copy: the name of the ConfigMap or Secret that it was made from.
 pub const COPY_OF: &str = "stackpull.dev/copy-of";
 /// On a pod template: changes when its pods are to restart for a live ConfigMap or Secret.
