@@ -27,6 +27,8 @@ pub const TAKING_OVER: &str = "stackpull.dev/taking-over";
 pub const TRAFFIC: &str = "stackpull.dev/traffic";
 /// On a copy: the name of the ConfigMap or Secret that it was made from.
 pub const COPY_OF: &str = "stackpull.dev/copy-of";
+/// On a Job that runs before a stack: why its pod does not start.
+pub const STUCK: &str = "stackpull.dev/stuck";
 /// On a pod template: changes when its pods are to restart for a live ConfigMap or Secret.
 pub const CONFIG_STAMP: &str = "stackpull.dev/config-stamp";
 /// On a workload: keyed digests of the live ConfigMaps and Secrets that its pods started with.
