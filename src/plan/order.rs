@@ -1,6 +1,10 @@
 //! What a new stack's pods wait for: other sets, its Jobs, and a free place among the rollouts.
 
+mod stuck;
+
 use serde_json::json;
+
+pub use stuck::tend_jobs;
 
 use super::member::Member;
 use super::objects::Owner;
@@ -8,9 +12,10 @@ use super::write::{Progress, Wish};
 use super::{Draft, Live, Notice, Scene, Wait};
 use crate::json::{self, condition_if, text};
 use crate::marks;
-use crate::names::{Digest, Kind};
+use crate::names::{Digest, Kind, ObjectKey, StackName};
 use crate::release::order::Job;
 use crate::release::{Desired, Stack, identity};
+use stuck::Stuck;
 
 /// Whether the Deployment of a stack that has none may be created.
 pub fn lets_start(
@@ -48,12 +53,8 @@ pub fn lets_start(
             draft.wait(Wait::Invalid(doubt.clone()));
             return false;
         }
-        if !desired
-            .order
-            .jobs
-            .iter()
-            .all(|job| has_run(scene, desired, job, stack, owner, draft))
-        {
+        if let Some(job) = next_job(scene, desired) {
+            run(scene, desired, job, stack, owner, draft);
             return false;
         }
     }
@@ -79,7 +80,7 @@ pub fn lets_start(
                 job.name(),
                 stack.name
             ))),
-            None => wait(draft, format!("for the Job {}", job.name())),
+            None => draft.wait(wait_for(scene, desired, job, stack)),
         }
         return false;
     }
@@ -111,76 +112,123 @@ pub fn lets_start(
     true
 }
 
-/// A Job that has failed runs again once it is edited, or with a new value of `retry`.
-fn has_run(
+fn is_of(job: &Live, stack: &Stack) -> bool {
+    job.label(marks::STACK_VERSION) == Some(&stack.stack_version())
+}
+
+/// The set's Jobs, of any stack, that have neither succeeded nor failed.
+fn unfinished<'a>(scene: &Scene<'a>) -> impl Iterator<Item = (&'a ObjectKey, &'a Live)> + use<'a> {
+    scene.observed.of_kind(Kind::JOB).filter(|(_, job)| {
+        let has = |condition| condition_if(&job.value, condition, true).is_some();
+        job.annotation(marks::COPY_OF).is_some() && !has("Complete") && !has("Failed")
+    })
+}
+
+/// The first Job in Git that has yet to succeed for the template's stack.
+fn next_job<'a>(scene: &Scene, desired: &'a Desired) -> Option<&'a Job> {
+    desired.order.jobs.iter().find(|job| {
+        !scene.observed.of_kind(Kind::JOB).any(|(_, live)| {
+            is_of(live, desired.current())
+                && live.annotation(marks::COPY_OF) == Some(&job.document.name)
+                && condition_if(&live.value, "Complete", true).is_some()
+        })
+    })
+}
+
+/// An edit of the Job, or a new value of `retry`, gives another name and so another attempt.
+fn attempt_name(desired: &Desired, job: &Job) -> StackName {
+    let (original, digest) = (&job.document.name, &desired.current().digest);
+    let attempt = json!([original, digest, job.spec.unpack(), desired.retry()]);
+    identity::stack_name(original, Some(digest.short()), &Digest::of_json(&attempt))
+}
+
+/// Whether Git still asks for this unfinished Job. While Git is at fault, it may.
+fn is_wanted(scene: &Scene, job: &Live) -> bool {
+    let Some((desired, goal)) = &scene.intent.committed else {
+        return true;
+    };
+    if desired.order.doubt.is_some() {
+        return true;
+    }
+    if !is_of(job, desired.current()) {
+        // Without its Job, a stack under `traffic` would get pods with no migration.
+        return goal.stacks.values().any(|stack| is_of(job, stack));
+    }
+    next_job(scene, desired).is_some_and(|next| attempt_name(desired, next).as_str() == job.name())
+}
+
+/// How an unfinished Job holds the pods of `stack`. One that is about to be deleted stalls nothing.
+fn wait_for(scene: &Scene, desired: &Desired, job: &Live, stack: &Stack) -> Wait {
+    let (name, stack) = (job.name(), &stack.name);
+    let Some(stuck) = Stuck::of(job).filter(|stuck| stuck.is_running || is_wanted(scene, job))
+    else {
+        return Wait::InLine(format!("the pods of {stack} wait for the Job {name}"));
+    };
+    let advice = if stuck.is_running {
+        "one of its containers runs, so mend the Job and then delete this one yourself".into()
+    } else if is_of(job, desired.current()) {
+        format!(
+            "revert, mend the Job, or give the annotation {} a new value",
+            marks::RETRY
+        )
+    } else {
+        "take the Job's stack out of `traffic`".into()
+    };
+    Wait::JobFailed(format!(
+        "the Job {name} cannot start, so {stack} gets no pods: {}; {advice}",
+        stuck.why
+    ))
+}
+
+/// Starts the Job for the template's stack, unless this attempt has failed or any Job has yet to end.
+fn run(
     scene: &Scene,
     desired: &Desired,
     job: &Job,
     stack: &Stack,
     owner: &Owner,
     draft: &mut Draft,
-) -> bool {
+) {
     if let Some(why) = scene.observed.unavailable.get(&Kind::JOB) {
-        draft.wait(Wait::Unavailable(why.clone()));
-        return false;
+        return draft.wait(Wait::Unavailable(why.clone()));
     }
-    let (original, spec) = (&job.document.name, job.spec.unpack());
-    let attempt = Digest::of_json(&json!([original, stack.digest, spec, desired.retry()]));
-    let name = identity::stack_name(original, Some(stack.digest.short()), &attempt);
-    let attempts: Vec<&Live> = (scene.observed.of_kind(Kind::JOB).map(|(_, live)| live))
-        .filter(|live| {
-            live.label(marks::STACK_VERSION) == Some(&stack.stack_version())
-                && live.annotation(marks::COPY_OF) == Some(original)
-        })
-        .collect();
-    if attempts
-        .iter()
-        .any(|live| condition_if(&live.value, "Complete", true).is_some())
-    {
-        return true;
+    // That of an earlier stack counts too: both would migrate the same database.
+    if let Some((_, other)) = unfinished(scene).next() {
+        return draft.wait(wait_for(scene, desired, other, stack));
     }
-    let running = attempts
-        .iter()
-        .find(|live| condition_if(&live.value, "Failed", true).is_none());
-    let failed = attempts
-        .iter()
-        .find(|live| live.name() == name.as_str())
-        .and_then(|live| condition_if(&live.value, "Failed", true));
-    if let (Some(failed), None) = (failed, running) {
-        draft.wait(Wait::JobFailed(format!(
+    let name = attempt_name(desired, job);
+    let key = scene.input.set.beside(Kind::JOB, name.as_str());
+    let attempt = scene.observed.objects.get(&key);
+    if let Some(failed) = attempt.and_then(|live| condition_if(&live.value, "Failed", true)) {
+        return draft.wait(Wait::JobFailed(format!(
             "the Job {name} failed with {}, so {} gets no pods; see `kubectl logs job/{name}`, then revert, mend the Job, or give the annotation {} a new value",
             text(&failed["reason"]),
             stack.name,
             marks::RETRY
         )));
-        return false;
     }
-    let mut created = Progress::Done;
-    if running.is_none() {
-        let mut annotations = job.document.annotations.clone();
-        annotations.insert(marks::COPY_OF.into(), original.clone());
-        // Its pods get none of the stack's labels, or the stack's Service would send them requests.
-        let mut object = owner.with_spec("batch/v1", &Kind::JOB, name.as_str(), &annotations, spec);
-        for (key, value) in &job.document.labels {
-            if object["metadata"]["labels"][key].is_null() {
-                json::set(&mut object, &["metadata", "labels", key], value.as_str());
-            }
+    let mut annotations = job.document.annotations.clone();
+    annotations.insert(marks::COPY_OF.into(), job.document.name.clone());
+    // Its pods get none of the stack's labels, or the stack's Service would send them requests.
+    let spec = job.spec.unpack();
+    let mut object = owner.with_spec("batch/v1", &Kind::JOB, name.as_str(), &annotations, spec);
+    for (key, value) in &job.document.labels {
+        if object["metadata"]["labels"][key].is_null() {
+            json::set(&mut object, &["metadata", "labels", key], value.as_str());
         }
-        let notice = Notice::new(
-            "JobStarted",
-            format!("started the Job {name} for {}", stack.name),
-        );
-        created = draft.writes.ensure(Wish {
-            notice: Some(notice),
-            ..object.into()
-        });
     }
+    let notice = Notice::new(
+        "JobStarted",
+        format!("started the Job {name} for {}", stack.name),
+    );
+    let created = draft.writes.ensure(Wish {
+        notice: Some(notice),
+        ..object.into()
+    });
     if created != Progress::Blocked {
-        let name = running.map_or(name.as_str(), |live| live.name());
         draft.wait(Wait::InLine(format!(
             "the pods of {} wait for the Job {name}",
             stack.name
         )));
     }
-    false
 }
