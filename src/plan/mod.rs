@@ -236,6 +236,7 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
         retire::retire(&scene, &pointers, &members, &mut draft);
     }
     let takeover_status = takeover.finish(&scene, switched.is_complete, &mut draft);
+    order::tend_jobs(&scene, &mut draft);
     let report = status::write(
         &scene,
         &members,
