@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::git::Question;
 use super::queue::Turn;
+use super::work::Work;
 use super::{Agent, Message, Unit};
 use crate::cluster::writer::Writer;
 use crate::marks;
@@ -74,7 +75,6 @@ impl Agent {
         let work = self.work.entry(unit.clone()).or_default();
         *work = work.renewed();
         if let Unit::Set(set) = &unit {
-            self.rollouts.renew(set);
             let goal = self
                 .revision
                 .desired(set)
@@ -94,6 +94,7 @@ impl Agent {
                     ..Report::of_waits(&[])
                 };
             });
+            self.renew_rollout(set);
         }
         self.touch(unit);
     }
@@ -323,6 +324,11 @@ impl Agent {
                 Unit::Set(set) => tracing::warn!(%set, reason = %report.reason, "{stall}"),
                 _ => tracing::warn!(reason = %report.reason, "{stall}"),
             }
+        }
+        if let Unit::Set(set) = unit {
+            // A namespace from the same commit may be a moment late, and that stalls no other set.
+            let is_unsure = self.work.get(unit).is_some_and(Work::is_still_trying);
+            self.note_stall(set, stall.is_some() && !is_unsure);
         }
         self.board.update(|view| match unit {
             Unit::Set(set) => drop(view.sets.insert(set.clone(), report)),

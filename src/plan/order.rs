@@ -44,6 +44,13 @@ pub fn lets_start(
             stack.name
         )))
     };
+    if let Some(other) = around.stalled.first() {
+        draft.wait(Wait::DependencyStalled {
+            stack: stack.name.clone(),
+            other: other.clone(),
+        });
+        return false;
+    }
     if let Some(other) = around.unconverged.first() {
         wait(draft, format!("until the StackSet {other} has converged"));
         return false;

@@ -6,7 +6,7 @@ use super::Live;
 use super::pods::Trouble;
 use crate::fault::Fault;
 use crate::marks;
-use crate::names::{ObjectKey, StackName};
+use crate::names::{ObjectKey, SetId, StackName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wait {
@@ -54,6 +54,12 @@ pub enum Wait {
     CannotCheck,
     /// A new stack's pods wait for a Job, or for other sets.
     InLine(String),
+    /// A new stack's pods wait for a set that has stalled.
+    DependencyStalled {
+        stack: StackName,
+        other: SetId,
+    },
+    /// A Job has failed, or cannot start.
     JobFailed(String),
     CannotMirror(String),
     Pruning(String),
@@ -94,6 +100,7 @@ impl Wait {
             Self::RolloutFailed(_) => "RolloutFailed",
             Self::CannotCheck => "PrometheusMissing",
             Self::InLine(_) => "WaitingInLine",
+            Self::DependencyStalled { .. } => "DependencyStalled",
             Self::JobFailed(_) => "JobFailed",
             Self::CannotMirror(_) => "MirrorUnsupported",
             Self::Pruning(_) => "Pruning",
@@ -123,6 +130,10 @@ impl fmt::Display for Wait {
             | Self::RolloutFailed(why)
             | Self::InLine(why)
             | Self::JobFailed(why) => f.write_str(why),
+            Self::DependencyStalled { stack, other } => write!(
+                f,
+                "the pods of {stack} wait for the StackSet {other}, which has stalled; they start once it has converged"
+            ),
             Self::CannotCheck => f.write_str(
                 "the rollout has a `prometheus` check, and the agent has no Prometheus to ask; run it with --prometheus-url, or remove the check",
             ),

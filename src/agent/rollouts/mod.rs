@@ -47,6 +47,8 @@ pub struct Rollouts {
     asked: BTreeMap<ObjectKey, (Option<Instant>, BTreeSet<SetId>)>,
     /// The sets whose last plan, since Git changed them, found them as committed.
     converged: BTreeSet<SetId>,
+    /// The sets that have been reported as stalled since Git changed them.
+    stalled: BTreeSet<SetId>,
     /// The sets whose new pods wait for other sets.
     in_line: BTreeSet<SetId>,
     /// The sets that have been planned since the start, and so have shown whether they roll out.
@@ -54,31 +56,44 @@ pub struct Rollouts {
     rolling: BTreeSet<SetId>,
 }
 
-impl Rollouts {
-    /// Git has changed the set, so it has not converged until a plan says so.
-    pub fn renew(&mut self, set: &SetId) {
-        self.converged.remove(set);
-    }
-}
-
 impl Agent {
+    /// Git has changed the set, so it has neither converged nor stalled until a plan says so.
+    pub(super) fn renew_rollout(&mut self, set: &SetId) {
+        self.rollouts.converged.remove(set);
+        self.note_stall(set, false);
+    }
+
+    /// The sets that come after this one stall with it, and in turn those after them.
+    pub(super) fn note_stall(&mut self, set: &SetId, is_stalled: bool) {
+        let has_changed = match is_stalled {
+            true => self.rollouts.stalled.insert(set.clone()),
+            false => self.rollouts.stalled.remove(set),
+        };
+        if has_changed {
+            self.wake_those_in_line();
+        }
+    }
+
     pub(super) fn surroundings(&self, set: &SetId) -> Surroundings {
         let Rollouts {
             authors,
             readings,
             features,
             converged,
+            stalled,
             ..
         } = &self.rollouts;
         let desired = self.revision.desired(set).and_then(Result::ok);
         let after = desired.iter().flat_map(|desired| &desired.order.after);
+        let unconverged = after.filter(|other| !converged.contains(other));
 
         let taken = readings.get(set).into_iter().flatten();
         Surroundings {
             author: authors.get(set).map(|author| author.commit.clone()),
             is_urgent: authors.get(set).is_some_and(|author| author.is_urgent),
-            unconverged: after
-                .filter(|other| !converged.contains(other))
+            unconverged: unconverged.clone().cloned().collect(),
+            stalled: unconverged
+                .filter(|other| stalled.contains(other))
                 .cloned()
                 .collect(),
             is_crowded: self.is_crowded(set),
@@ -157,7 +172,7 @@ impl Agent {
         if plan
             .waits
             .iter()
-            .any(|wait| matches!(wait, Wait::InLine(_)))
+            .any(|wait| matches!(wait, Wait::InLine(_) | Wait::DependencyStalled { .. }))
         {
             self.rollouts.in_line.insert(set.clone());
         }
@@ -168,6 +183,7 @@ impl Agent {
         let rollouts = &mut self.rollouts;
         rollouts.readings.remove(set);
         rollouts.converged.remove(set);
+        rollouts.stalled.remove(set);
         rollouts.known.remove(set);
         rollouts.rolling.remove(set);
         self.wake_those_in_line();

@@ -13,6 +13,8 @@ pub struct Surroundings {
     pub is_urgent: bool,
     /// Of the sets that it comes after, those that have not converged.
     pub unconverged: Vec<SetId>,
+    /// Of those, the ones that will not converge until a person acts.
+    pub stalled: Vec<SetId>,
     /// As many other sets are rolling out as may.
     pub is_crowded: bool,
     /// There is such a limit, so a way back to a deleted stack must be told from a new one.
