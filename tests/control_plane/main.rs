@@ -7,6 +7,7 @@ mod support;
 
 mod autoscaling;
 mod bad_input;
+mod checks;
 mod client;
 mod config;
 mod drift;

@@ -115,7 +115,23 @@ async fn ask(prometheus: &Prometheus, query: &str) -> Reading {
                 .into(),
         );
     }
+    if let Some(why) = doubt(&body) {
+        return Err(why);
+    }
     values(&body["data"])
+}
+
+/// Why a successful answer may lack the very series that would fail the check. Thanos tells of a
+/// store that is down with a warning, and VictoriaMetrics with `isPartial`.
+fn doubt(body: &Value) -> Option<String> {
+    // Servers from before the field `infos` list their hints on style as warnings.
+    let is_warning = |warning: &&Value| !text(warning).starts_with("PromQL info:");
+    if let Some(warning) = items(&body["warnings"]).iter().find(is_warning) {
+        let excuse: String = text(warning).chars().take(LONGEST_EXCUSE).collect();
+        return Some(format!("Prometheus warned: {excuse}"));
+    }
+    (body["isPartial"] == true)
+        .then(|| "Prometheus answered from part of its data (isPartial)".into())
 }
 
 fn values(data: &Value) -> Reading {
@@ -229,6 +245,16 @@ mod tests {
             "{head}"
         );
         assert!(head.contains("Bearer t0ken"), "{head}");
+    }
+
+    #[test]
+    fn an_info_among_the_warnings_is_no_warning_and_hides_none() {
+        let info = "PromQL info: metric might not be a counter";
+        assert_eq!(doubt(&serde_json::json!({"warnings": [info]})), None);
+        assert_eq!(
+            doubt(&serde_json::json!({"warnings": [info, "no store"]})),
+            Some("Prometheus warned: no store".into())
+        );
     }
 
     #[test]
