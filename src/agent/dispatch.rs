@@ -273,17 +273,13 @@ impl Agent {
             self.queue.push(unit.clone(), Turn::Status);
             return true;
         }
-        if plan.report.state != State::Reconciling || waited >= PROGRESS_DELAY {
+        // An interim plan has no report on the release. With the queue idle meanwhile, a commit
+        // would be judged without one.
+        if plan.is_interim || plan.report.state != State::Reconciling || waited >= PROGRESS_DELAY {
             return false;
         }
         // Only the status waits. A commit would be judged by the report before, perhaps Ready.
-        let mut report = plan.report.clone();
-        if let (Unit::Set(set), true) = (unit, plan.is_interim)
-            && let Some(old) = self.board.update(|view| view.sets.get(set).cloned())
-        {
-            (report.commit, report.stacks, report.rollout) = (old.commit, old.stacks, old.rollout);
-        }
-        self.show(unit, report);
+        self.show(unit, plan.report.clone());
         let soon = crate::time::after(Timestamp::now(), PROGRESS_DELAY);
         self.set_timer(unit, Some(plan.wake.map_or(soon, |wake| wake.min(soon))));
         true

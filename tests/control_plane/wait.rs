@@ -317,3 +317,48 @@ fn it_needs_only_the_right_to_read_the_state() {
     start(&format!(" -n {id}")).ends_with(0);
     assert_has(&start("").ends_with(1), "--state-namespace");
 }
+
+fn with_steps(shop: &Manifest, hold: &str) -> Manifest {
+    let steps = json!([{"weight": 10, "hold": hold}]);
+    shop.spec(json!({"rollout": {"steps": steps, "progressDeadline": "5s"}}))
+}
+
+#[test]
+fn a_release_that_interrupts_a_rollout_fails_when_it_is_rejected() {
+    let w = control_plane!();
+    let shop = with_steps(&w.stackset("shop"), "1h");
+    let (agent, _) = serving(&w, &[&shop]);
+    w.commit(&[&shop.version("v2")]);
+    w.serves("shop", [("shop-v1", 90), ("shop-v2", 10)]);
+    w.hold_pods("shop-v3");
+
+    let bad = w.commit(&[&shop.version("v3")]);
+
+    assert_has(&wait(&w, &bad).ends_with(1), "progressDeadline");
+    assert!(!agent.log().contains(&format!("{} serves", &bad[..8])));
+}
+
+#[test]
+fn a_release_right_after_another_or_after_a_revert_fails_when_it_is_rejected() {
+    for is_reverted in [true, false] {
+        let w = control_plane!();
+        let shop = with_steps(&w.stackset("shop"), "0s");
+        let (agent, _) = serving(&w, &[&shop]);
+        let is_routed_to = |stack: &str| {
+            let route = w.route("shop");
+            route.len() == 1 && route.keys().all(|name| name.starts_with(stack))
+        };
+        w.hold_pods("shop-v3");
+        let release = w.commit(&[&shop.version("v2")]);
+        eventually("the route is at v2", || is_routed_to("shop-v2"));
+        if is_reverted {
+            w.repo.revert(&release);
+            eventually("the route is at v1", || is_routed_to("shop-v1"));
+        }
+
+        let bad = w.commit(&[&shop.version("v3")]);
+
+        assert_has(&wait(&w, &bad).ends_with(1), "progressDeadline");
+        assert!(!agent.log().contains(&format!("{} serves", &bad[..8])));
+    }
+}

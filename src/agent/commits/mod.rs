@@ -330,6 +330,7 @@ impl Agent {
     }
 
     fn adopt(&mut self, commit: &Commit) {
+        let earlier = self.revision.snapshot.clone();
         let step = self.revision.advance(
             commit.snapshot.clone(),
             &self.options,
@@ -359,6 +360,7 @@ impl Agent {
         self.board
             .update(|view| view.commit = Some(commit.id.clone()));
         self.want_kinds();
+        self.charge_edited_sets(&step.changed, &earlier);
         step.changed.into_iter().for_each(|unit| self.renew(unit));
         let gone = self
             .cache

@@ -41,7 +41,8 @@ impl fmt::Display for Subject {
 /// One commit's part in a subject that is not yet as committed.
 struct Debt {
     commit: CommitId,
-    /// How the subject stood before the commit, unless it was as committed.
+    /// How the subject stood before the commit, where it was not as committed and the commit may
+    /// have left it alone.
     before: Option<(State, Note)>,
 }
 
@@ -193,7 +194,7 @@ impl Ledger {
             // Only the first look tells, for a later commit may change the release.
             debts.retain_mut(|debt| match (debt.before.take(), &present) {
                 (Some(before), Some(present)) if *subject == PRUNING => before != *present,
-                // A set counts as changed when its file is, though the edit may be to its neighbour.
+                // Its file has changed, but the set in it has not: the edit is to its neighbour.
                 (Some((state, before)), Some((_, note))) if note.reason != INVALID => {
                     let is_same_release = released_by.is_some_and(|by| by != debt.commit.as_str());
                     !is_same_release || (state == State::Stalled && before.reason != note.reason)

@@ -7,8 +7,12 @@ use jiff::Timestamp;
 use tokio::time::Instant;
 
 use super::{Debt, GRACE, Subject, standing};
+use crate::agent::revision::Revision;
+use crate::agent::rollouts::authors::content;
 use crate::agent::{Agent, Unit};
-use crate::names::CommitId;
+use crate::manifest::Snapshot;
+use crate::names::{CommitId, SetId};
+use crate::release::order;
 use crate::report::journal::{Journal, Outcome, Progress};
 use crate::report::{clip, plain};
 
@@ -35,6 +39,25 @@ impl Agent {
             let subject = Subject::Unit(unit.clone());
             let before = self.board.update(|view| standing(&subject, view));
             self.ledger.owe(subject, commit, before);
+        }
+    }
+
+    /// The present commit answers for each set that it has edited, however the set stood before.
+    /// Git tells which those are. A report cannot: its `commit` stays for an edit of a Job, and
+    /// names the later of two commits that came before one status.
+    pub(in crate::agent) fn charge_edited_sets(&mut self, changed: &[Unit], earlier: &Snapshot) {
+        let present = &self.revision.snapshot;
+        let is_comparable = self.commits.may_act() && earlier.commit.is_some();
+        let Some(commit) = present.commit.as_ref().filter(|_| is_comparable) else {
+            return;
+        };
+        for unit in changed {
+            if let Unit::Set(set) = unit
+                && (content(set, earlier) != content(set, present)
+                    || order::sources(set, earlier) != order::sources(set, present))
+            {
+                self.ledger.owe(Subject::Unit(unit.clone()), commit, None);
+            }
         }
     }
 
@@ -153,6 +176,11 @@ impl Agent {
             }
             if let Some(files) = ledger.inherited_files.take() {
                 ledger.inherit(journal, &files, view);
+                if let Some(newest) = journal.outcomes.first() {
+                    for set in sets_with_a_job_in(&files, &self.revision) {
+                        ledger.owe(Subject::Unit(Unit::Set(set.clone())), &newest.commit, None);
+                    }
+                }
             }
             ledger.settle(journal, view, is_unsure);
             let update = ledger
@@ -219,4 +247,16 @@ impl Agent {
             Progress::Serving => tracing::info!(commit = %outcome.commit, "{}", outcome.headline()),
         }
     }
+}
+
+/// A set's status does not name the commit that edited its Job, so a new leader goes by the files.
+fn sets_with_a_job_in<'a>(
+    files: &'a BTreeSet<String>,
+    revision: &'a Revision,
+) -> impl Iterator<Item = &'a SetId> {
+    let edited = revision.valid_sets().filter(|desired| {
+        let mut jobs = desired.order.jobs.iter();
+        jobs.any(|job| files.contains(&*job.document.file))
+    });
+    edited.map(|desired| &desired.id)
 }

@@ -70,7 +70,8 @@ pub fn find(
     Ok(authors)
 }
 
-fn content(set: &SetId, snapshot: &Snapshot) -> Vec<Option<Packed>> {
+/// The StackSet and its config, whatever files they are in.
+pub fn content(set: &SetId, snapshot: &Snapshot) -> Vec<Option<Packed>> {
     let inputs = snapshot
         .objects
         .get(&set.key())
