@@ -25,6 +25,7 @@ mod metrics;
 mod notifications;
 mod objects;
 mod once;
+mod order;
 mod other_kinds;
 mod page;
 mod prescaling;
