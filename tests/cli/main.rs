@@ -10,6 +10,8 @@ mod render;
 mod samples;
 mod schema;
 mod secrets;
+#[path = "../support/skip.rs"]
+mod skip;
 mod sops;
 #[path = "../support/sops.rs"]
 mod sops_program;

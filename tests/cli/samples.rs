@@ -10,7 +10,7 @@ use crate::folder::{Folder, objects, of_kind, stackpull};
 fn samples(folder: &str) -> Option<PathBuf> {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared/samples");
     if !path.is_dir() {
-        eprintln!("skipped: there is no {}", path.display());
+        crate::skip::skip(&format!("there is no {}", path.display()));
         return None;
     }
     Some(path.join(folder))

@@ -160,15 +160,8 @@ impl Drop for Cluster {
 
 fn or_skip(found: &Found) -> Option<Arc<Cluster>> {
     if let Err(reason) = found {
-        let in_ci = std::env::var("CI").is_ok_and(|value| value == "true");
-        assert!(
-            !in_ci && *reason != FAILED,
-            "this test cannot run: {reason}"
-        );
-        let thread = std::thread::current();
-        let test = thread.name().unwrap_or("a test");
-        // Not eprintln: the test harness hides that when a test does not fail.
-        let _ = writeln!(std::io::stderr(), "SKIPPED {test}: {reason}");
+        assert!(*reason != FAILED, "this test cannot run: {reason}");
+        super::skip(reason);
     }
     found.clone().ok()
 }

@@ -16,6 +16,7 @@ mod install;
 mod manifest;
 mod predecessors;
 mod repo;
+mod skip;
 mod stacks;
 mod wait;
 mod world;
@@ -29,6 +30,7 @@ pub use git_server::{GitServer, Mood};
 pub use http::{Answer, Load};
 pub use manifest::{Manifest, config_map, object, secret};
 pub use serde_json::{Value, json};
+pub use skip::skip;
 pub use wait::{assert_has, eventually, eventually_eq, eventually_some};
 pub use world::World;
 
