@@ -116,7 +116,8 @@ fn record(key: &ObjectKey, job: &Live, stuck: Option<Stuck>, draft: &mut Draft) 
 }
 
 fn examine(job: &Live, pods: &[&Value], now: Timestamp) -> Finding {
-    let is_overdue = |since: Option<Timestamp>| since.is_some_and(|at| now >= after(at, START_DEADLINE));
+    let is_overdue =
+        |since: Option<Timestamp>| since.is_some_and(|at| now >= after(at, START_DEADLINE));
     if pods.is_empty() && job.count("/status/succeeded") + job.count("/status/failed") == 0 {
         // As when a quota is used up, or its service account is missing.
         return Finding {
@@ -130,7 +131,8 @@ fn examine(job: &Live, pods: &[&Value], now: Timestamp) -> Finding {
     let has_ended = |pod: &Value| matches!(text(&pod["status"]["phase"]), "Succeeded" | "Failed");
     let active = Vec::from_iter(pods.iter().copied().filter(|pod| !has_ended(pod)));
     // The Job's `backoffLimit` ends a crash loop, and the next try may begin at any moment.
-    let crashes = |pod| own_states(job, pod).any(|it| it["waiting"]["reason"] == "CrashLoopBackOff");
+    let crashes =
+        |pod| own_states(job, pod).any(|it| it["waiting"]["reason"] == "CrashLoopBackOff");
     let runs = |pod| crashes(pod) || own_states(job, pod).any(|it| it["running"].is_object());
     let trouble = |pod| pods::of_pod(pod).filter(|_| !crashes(pod));
     let is_held_up = |pod| trouble(pod).is_some() || (!runs(pod) && is_overdue(waiting_since(pod)));
