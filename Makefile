@@ -33,6 +33,7 @@ lint:
 test: lint
 	@scripts/tools control-plane test
 	$(UNIT) -- --test-threads $(THREADS) $(ONLY)
+	scripts/released
 	cargo test --locked --no-fail-fast $(SUITES:%=--test %) -- --test-threads $(THREADS) $(ONLY)
 
 e2e:

@@ -48,5 +48,6 @@ mod sops_program;
 mod source;
 mod status;
 mod takeover;
+mod upgrade;
 mod wait;
 mod watches;

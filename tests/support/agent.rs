@@ -15,6 +15,7 @@ use super::{STACKPULL, World, eventually, eventually_some, http, output_of};
 
 pub struct AgentBuilder<'w> {
     world: &'w World,
+    program: String,
     flags: BTreeMap<String, Vec<String>>,
     variables: BTreeMap<String, String>,
     has_rights: bool,
@@ -36,6 +37,7 @@ impl World {
     pub fn agent(&self) -> AgentBuilder<'_> {
         AgentBuilder {
             world: self,
+            program: STACKPULL.into(),
             flags: BTreeMap::new(),
             variables: BTreeMap::new(),
             has_rights: true,
@@ -67,6 +69,12 @@ impl World {
 }
 
 impl<'w> AgentBuilder<'w> {
+    /// Runs another build of stackpull than this checkout's.
+    pub fn program(mut self, path: &str) -> Self {
+        self.program = path.into();
+        self
+    }
+
     /// Sets a flag, in place of any earlier value.
     pub fn flag(self, flag: &str, value: &str) -> Self {
         self.flags(flag, &[value])
@@ -139,7 +147,7 @@ impl<'w> AgentBuilder<'w> {
         let since_start = audit_log.map(|log| Audit::from_now(log, &user));
         let log = world.agent_log(number);
         let file = File::create(&log).unwrap();
-        let child = tied_to_this_thread(STACKPULL)
+        let child = tied_to_this_thread(&self.program)
             .arg("run")
             .args(self.flags.values().flatten())
             .env_clear()
