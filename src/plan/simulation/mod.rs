@@ -161,7 +161,8 @@ fn the_checker_finds_every_planted_fault() {
     tour::take(None).unwrap();
     let wrong =
         planted::ALL
-            .into_iter()
+            .iter()
+            .copied()
             .filter_map(|(fault, promise)| match tour::take(Some(fault)) {
                 Err(broken) if broken.promise == promise => None,
                 verdict => Some(format!("{fault:?} should break {promise:?}: {verdict:?}")),

@@ -5,13 +5,15 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::checker::Promise;
-use super::cluster::count;
+use super::checker::{Promise, backup, shares_in};
+use super::cluster::{count, key};
+use super::commit::FAULTY;
 use super::world::World;
-use crate::json;
+use crate::json::{self, text};
 use crate::marks;
 use crate::names::Kind;
-use crate::plan::{Action, Input, Notice, Plan, Write, plan};
+use crate::plan::rollout::Record;
+use crate::plan::{Action, Input, Notice, Observed, Plan, Write, plan};
 use crate::release::Settings;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -40,10 +42,23 @@ pub enum Planted {
     ForgetsRejections,
     ForgetsWhatWasCarried,
     DoesNotWaitForItsJob,
+    ReportsAnOldSplit,
+    CutsWhatDrains,
+    CutsWhatStandsBy,
+    RejectsASoundCanary,
+    RejectsBeforeTheDeadline,
+    RejectsForAnothersPods,
+    ForgetsRejectionsWithItsSet,
+    ForgetsWhatItCannotRead,
+    RepairsNothingAfterAnError,
+    RepairsNothingAfterAFailure,
+    KeepsEveryStackWarm,
+    TakesTerminatingForGone,
+    StopsBeforeTheJobIsDone,
 }
 
 /// Each fault, with the promise by which it must be found.
-pub const ALL: [(Planted, Promise); 24] = [
+pub const ALL: &[(Planted, Promise)] = &[
     (Planted::CountsPodsThatAreNotAvailable, Promise::Readiness),
     (Planted::TakesOnePodForReady, Promise::Readiness),
     (Planted::SkipsTheDrain, Promise::Drain),
@@ -71,6 +86,19 @@ pub const ALL: [(Planted, Promise); 24] = [
     (Planted::ForgetsRejections, Promise::Rejection),
     (Planted::ForgetsWhatWasCarried, Promise::WayBack),
     (Planted::DoesNotWaitForItsJob, Promise::Order),
+    (Planted::ReportsAnOldSplit, Promise::GitDecides),
+    (Planted::CutsWhatDrains, Promise::Drain),
+    (Planted::CutsWhatStandsBy, Promise::Drain),
+    (Planted::RejectsASoundCanary, Promise::Rejection),
+    (Planted::RejectsBeforeTheDeadline, Promise::Rejection),
+    (Planted::RejectsForAnothersPods, Promise::Rejection),
+    (Planted::ForgetsRejectionsWithItsSet, Promise::Rejection),
+    (Planted::ForgetsWhatItCannotRead, Promise::Rejection),
+    (Planted::RepairsNothingAfterAnError, Promise::Convergence),
+    (Planted::RepairsNothingAfterAFailure, Promise::Convergence),
+    (Planted::KeepsEveryStackWarm, Promise::WarmLimit),
+    (Planted::TakesTerminatingForGone, Promise::Recreate),
+    (Planted::StopsBeforeTheJobIsDone, Promise::Drain),
 ];
 
 impl Planted {
@@ -79,6 +107,7 @@ impl Planted {
         for (key, live) in &mut observed.objects {
             self.misread(&key.kind, &mut live.value);
         }
+        self.overlook(&mut observed, world);
         let drain = if self == Self::SkipsTheDrain {
             Duration::ZERO
         } else {
@@ -90,12 +119,17 @@ impl Planted {
         };
         let mut surroundings = input.surroundings.clone();
         surroundings.is_urgent |= self == Self::SkipsSteps;
-        for reading in surroundings
-            .readings
-            .values_mut()
-            .filter(|_| self == Self::TakesFailuresForPasses)
-        {
-            *reading = Ok(vec![0.0]);
+        let has_had_a_bad_image = world
+            .repository
+            .commits
+            .iter()
+            .any(|commit| commit.release.image == FAULTY);
+        for reading in surroundings.readings.values_mut() {
+            match self {
+                Self::TakesFailuresForPasses => *reading = Ok(vec![0.0]),
+                Self::RejectsASoundCanary if has_had_a_bad_image => *reading = Ok(vec![0.9]),
+                _ => {}
+            }
         }
         let mut plan = plan(
             Input {
@@ -107,7 +141,9 @@ impl Planted {
             world.cluster.now,
         );
         plan.writes.retain_mut(|write| self.miswrite(write, world));
-        if self == Self::NeverDeletes
+        plan.writes
+            .extend(self.cut(world).filter(|_| plan.writes.is_empty()));
+        if matches!(self, Self::NeverDeletes | Self::KeepsEveryStackWarm)
             && plan
                 .writes
                 .iter()
@@ -117,6 +153,61 @@ impl Planted {
         }
         plan.wake = plan.wake.filter(|_| self != Self::ForgetsToWake);
         plan
+    }
+
+    /// Hides or alters what concerns more than one object.
+    fn overlook(self, observed: &mut Observed, world: &World) {
+        let set = observed.objects.get(&world.set.key());
+        let status = set.map_or(&Value::Null, |set| &set.value["status"]);
+        let record = &status["rollout"];
+        let canary = key(Kind::DEPLOYMENT, text(&record["current"]["stacks"][0]));
+        match self {
+            Self::TakesTerminatingForGone => {
+                observed.foreign.retain(|key, _| key.kind != Kind::POD)
+            }
+            Self::ForgetsRejectionsWithItsSet if record.is_null() => {
+                observed.objects.remove(&backup());
+            }
+            Self::ForgetsWhatItCannotRead
+                if !record.is_null() && Record::read(status).is_none() =>
+            {
+                let rest = json!({"carried": record["carried"]});
+                if let Some(set) = observed.objects.get_mut(&world.set.key()) {
+                    set.value["status"]["rollout"] = rest;
+                }
+            }
+            Self::RejectsForAnothersPods if world.is_blind => {
+                if let Some(canary) = observed.objects.get_mut(&canary) {
+                    canary.value["status"]["availableReplicas"] = 0.into();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// A write that takes the previous version's pods too early, where the fault is one of those.
+    fn cut(self, world: &World) -> Option<Write> {
+        let (tip, objects) = (world.repository.tip(), &world.cluster.objects);
+        let replicas = match self {
+            Self::CutsWhatDrains if tip.rollout.is_none() => 2,
+            Self::CutsWhatStandsBy if tip.rollout.is_some() => 2,
+            Self::StopsBeforeTheJobIsDone if tip.recreates && tip.migrates => 0,
+            _ => return None,
+        };
+        let routed = shares_in(objects, &Kind::HTTP_ROUTE);
+        let previous = format!("shop-v{}-", tip.release.version - 1);
+        let (key, _) = objects.iter().find(|(found, object)| {
+            found.kind == Kind::DEPLOYMENT
+                && found.name.starts_with(&previous)
+                && count(&object["spec"]["replicas"]) > replicas
+                && (replicas == 0 || !routed.contains_key(&*found.name))
+                && !objects.contains_key(&key(Kind::AUTOSCALER, &found.name))
+        })?;
+        Some(Write {
+            key: key.clone(),
+            action: Action::Patch(json!({"spec": {"replicas": replicas}})),
+            notice: None,
+        })
     }
 
     fn misread(self, kind: &Kind, object: &mut Value) {
@@ -131,6 +222,11 @@ impl Planted {
             }
             (Self::CutsHoldsShort, "StackSet") => {
                 if let Some(since) = object.pointer_mut("/status/rollout/current/servingSince") {
+                    *since = "2020-01-01T00:00:00Z".into();
+                }
+            }
+            (Self::RejectsBeforeTheDeadline, "StackSet") => {
+                if let Some(since) = object.pointer_mut("/status/rollout/current/startedAt") {
                     *since = "2020-01-01T00:00:00Z".into();
                 }
             }
@@ -162,9 +258,24 @@ impl Planted {
             .told
             .get(&write.key)
             .map_or(&Value::Null, |live| live);
+        let tip = world.repository.tip();
         match (self, &mut write.action, &*write.key.kind.name) {
             (Self::TrustsItsCacheOfTheRoute, Action::Verify(_), _)
             | (Self::NeverDeletes, Action::Delete { .. }, "Stack") => return false,
+            (Self::RepairsNothingAfterAnError, Action::Create(_), "Service") => {
+                return tip.flaw.is_none();
+            }
+            (Self::RepairsNothingAfterAFailure, Action::Create(_), "HTTPRoute") => {
+                return tip.release.image != FAULTY;
+            }
+            (Self::KeepsEveryStackWarm, Action::Apply(object), "Deployment") => {
+                return tip.warm_limit.is_none() || object["spec"]["replicas"] != 0;
+            }
+            (Self::ReportsAnOldSplit, Action::Status { status, .. }, "StackSet")
+                if tip.release.version == 3 && live["status"]["traffic"] == status["traffic"] =>
+            {
+                status["traffic"][0]["serviceName"] = world.stack(1).into();
+            }
             (Self::KeepsAnOldIdleClock, Action::Status { status, .. }, "Stack")
                 if !live["status"]["noTrafficSince"].is_null() =>
             {

@@ -20,6 +20,18 @@ impl World {
         self.rest()
     }
 
+    fn ends_well(&mut self) -> Verdict {
+        self.finish()?;
+        self.checker.end(&self.cluster.objects)
+    }
+
+    pub fn delete(&mut self, kind: &str) -> Verdict {
+        self.take(&Step::Delete {
+            kind: kind.into(),
+            place: 0,
+        })
+    }
+
     /// The name of the first stack of this version.
     pub fn stack(&self, version: u32) -> String {
         let mut stacks = self.cluster.keys(&Kind::STACK).into_iter();
@@ -87,12 +99,18 @@ pub fn take(planted: Option<Planted>) -> Verdict {
             ..v2.clone()
         },
     )?;
+    w.cluster.delete(&key(Kind::SERVICE, &w.stack(2)));
+    w.ends_well()?;
     w.annotate(marks::OVERRIDE, w.stack(2));
     w.then(0, &v3)?;
     w.annotate(marks::SUSPEND, "true");
     w.annotate(marks::OVERRIDE, Value::Null);
     w.rest()?;
     w.annotate(marks::SUSPEND, Value::Null);
+    w.rest()?;
+
+    // The route has the set's name, and to lose it excuses nothing that follows.
+    w.delete("HTTPRoute")?;
     w.rest()?;
 
     // A good canary after a slow Job, a bad one, and the way back.
@@ -116,7 +134,89 @@ pub fn take(planted: Option<Planted>) -> Verdict {
     bad.release.image = FAULTY;
     w.then(0, &bad)?;
     w.finish()?;
+    w.delete("HTTPRoute")?;
+    w.ends_well()?;
     w.then(0, &careful)?;
+    w.ends_well()?;
+
+    // The rejection outlives a record that cannot be read, and the StackSet.
+    w.then(0, &bad)?;
+    w.take(&Step::GarbleRecord)?;
     w.finish()?;
-    w.checker.end(&w.cluster.objects)
+    w.take(&Step::Mend)?;
+    w.delete("StackSet")?;
+    w.ends_well()?;
+
+    // Fixed sizes that once were smaller, and a hand edit that is long repaired.
+    let fixed = Commit::default();
+    let large = |version| Commit {
+        replicas: 4,
+        ..fixed.version(version)
+    };
+    w.then(0, &fixed.version(6))?;
+    w.then(0, &large(6))?;
+    w.take(&Step::Scale {
+        stack: (6, 0),
+        replicas: 8,
+    })?;
+    w.rest()?;
+    w.then(0, &fixed.version(7))?;
+    w.then(0, &large(7))?;
+
+    // A sound canary with a deadline: its pods are slow, and then another stack's fail.
+    let rollout = Some(Rollout {
+        steps: vec![100],
+        has_query: true,
+        has_request: true,
+        has_deadline: true,
+        ..Rollout::default()
+    });
+    w.stuck.insert("shop-v8".into());
+    w.then(
+        0,
+        &Commit {
+            rollout,
+            ..large(8)
+        },
+    )?;
+    w.take(&Step::Mend)?;
+    w.rest()?;
+    w.take(&Step::PodsFail {
+        stack: (7, 0),
+        survivors: 0,
+        for_good: true,
+    })?;
+    w.take(&Step::NoData)?;
+    w.wait(Duration::from_secs(31));
+    w.rest()?;
+    w.take(&Step::Mend)?;
+    w.ends_well()?;
+
+    // More releases than may stay warm.
+    let few = Commit {
+        warm_limit: Some(1),
+        ..fixed
+    };
+    w.then(0, &few.version(9))?;
+    w.then(0, &few.version(10))?;
+    w.wait(Duration::from_secs(16));
+    w.rest()?;
+
+    // Stacks that take turns, the second after a slow Job.
+    let alone = Commit {
+        recreates: true,
+        ..few
+    };
+    w.then(0, &alone.version(11))?;
+    w.finish()?;
+    w.stuck.insert("migrate".into());
+    w.then(
+        0,
+        &Commit {
+            migrates: true,
+            ..alone.version(12)
+        },
+    )?;
+    w.stuck.clear();
+    w.ends_well()
 }

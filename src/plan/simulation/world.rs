@@ -457,9 +457,10 @@ impl World {
             let changed = self.control(100);
             self.deliver(100);
             if !self.pass()? && !changed && !self.wait_out_a_pause() {
+                let is_well = self.cluster.refusing.is_none() && self.agent.retry.is_none();
                 return self
                     .checker
-                    .at_rest(&self.cluster.objects, self.cluster.now);
+                    .at_rest(&self.cluster.objects, is_well, self.cluster.now);
             }
         }
         broken(

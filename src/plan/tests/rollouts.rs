@@ -377,13 +377,7 @@ fn rejected(bad: u32) -> (World, Commit) {
 #[test]
 fn a_set_that_is_lost_is_rebuilt_at_its_last_good_split_and_keeps_its_rejection() {
     let lose: [fn(&mut World); 2] = [
-        |w| {
-            w.take(&Step::Delete {
-                kind: "StackSet".into(),
-                place: 0,
-            })
-            .unwrap()
-        },
+        |w| w.delete("StackSet").unwrap(),
         |w| {
             _ = w
                 .cluster
@@ -412,11 +406,7 @@ fn a_set_that_is_lost_is_rebuilt_at_its_last_good_split_and_keeps_its_rejection(
 fn a_set_that_is_lost_in_a_rollout_starts_its_steps_again() {
     let mut w = after(&[&careful(), &careful().version(2)]);
     w.later(61);
-    w.take(&Step::Delete {
-        kind: "StackSet".into(),
-        place: 0,
-    })
-    .unwrap();
+    w.delete("StackSet").unwrap();
     w.later(0);
     assert_eq!(w.split(), [(1, 95), (2, 5)]);
     w.finish().unwrap();

@@ -60,8 +60,8 @@ impl Checker {
         Ok(())
     }
 
-    /// The agent is at rest with nothing refused, and has seen all that there is to see.
-    pub fn at_rest(&mut self, cluster: &Objects, now: Timestamp) -> Verdict {
+    /// The agent is at rest, and has seen all that there is to see. `is_well`: nothing is refused.
+    pub fn at_rest(&mut self, cluster: &Objects, is_well: bool, now: Timestamp) -> Verdict {
         let set = cluster.get(&super::key(super::Kind::STACK_SET, "shop"));
         let is_ready = set.is_some_and(|set| set["status"]["conditions"][0]["status"] == "True");
         let serving: Vec<_> = POINTERS
@@ -82,6 +82,7 @@ impl Checker {
         let may_idle = !self.tip().recreates;
         for (stack, known) in &mut self.stacks {
             let is_idle = is_ready
+                && is_well
                 && replicas_in(cluster, stack) > 0
                 && !serving.iter().any(|shares| shares.contains_key(stack));
             known.idle_at = is_idle.then(|| known.idle_at.unwrap_or(now));
