@@ -94,6 +94,19 @@ fn the_preview_header_has_rules_in_the_sets_own_routes_while_a_version_is_awake(
 }
 
 #[test]
+fn a_stack_keeps_its_pods_while_the_write_that_would_drop_its_header_rule_is_refused() {
+    let mut w = previewing();
+    w.cluster.refusing = Some(Kind::HTTP_ROUTE);
+
+    w.later(3600);
+
+    assert_eq!((previewed(&w), w.pods(2)), (vec![1, 2], 1));
+    w.cluster.refusing = None;
+    w.finish().unwrap();
+    assert_eq!((previewed(&w), w.pods(2)), (vec![1], 0));
+}
+
+#[test]
 fn a_revert_with_a_preview_header_writes_the_route_once() {
     let v1 = with_header();
     let mut w = after(&[&v1, &v1.version(2)]);
