@@ -9,7 +9,8 @@ use crate::cluster::Resources;
 use crate::fault::Fault;
 use crate::manifest::{Content, Document, Lookup, Snapshot};
 use crate::names::{Kind, ObjectKey, SetId};
-use crate::release::{self, Desired, Recalled, Settings, Wanted, order};
+use crate::plan::Live;
+use crate::release::{self, Desired, Recalled, Settings, Wanted, claims, order};
 
 #[derive(Default)]
 pub struct Revision {
@@ -110,6 +111,9 @@ impl Revision {
         if may_collide {
             changed.extend(self.find_collisions());
         }
+        if !changed.is_empty() {
+            changed.extend(self.find_clashes());
+        }
         // Also for sets that look the same: the commits between may have held another revision.
         let questions: Vec<Wanted> = self
             .sets
@@ -196,6 +200,7 @@ impl Revision {
         }
         if !changed.is_empty() {
             changed.extend(self.find_collisions());
+            changed.extend(self.find_clashes());
         }
         changed
     }
@@ -218,6 +223,22 @@ impl Revision {
             .filter(|set| before.get(set) != self.collisions.get(set))
             .cloned()
             .collect()
+    }
+
+    /// Returns the sets whose clashes have changed.
+    fn find_clashes(&mut self) -> Vec<SetId> {
+        let mut found = claims::clashes(self.valid_sets());
+        let mut changed = Vec::new();
+        for (set, entry) in &mut self.sets {
+            let clashes = found.remove(set).unwrap_or_default();
+            if let Some(Ok(desired)) = &mut entry.outcome
+                && desired.clashes != clashes
+            {
+                desired.clashes = clashes;
+                changed.push(set.clone());
+            }
+        }
+        changed
     }
 
     fn may_touch(&self, key: &ObjectKey) -> bool {
@@ -260,6 +281,19 @@ impl Revision {
                 .as_ref()
                 .map_err(Vec::as_slice),
         )
+    }
+
+    /// As `desired`, but a set is held rather than take another's host. `live` is its StackSet.
+    pub fn admitted(
+        &self,
+        set: &SetId,
+        live: Option<&Live>,
+        settings: &Settings,
+    ) -> Option<Result<&Desired, &[Fault]>> {
+        Some(self.desired(set)?.and_then(|desired| {
+            let fault = claims::trespass(desired, live.map(|live| &live.value), settings);
+            fault.map_or(Ok(desired), |fault| Err(std::slice::from_ref(fault)))
+        }))
     }
 
     /// A set that takes over what ran before it also takes over that one's config.

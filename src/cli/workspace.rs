@@ -111,15 +111,19 @@ impl Resolved {
             }
         }
         let collisions = release::collisions(&valid, snapshot);
+        let clashes = release::claims::clashes(&valid);
         let mut sets = BTreeMap::new();
         for desired in valid {
             match desired.goal(&[]) {
-                Ok(_) if collisions.contains_key(&desired.id) => {}
+                Ok(_)
+                    if collisions.contains_key(&desired.id)
+                        || clashes.contains_key(&desired.id) => {}
                 Ok(goal) => drop(sets.insert(desired.id.clone(), (desired, goal))),
                 Err(found) => faults.extend(found),
             }
         }
         faults.extend(collisions.into_values());
+        faults.extend(clashes.into_values().flatten().map(|clash| clash.fault));
         Self { sets, faults }
     }
 }

@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::member::Member;
 use super::pointers::{self, main_key};
 use super::routes::header::{Previews, recorded};
-use super::{Draft, Live, Scene, routes};
-use crate::json::{self, items, text};
-use crate::manifest::stackset::{Annotated, PreviewOverride};
+use super::{Draft, Live, Scene, Wait, routes};
+use crate::json;
 use crate::marks;
 use crate::names::ObjectKey;
-use crate::release::{self, Router, Stack, identity};
+use crate::release::claims::Clash;
+use crate::release::{self, Router, Stack, identity, preview};
 use crate::weights::Split;
 
 pub fn keep(scene: &Scene, members: &[Member], draft: &mut Draft) {
@@ -55,24 +55,30 @@ pub fn keep(scene: &Scene, members: &[Member], draft: &mut Draft) {
             let stack = member.stack.as_deref()?;
             let version = stack.version()?;
             Some((
-                identity::dashed(&identity::versioned(&scene.input.set.name, Some(version))),
+                preview::label(scene.input.set, stack)?,
                 (stack, version, stack.backend_port?),
             ))
         })
         .collect();
 
     let mut kept = BTreeSet::new();
-    for (label, (stack, version, port)) in versions.iter().filter(|(label, _)| label.len() <= 63) {
+    for (label, (stack, version, port)) in &versions {
         let routers = routing
             .routers
             .iter()
             .filter(|router| !scene.observed.unavailable.contains_key(&router.kind()));
         let domains = &scene.input.settings.cluster_domains;
-        for router in routers.filter_map(|router| preview(router, stack, label, domains)) {
+        for router in routers.filter_map(|router| preview::router(router, stack, label, domains)) {
+            let name = format!("{label}-preview");
+            let key = scene.input.set.beside(router.kind(), &name);
+            if let Some(clash) = clash(scene, &router).filter(|_| !existing.contains_key(&key)) {
+                draft.wait(Wait::Invalid(clash.fault.clone()));
+                continue;
+            }
             let ports = routes::Ports::from([(stack.name.clone(), *port)]);
             let mut object = routes::route(
                 &scene.owner(),
-                &format!("{label}-preview"),
+                &name,
                 &router,
                 &Split::all_to(&stack.name),
                 &ports,
@@ -82,7 +88,7 @@ pub fn keep(scene: &Scene, members: &[Member], draft: &mut Draft) {
                 &["metadata", "labels", marks::PREVIEW],
                 *version,
             );
-            kept.insert(ObjectKey::of(&object));
+            kept.insert(key);
             draft.writes.ensure(object);
         }
     }
@@ -93,6 +99,13 @@ pub fn keep(scene: &Scene, members: &[Member], draft: &mut Draft) {
             draft.writes.remove(key);
         }
     }
+}
+
+/// A preview whose host another set claims is left out. It holds no traffic, for a revert may be
+/// what brings its version back.
+fn clash<'a>(scene: &Scene<'a>, preview: &Router) -> Option<&'a Clash> {
+    let (desired, _) = scene.intent.committed.as_ref()?;
+    (desired.clashes.iter()).find(|clash| clash.is_of_preview(preview))
 }
 
 /// Release 0.1 gave each version a route `<set>-<version>-header`. It stays until the set's own
@@ -174,79 +187,5 @@ pub fn by_header(scene: &Scene, members: &[Member], router: &Router, split: &Spl
     let fitting = versions.into_iter().take(room.unwrap_or(0));
     fitting
         .map(|(value, member)| (value, member.name.clone()))
-        .collect()
-}
-
-/// The set's own route, with its filters and annotations, on other hosts.
-fn preview(router: &Router, stack: &Stack, label: &str, domains: &[String]) -> Option<Router> {
-    let overrides = if matches!(router, Router::RouteGroup(_)) {
-        &stack.spec.routegroup
-    } else {
-        &stack.spec.ingress
-    };
-    let hosts = match overrides {
-        Some(PreviewOverride {
-            enabled: Some(false),
-            ..
-        }) => return None,
-        Some(PreviewOverride { hosts, .. }) if !hosts.is_empty() => hosts
-            .iter()
-            .map(|host| host.replace("$(STACK_NAME)", label))
-            .collect(),
-        _ => hosts(label, router.hosts(), domains),
-    };
-    let annotate = |metadata: &mut Annotated| {
-        if let Some(own) = overrides
-            .as_ref()
-            .filter(|own| !own.metadata.annotations.is_empty())
-        {
-            metadata.clone_from(&own.metadata);
-        }
-        // This one would claim the set's own DNS name for the preview.
-        metadata
-            .annotations
-            .remove("external-dns.alpha.kubernetes.io/hostname");
-    };
-    let mut router = router.clone();
-    match &mut router {
-        Router::HttpRoute(route) => {
-            annotate(&mut route.metadata);
-            route.hostnames = hosts;
-        }
-        Router::SkipperIngress(ingress) | Router::PlainIngress(ingress) => {
-            annotate(&mut ingress.metadata);
-            let covers = |pattern: &str| {
-                hosts.iter().any(|host| {
-                    pattern.strip_prefix("*.") == host.split_once('.').map(|(_, domain)| domain)
-                })
-            };
-            let entries = ingress
-                .tls
-                .iter()
-                .flat_map(items)
-                .filter(|tls| items(&tls["hosts"]).iter().any(|host| covers(text(host))));
-            ingress.tls = Some(entries.cloned().collect()).filter(|tls| !items(tls).is_empty());
-            ingress.hosts = hosts;
-        }
-        Router::RouteGroup(group) => {
-            annotate(&mut group.metadata);
-            group.hosts = hosts;
-        }
-    }
-    (!router.hosts().is_empty()).then_some(router)
-}
-
-/// With a public and an internal domain, a set that is only in one gets a preview only there.
-fn hosts(label: &str, public: &[String], domains: &[String]) -> Vec<String> {
-    let holds_a_host = |domain: &&String| {
-        public
-            .iter()
-            .any(|host| host == *domain || host.ends_with(&format!(".{domain}")))
-    };
-    let any = domains.iter().any(|domain| holds_a_host(&domain));
-    domains
-        .iter()
-        .filter(|domain| !any || holds_a_host(domain))
-        .map(|domain| format!("{label}.{domain}"))
         .collect()
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::claims::{self, Claim, Clash};
 use super::order::Order;
 use super::rollout::Rollout;
 use super::stack::templates;
@@ -31,6 +32,10 @@ pub struct Desired {
     pub order: Order,
     /// The stack that gets copies of requests.
     pub mirrored: Option<StackName>,
+    /// The requests that its routes and previews take.
+    pub claims: Vec<Claim>,
+    /// Those that another set claims too. Only who has all sets can fill it in, from `claims::clashes`.
+    pub clashes: Vec<Clash>,
     /// What Git knows of each entry of `traffic`.
     named: Vec<Option<Recalled>>,
 }
@@ -126,14 +131,19 @@ pub fn desired(
             .into_iter()
             .map(|mistake| mistake.place(document, "")),
     );
+    let routing = routing.unwrap_or_default();
+    let listed = named.iter().flatten().filter_map(Recalled::found);
+    let claims = claims::of(set, spec, &routing, declared.iter().chain(listed), settings);
     let desired = Desired {
         id: set.clone(),
         document: document.clone(),
         spec: spec.clone(),
-        routing: routing.unwrap_or_default(),
+        routing,
         rollout,
         order,
         mirrored,
+        claims,
+        clashes: Vec::new(),
         named,
         declared,
     };

@@ -1,6 +1,7 @@
 //! From documents to the stacks and weights that a commit asks for. Pure: no I/O, no clock.
 
 pub mod autoscaler;
+pub mod claims;
 mod config;
 mod desired;
 pub mod header;
@@ -8,7 +9,7 @@ pub mod identity;
 mod metrics;
 pub mod order;
 mod ports;
-mod preview;
+pub mod preview;
 mod recreate;
 pub mod references;
 pub mod rollout;

@@ -26,6 +26,15 @@ pub enum Recalled {
     Failed(String),
 }
 
+impl Recalled {
+    pub(super) fn found(&self) -> Option<&Arc<Stack>> {
+        match self {
+            Self::Found(stack) => Some(stack),
+            _ => None,
+        }
+    }
+}
+
 impl Wanted {
     pub(super) fn of(set: &SetId, entry: &TrafficEntry) -> Self {
         Self {

@@ -224,7 +224,10 @@ fn removing_most_sets_or_more_than_ten_is_warned_of() {
         (30, 11, true),
     ] {
         let from = |first: usize| {
-            let set = |n| SHOP.replace("name: shop", &format!("name: shop{n}"));
+            let set = |n| {
+                SHOP.replace("name: shop", &format!("name: shop{n}"))
+                    .replace("[shop.", &format!("[shop{n}."))
+            };
             Vec::from_iter((first..sets).map(set)).join("---\n")
         };
         let folder = Folder::checkout(&[("sets.yaml", &from(0))]);

@@ -74,8 +74,14 @@ fn faults_of_meaning() {
             SETTINGS.replace("settings", "twin").as_str(),
         ),
         ("again-2.yaml", &SETTINGS.replace("settings", "twin")),
-        ("collide-1.yaml", &named("a.b", SHOP)),
-        ("collide-2.yaml", &named("a-b", SHOP)),
+        (
+            "collide-1.yaml",
+            &named("a.b", SHOP).replace("[shop.", "[one."),
+        ),
+        (
+            "collide-2.yaml",
+            &named("a-b", SHOP).replace("[shop.", "[two."),
+        ),
         ("name.yaml", &named("1shop", SHOP)),
         ("port.yaml", &named("port", &in_spec("    backendPort: 80"))),
         (
@@ -190,4 +196,42 @@ fn an_empty_folder_is_warned_of_and_a_missing_one_refused() {
     folder
         .run("validate missing")
         .refuses("cannot read missing");
+}
+
+#[test]
+fn two_sets_on_one_host_and_path_are_both_named() {
+    let folder = Folder::checkout(&[("shop.yaml", SHOP)]);
+    let blog = named("blog", SHOP);
+    folder.write("blog.yaml", &blog);
+
+    let said = folder.run("validate").exits(1);
+
+    for line in [
+        "blog.yaml:8:13: error: StackSet default/blog claims the host `shop.example.org` with the path `/`, and so does StackSet default/shop at shop.yaml:8:13",
+        "shop.yaml:8:13: error: StackSet default/shop claims",
+    ] {
+        assert!(said.contains(line), "{said}");
+    }
+    let plan = folder.run("plan --base HEAD").exits(1);
+    assert!(
+        plan.contains("default/blog claims") && !plan.contains("It is new"),
+        "{plan}"
+    );
+    folder.write(
+        "blog.yaml",
+        blog.replace("    hosts:", "    path: /blog\n    hosts:"),
+    );
+    folder.run("validate").exits(0);
+}
+
+#[test]
+fn namesakes_in_two_namespaces_clash_once_they_have_previews() {
+    let other = named("shop\n  namespace: other", SHOP).replace("shop.example", "other.example");
+    let folder = Folder::with(&[("a.yaml", SHOP), ("b.yaml", &other)]);
+    folder.run("validate").exits(0);
+
+    let said = folder.run("validate --cluster-domain example.org").exits(1);
+
+    let clash = "default/shop claims the preview host `shop-v1.example.org`, and so does StackSet other/shop at b.yaml:5:";
+    assert!(said.contains(clash), "{said}");
 }

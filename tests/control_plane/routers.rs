@@ -200,3 +200,48 @@ fn a_set_whose_crd_is_missing_stalls_alone_until_it_arrives() {
     w.wait_for_condition("shop", "Ready", true, "");
     assert_eq!(w.names(RouteGroup), ["shop"]);
 }
+
+#[test]
+fn a_set_that_claims_anothers_host_is_held_alone_until_the_host_is_free() {
+    let w = control_plane!();
+    let on = |set: &Manifest, host| set.spec(json!({"ingress": {"hosts": [w.host(host)]}}));
+    let (shop, blog) = (w.stackset("shop"), w.stackset("blog"));
+    w.commit(&[&shop, &blog]);
+    let agent = w.start_agent();
+    w.serves("shop", [("shop-v1", 100)]);
+    w.serves("blog", [("blog-v1", 100)]);
+    let hosts = || w.get(HttpRoute, "blog").unwrap()["spec"]["hostnames"].clone();
+
+    w.commit(&[&shop.version("v2"), &on(&blog, "shop")]);
+
+    w.wait_for_condition("blog", "Stalled", true, "/shop at ");
+    w.serves("shop", [("shop-v2", 100)]);
+    agent.kill();
+    w.commit(&[&shop, &on(&blog, "shop")]);
+    let agent = w.start_agent();
+    w.serves("shop", [("shop-v1", 100)]);
+    agent.wait_for_silence();
+    assert_eq!(hosts(), json!([w.host("blog")]));
+
+    w.commit(&[&on(&shop, "old"), &on(&blog, "shop")]);
+
+    eventually_eq("the blog's hosts", json!([w.host("shop")]), hosts);
+}
+
+#[test]
+fn a_preview_on_anothers_host_is_left_out_and_traffic_moves() {
+    let w = control_plane!();
+    let shop = w.stackset("shop");
+    let blog = (w.stackset("blog")).spec(json!({"ingress": {"hosts": ["shop-v2.example.org"]}}));
+    w.commit(&[&shop, &blog]);
+    let agent = w.agent().flag("--cluster-domain", "example.org").start();
+    w.serves("blog", [("blog-v1", 100)]);
+
+    w.commit(&[&shop.version("v2"), &blog]);
+
+    w.serves("shop", [("shop-v2", 100)]);
+    w.wait_for_condition("shop", "Stalled", true, "the preview host");
+    agent.wait_for_silence();
+    assert_eq!(w.get(HttpRoute, "shop-v2-preview"), None);
+    w.wait_for_condition("blog", "Ready", true, "");
+}
