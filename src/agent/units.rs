@@ -55,7 +55,8 @@ impl Agent {
         observed.sources = self.sources(&Unit::Set(set.clone()));
         let gone;
         let desired = if self.revision.has_set(set) {
-            self.revision.desired(set)?
+            let live = observed.objects.get(&set.key());
+            self.revision.admitted(set, live, &self.options.settings)?
         } else {
             let live = observed.objects.get(&set.key())?;
             let has_consent = self
