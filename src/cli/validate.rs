@@ -10,7 +10,7 @@ use super::excerpt::Excerpts;
 use super::shape::Shape;
 use super::workspace::{Refusal, Workspace, count, fault_json, harmless, print};
 use crate::fault::Fault;
-use crate::release::{IngressRouter, Settings};
+use crate::release::{IngressRouter, Settings, exclusive, header};
 
 #[derive(clap::Args)]
 pub struct Validate {
@@ -62,9 +62,14 @@ impl Validate {
     }
 
     fn examine(&self, workspace: &mut Workspace, settings: &Settings) -> Findings {
-        let mut errors = workspace.resolve(settings).faults;
+        let resolved = workspace.resolve(settings);
+        let mut errors = resolved.faults;
         let snapshot = &workspace.snapshot;
         let mut warnings = BTreeSet::new();
+        for (desired, _) in resolved.sets.values() {
+            warnings.extend(exclusive::warnings(desired, snapshot));
+            warnings.extend(header::warnings(desired));
+        }
         let doubts = snapshot
             .objects
             .values()

@@ -1,6 +1,7 @@
 //! Which of a route's rules `previewHeader` reaches, and for how many versions there is room.
 
-use super::Router;
+use super::{Desired, Router};
+use crate::fault::Fault;
 use crate::json::{items, text};
 use crate::manifest::stackset::{HttpRoute, HttpRule};
 
@@ -53,6 +54,37 @@ pub fn room(router: &Router, header: &str) -> Result<usize, &'static str> {
         }
         Router::SkipperIngress(_) | Router::PlainIngress(_) => Ok(0),
     }
+}
+
+/// A warning for each route and rule in which the set's header changes nothing.
+pub fn warnings(desired: &Desired) -> Vec<Fault> {
+    let Some(header) = &desired.spec.preview_header else {
+        return Vec::new();
+    };
+    let mut warnings = Vec::new();
+    for router in &desired.routing.routers {
+        if let Err(why) = room(router, header) {
+            warnings.push(desired.document.fault(
+                "/spec/previewHeader",
+                format!(
+                    "the header reaches no version through the {}: {why}",
+                    router.kind()
+                ),
+                "change its rules or the header, or use preview hosts",
+            ));
+        } else if let Router::HttpRoute(route) = router {
+            let rules = route.rules.iter().enumerate();
+            let named = rules.filter(|(_, rule)| rule.name.is_some() && !rule.redirects());
+            warnings.extend(named.map(|(index, _)| {
+                desired.document.fault(
+                    &format!("/spec/httpRoute/rules/{index}/name"),
+                    "in a rule with a name, requests with the preview header follow the split",
+                    "remove the name, unless a policy targets it by `sectionName`",
+                )
+            }));
+        }
+    }
+    warnings
 }
 
 /// Each version repeats every match: in a copy of its rule, or else in the rule itself.

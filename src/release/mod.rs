@@ -4,6 +4,7 @@ pub mod autoscaler;
 pub mod claims;
 mod config;
 mod desired;
+pub mod exclusive;
 pub mod header;
 pub mod identity;
 mod metrics;

@@ -235,3 +235,44 @@ fn namesakes_in_two_namespaces_clash_once_they_have_previews() {
     let clash = "default/shop claims the preview host `shop-v1.example.org`, and so does StackSet other/shop at b.yaml:5:";
     assert!(said.contains(clash), "{said}");
 }
+
+#[test]
+fn a_host_port_is_warned_of_with_its_line_until_the_set_recreates() {
+    let set = SHOP.replace("8080\n", "8080\n              hostPort: 80\n");
+    let folder = Folder::with(&[("shop.yaml", &set)]);
+
+    let said = folder.run("validate").exits(0);
+
+    assert!(
+        said.starts_with("shop.yaml:19:25: warning: each pod takes the port 80"),
+        "{said}"
+    );
+    assert!(said.contains("`strategy: {type: Recreate}`"));
+    folder.write(
+        "shop.yaml",
+        set.replace(
+            "v1\n      pod",
+            "v1\n      strategy: {type: Recreate}\n      pod",
+        ),
+    );
+    assert!(folder.run("validate").exits(0).starts_with("Valid"));
+}
+
+#[test]
+fn rules_that_the_preview_header_cannot_reach_are_warned_of() {
+    for (rules, warning) in [
+        ("[{name: admin}, {}]", "in a rule with a name"),
+        (
+            "[{name: admin}]",
+            "the header reaches no version through the HTTPRoute",
+        ),
+    ] {
+        let set = in_spec(&format!(
+            "  previewHeader: X-Stack\n  httpRoute: {{rules: {rules}}}"
+        ));
+        let said = Folder::with(&[("shop.yaml", &set)])
+            .run("validate")
+            .exits(0);
+        assert!(said.contains(&format!("warning: {warning}")), "{said}");
+    }
+}

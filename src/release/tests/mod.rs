@@ -1,5 +1,6 @@
 mod claims;
 mod config;
+mod exclusive;
 mod identity;
 mod metrics;
 mod properties;
