@@ -1,4 +1,6 @@
+mod claims;
 mod config;
+mod exclusive;
 mod identity;
 mod metrics;
 mod properties;
