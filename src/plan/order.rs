@@ -131,6 +131,15 @@ fn unfinished<'a>(scene: &Scene<'a>) -> impl Iterator<Item = (&'a ObjectKey, &'a
     })
 }
 
+/// Jobs go with their stack, so deleting this one could stop a migration halfway.
+pub fn has_unfinished_job(scene: &Scene, member: &Member) -> bool {
+    let stack = member.live.map(Live::uid);
+    unfinished(scene).any(|(_, job)| {
+        let mut owners = json::items(&job.value["metadata"]["ownerReferences"]).iter();
+        owners.any(|owner| owner["uid"].as_str() == stack)
+    })
+}
+
 /// The first Job in Git that has yet to succeed for the template's stack.
 fn next_job<'a>(scene: &Scene, desired: &'a Desired) -> Option<&'a Job> {
     desired.order.jobs.iter().find(|job| {

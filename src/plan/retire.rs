@@ -32,7 +32,8 @@ pub fn retire(scene: &Scene, pointers: &Pointers, members: &[Member], draft: &mu
     let deletable = asleep
         .iter()
         .filter(|member| !member.declared)
-        .take(surplus);
+        .take(surplus)
+        .filter(|member| !super::order::has_unfinished_job(scene, member));
     let deleted: Vec<&&Member> = deletable
         .filter(|member| {
             !has_pods(member) && member.live.is_some_and(|live| !live.is_terminating())

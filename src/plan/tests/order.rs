@@ -119,3 +119,21 @@ fn a_set_that_waits_for_another_gives_up_its_place() {
 
     assert_eq!(w.last_plan.is_rolling_out, Some(false));
 }
+
+#[test]
+fn a_stack_beyond_the_limit_stays_until_its_job_has_ended() {
+    let mut w = after(&[&migrating()]);
+    w.stuck.insert("migrate".into());
+    for version in 2..=4 {
+        w.push(&migrating().version(version));
+        w.later(60);
+    }
+    assert!(w.versions().contains(&2));
+    assert_eq!(w.cluster.keys(&Kind::JOB).len(), 2, "those of v1 and v2");
+
+    w.stuck.clear();
+    w.finish().unwrap();
+
+    assert_eq!(w.split(), [(4, 100)]);
+    assert!(!w.versions().contains(&2));
+}
