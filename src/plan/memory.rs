@@ -131,7 +131,8 @@ pub fn advance(scene: &Scene, members: &mut [Member], recreates: bool, draft: &m
                 true => scene.input.settings.drain,
                 false => time_awake(scene, member, &lifecycle),
             };
-            member.memory.asleep = (member.memory.asleep && has_served)
+            // Only a stack that Git declares anew wakes without weight: it gets its unused time.
+            member.memory.asleep = (member.memory.asleep && (has_served || !member.declared))
                 || draft.has_come(after(since, time), scene.now);
         }
         let would_shrink = (member.stack.as_ref())

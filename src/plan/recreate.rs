@@ -123,10 +123,13 @@ fn is_alone(scene: &Scene, member: &Member, members: &[Member], draft: &mut Draf
     let mut pods = scene.observed.foreign_of_kind(Kind::POD);
     let Some((_, pod)) = pods.find(|(_, pod)| {
         // An evicted pod stays listed, but it has no container, volume or port.
-        !matches!(
-            pod.value["status"]["phase"].as_str(),
-            Some("Failed" | "Succeeded")
-        ) && !partners.iter().any(|partner| is_of(pod, partner))
+        pod.label(marks::SET) == Some(&set.name)
+            && pod.label(marks::STACK_VERSION).is_some()
+            && !matches!(
+                pod.value["status"]["phase"].as_str(),
+                Some("Failed" | "Succeeded")
+            )
+            && !partners.iter().any(|partner| is_of(pod, partner))
     }) else {
         return true;
     };

@@ -200,8 +200,9 @@ pub fn write(
     draft: &mut Draft,
 ) -> Report {
     let before = &scene.live.value["status"];
-    // With history still to answer, the status would speak of what is only half known.
+    // With history or a read still to answer, the status would speak of what is only half known.
     let is_quiet = draft.recall.is_empty()
+        && draft.looks.is_empty()
         && draft
             .writes
             .list

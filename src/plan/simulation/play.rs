@@ -98,7 +98,10 @@ impl World {
             }
             Step::Rest => self.rest()?,
             Step::Wait(seconds) => self.wait(Duration::from_secs(seconds)),
-            Step::ClockGoesBack(seconds) => self.cluster.now -= Duration::from_secs(seconds),
+            Step::ClockGoesBack(seconds) => {
+                self.checker.clock_goes_back_from(self.cluster.now);
+                self.cluster.now -= Duration::from_secs(seconds);
+            }
             Step::PodsFail {
                 stack,
                 survivors,

@@ -214,7 +214,7 @@ impl World {
 
     fn list_pods(&mut self) {
         for stack in self.running.keys() {
-            let labels = json!({"stack-version": stack.strip_prefix("shop-")});
+            let labels = json!({"stackset": "shop", "stack-version": stack.strip_prefix("shop-")});
             let pod = json!({"metadata": {"name": stack, "labels": labels}});
             (self.agent.observed.foreign).insert(key(Kind::POD, &format!("{stack}-0")), pod.into());
         }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::pods::replicas_in;
-use super::routers::{shares, shares_in};
+use super::routers::{previewed, shares, shares_in};
 use super::traffic::lacks_pods;
 use super::{Checker, Shares, Verdict, require};
 use crate::json::items;
@@ -180,14 +180,21 @@ impl Checker {
             split.get(&selected) == split.values().max(),
             "the Service selects `{selected}`"
         );
+        for stack in previewed(cluster) {
+            require!(
+                Convergence,
+                replicas_in(cluster, stack) > 0,
+                "the preview header reaches {stack}, which has no pods"
+            );
+        }
         for (key, preview) in cluster
             .iter()
-            .filter(|(key, _)| key.name.ends_with("-preview") || key.name.ends_with("-header"))
+            .filter(|(key, _)| key.name.ends_with("-preview"))
         {
             let shown = shares(&key.kind, Some(preview));
             require!(
                 Convergence,
-                shown.keys().all(|stack| split.contains_key(stack)),
+                shown.keys().all(|stack| replicas_in(cluster, stack) > 0),
                 "{key} shows {shown:?}"
             );
         }

@@ -60,6 +60,11 @@ impl Checker {
         Ok(())
     }
 
+    /// An idle clock may have started at any time that the agent's clock has shown.
+    pub fn clock_goes_back_from(&mut self, time: Timestamp) {
+        self.latest = self.latest.max(time);
+    }
+
     /// The agent is at rest, and has seen all that there is to see. `is_well`: nothing is refused.
     pub fn at_rest(&mut self, cluster: &Objects, is_well: bool, now: Timestamp) -> Verdict {
         let set = cluster.get(&super::key(super::Kind::STACK_SET, "shop"));
@@ -85,7 +90,7 @@ impl Checker {
                 && is_well
                 && replicas_in(cluster, stack) > 0
                 && !serving.iter().any(|shares| shares.contains_key(stack));
-            known.idle_at = is_idle.then(|| known.idle_at.unwrap_or(now));
+            known.idle_at = is_idle.then(|| known.idle_at.unwrap_or(now.max(self.latest)));
             let has_drained = known.idle_at.is_some_and(|since| now > since + self.drain);
             if !has_drained || (may_idle && declared.contains(stack)) {
                 continue;

@@ -141,6 +141,8 @@ pub struct Checker {
     /// The splits that a rollout can go back to: the last that was Git's, and those that an
     /// override or `onFailure: hold` has left since.
     fallbacks: Vec<Shares>,
+    /// The latest time from which the agent's clock has gone back.
+    latest: jiff::Timestamp,
     /// When Git first gave each release weight.
     first_asked: BTreeMap<Release, Duration>,
     /// The entries of `status.rollout.rejected` whose cause has been checked.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::routers::{POINTERS, shares_in};
+use super::routers::{POINTERS, previewed, shares_in};
 use super::{Checker, Verdict, Written, require};
 use crate::json::text;
 use crate::names::Kind;
@@ -87,6 +87,12 @@ impl Checker {
                     write.key
                 );
             }
+            require!(
+                Drain,
+                !had_pods || !previewed(write.cluster).contains(&&*stack),
+                "{} is retired while the preview header reaches it",
+                write.key
+            );
             require!(
                 Drain,
                 !had_pods || !self.is_draining(write, &stack),

@@ -75,3 +75,19 @@ pub fn shares_in(cluster: &Objects, kind: &Kind) -> Shares {
             .map(|object| &**object),
     )
 }
+
+/// The stacks that requests with the preview header reach through the set's own routes.
+pub fn previewed(cluster: &Objects) -> Vec<&str> {
+    let spec =
+        |kind| (cluster.get(&key(kind, "shop"))).map_or(&Value::Null, |route| &route["spec"]);
+    let rules = items(&spec(Kind::HTTP_ROUTE)["rules"]).iter();
+    let gateway = rules
+        .filter(|rule| !rule["matches"][0]["headers"].is_null())
+        .flat_map(|rule| items(&rule["backendRefs"]))
+        .map(|backend| text(&backend["name"]));
+    let routes = items(&spec(Kind::ROUTE_GROUP)["routes"]).iter();
+    let skipper = routes
+        .flat_map(|route| items(&route["backends"]))
+        .map(|backend| text(&backend["backendName"]));
+    gateway.chain(skipper).collect()
+}
