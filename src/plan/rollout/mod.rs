@@ -197,7 +197,7 @@ pub(super) fn steer(
         }
     }
     // Before the first step: a set that is lost without its backup gives the canary all traffic.
-    if !course.needs_backup {
+    if !course.needs_backup && stored.as_ref() == Some(&record) {
         Backup::keep(Backup::of(&record, actual).as_ref(), scene, draft);
     }
     Some(Course {

@@ -53,6 +53,7 @@ pub enum Planted {
     RepairsNothingAfterAnError,
     RepairsNothingAfterAFailure,
     KeepsEveryStackWarm,
+    DropsAReadyStackAtOnce,
     TakesTerminatingForGone,
     StopsBeforeTheJobIsDone,
 }
@@ -96,6 +97,7 @@ pub const ALL: &[(Planted, Promise)] = &[
     (Planted::ForgetsWhatItCannotRead, Promise::Rejection),
     (Planted::RepairsNothingAfterAnError, Promise::Convergence),
     (Planted::RepairsNothingAfterAFailure, Promise::Convergence),
+    (Planted::DropsAReadyStackAtOnce, Promise::Drain),
     (Planted::KeepsEveryStackWarm, Promise::WarmLimit),
     (Planted::TakesTerminatingForGone, Promise::Recreate),
     (Planted::StopsBeforeTheJobIsDone, Promise::Drain),
@@ -174,6 +176,15 @@ impl Planted {
                 let rest = json!({"carried": record["carried"]});
                 if let Some(set) = observed.objects.get_mut(&world.set.key()) {
                     set.value["status"]["rollout"] = rest;
+                }
+            }
+            Self::DropsAReadyStackAtOnce => {
+                let unused = key(Kind::DEPLOYMENT, "shop-v20-");
+                let found = observed.objects.range_mut(&unused..).next();
+                if let Some((_, live)) = found.filter(|(key, _)| {
+                    key.name.starts_with(&*unused.name) && world.repository.tip().traffic.is_empty()
+                }) {
+                    live.value["status"]["availableReplicas"] = 0.into();
                 }
             }
             Self::RejectsForAnothersPods if world.is_blind => {

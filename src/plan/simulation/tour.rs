@@ -202,6 +202,15 @@ pub fn take(planted: Option<Planted>) -> Verdict {
     w.wait(Duration::from_secs(16));
     w.rest()?;
 
+    // A stack with no weight gets requests by hand, just before Git drops it.
+    w.then(0, &few.version(20).traffic(&[(10, 100)]))?;
+    w.take(&Step::Point {
+        route: 0,
+        stack: (20, 0),
+    })?;
+    w.rest()?;
+    w.then(0, &few.version(10))?;
+
     // Stacks that take turns, the second after a slow Job.
     let alone = Commit {
         recreates: true,

@@ -129,6 +129,7 @@ impl Checker {
             require!(
                 Convergence,
                 spec[field].is_null()
+                    || !self.given.contains_key(&key(kind.clone(), "shop"))
                     || is_edited
                     || !is_spellable
                     || !answers

@@ -93,9 +93,12 @@ impl Checker {
                 "{} is retired while the preview header reaches it",
                 write.key
             );
+            // Only a hand edit can have sent requests to a stack that never had weight.
+            let is_abandoned = self.stacks[&stack].most_weight == 0
+                && !super::traffic::has_a_pod(write.planned_on, &stack);
             require!(
                 Drain,
-                !had_pods || !self.is_draining(write, &stack),
+                !had_pods || is_abandoned || !self.is_draining(write, &stack),
                 "{} is retired during its drain",
                 write.key
             );

@@ -45,10 +45,14 @@ fn version(object: Option<&Value>) -> u32 {
 
 fn answers(views: &[&Objects], stack: &str) -> bool {
     in_any(views, &key(Kind::SERVICE, stack), |_| true)
-        && in_any(views, &key(Kind::DEPLOYMENT, stack), |deployment| {
-            count(&deployment["spec"]["replicas"]) > 0
-                && count(&deployment["status"]["availableReplicas"]) > 0
-        })
+        && views.iter().any(|objects| has_a_pod(objects, stack))
+}
+
+pub fn has_a_pod(objects: &Objects, stack: &str) -> bool {
+    in_any(&[objects], &key(Kind::DEPLOYMENT, stack), |deployment| {
+        count(&deployment["spec"]["replicas"]) > 0
+            && count(&deployment["status"]["availableReplicas"]) > 0
+    })
 }
 
 /// Whether the stack has a Deployment that is short of pods.

@@ -1,0 +1,25 @@
+setup: {crashes: 100, timing: 1131}
+steps:
+- commit: {autoscaler: [2, 11], prescale: false, recreates: true, replicas: 3, routers: {external: false, http_route: false, ingress: false, route_group: false}, warm_limit: 1}
+- rest
+- commit: {release: {config: 1, image: 0, version: 2}}
+- work: {passes: 4, prompt: 50}
+- commit: {release: {config: 1, image: 3, version: 3}}
+- rest
+- commit: {release: {config: 1, image: 0, version: 2}}
+- wait: 16
+- work: {passes: 6, prompt: 0}
+- delete: {kind: HTTPRoute, place: 1}
+- rest
+- wait: 16
+- rest
+- commit: {release: {config: 1, image: 5, version: 4}}
+- work: {passes: 8, prompt: 0}
+- scale: {replicas: 0, stack: [2, 1]}
+- work: {passes: 8, prompt: 50}
+- point_at_the_last_moment: {route: 1, stack: [4, 1]}
+- work: {passes: 10, prompt: 90}
+- commit: {release: {config: 1, image: 6, version: 5}, traffic: [[5, 0], [2, 100]]}
+- work: {passes: 6, prompt: 100}
+- commit: {release: {config: 1, image: 3, version: 3}, traffic: []}
+- work: {passes: 2, prompt: 90}

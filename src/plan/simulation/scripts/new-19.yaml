@@ -1,0 +1,26 @@
+setup: {lost_answers: 5, timing: 19}
+steps:
+- commit: {limit: 2, min_ready_percent: 85, prescale: true, replicas: 4, warm_limit: 1}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- work: {passes: 3, prompt: 90}
+- override: [1, 1]
+- rest
+- wait: 16
+- rest
+- commit: {release: {config: 1, image: 3, version: 3}}
+- work: {passes: 4, prompt: 90}
+- load: 12
+- work: {passes: 5, prompt: 100}
+- mend
+- rest
+- wait: 16
+- rest
+- commit: {is_urgent: true, release: {config: 1, image: 4, version: 4}}
+- clock_goes_back: 600
+- rest
+- commit: {is_urgent: false, release: {config: 5, image: 4, version: 4}}
+- work: {passes: 5, prompt: 90}
+- mend
+- mend
+- rest

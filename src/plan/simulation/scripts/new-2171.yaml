@@ -1,0 +1,24 @@
+setup: {crashes: 10, has_preview_hosts: true, ingress: Skipper, timing: 2171}
+steps:
+- commit: {autoscaler: [1, 7], limit: 1, min_ready_percent: 50, prescale: false, rollout: {failure_limit: 0, freezes: false, has_deadline: false, has_query: true, has_request: true, steps: [10, 100]}, ttl: 60}
+- rest
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 6, prompt: 0}
+- point: {route: 0, stack: [2, 0]}
+- work: {passes: 6, prompt: 0}
+- mend
+- work: {passes: 5, prompt: 90}
+- commit: {release: {config: 1, image: 1, version: 1}}
+- work: {passes: 2, prompt: 50}
+- commit: {release: {config: 1, image: 1004, version: 3}}
+- work: {passes: 1, prompt: 0}
+- pods_fail: {for_good: false, stack: [2, 0], survivors: 0}
+- work: {passes: 1, prompt: 100}
+- mend
+- work: {passes: 4, prompt: 100}
+- load: 5
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

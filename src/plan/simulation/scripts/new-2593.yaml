@@ -1,0 +1,34 @@
+setup: {ingress: Plain, lost_answers: 5, timing: 2593}
+steps:
+- commit: {autoscaler: [1, 5], limit: 1, prescale: true, routers: {external: false, http_route: false, ingress: false, route_group: false}, warm_limit: 0}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 50], [1, 50]]}
+- work: {passes: 1, prompt: 100}
+- override: [2, 0]
+- point_at_the_last_moment: {route: 0, stack: [1, 0]}
+- work: {passes: 3, prompt: 100}
+- point: {route: 0, stack: [1, 0]}
+- work: {passes: 4, prompt: 50}
+- commit: {routers: {external: false, http_route: false, ingress: true, route_group: true}}
+- work: {passes: 2, prompt: 100}
+- pods_fail: {for_good: true, stack: [2, 1], survivors: 0}
+- work: {passes: 2, prompt: 90}
+- refuse: Stack
+- wait: 301
+- rest
+- wait: 16
+- rest
+- commit: {flaw: SetDoesNotParse}
+- override: [2, 0]
+- work: {passes: 2, prompt: 90}
+- pods_fail: {for_good: true, stack: [1, 1], survivors: 0}
+- wait: 5
+- rest
+- commit: {flaw: null, release: {config: 1, image: 5, version: 3}, traffic: []}
+- work: {passes: 3, prompt: 100}
+- no_data
+- work: {passes: 2, prompt: 50}
+- commit: {flaw: UnknownVersion}
+- refuse: HTTPRoute
+- commit: {flaw: ConfigDoesNotParse}
+- rest

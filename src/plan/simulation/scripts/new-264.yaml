@@ -1,0 +1,40 @@
+setup: {crashes: 100, timing: 264}
+steps:
+- commit: {autoscaler: [2, 4], recreates: true, replicas: 3, rollout: {failure_limit: 1, freezes: true, has_deadline: true, has_query: true, has_request: true, steps: [100]}, routers: {external: true, http_route: false, ingress: false, route_group: false}}
+- rest
+- commit: {}
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 3, version: 2}}
+- work: {passes: 2, prompt: 0}
+- delete: {kind: StackSet, place: 3}
+- delete: {kind: RouteGroup, place: 5}
+- work: {passes: 4, prompt: 90}
+- delete: {kind: StackSet, place: 0}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {autoscaler: [2, 7]}
+- work: {passes: 6, prompt: 90}
+- wait: 301
+- work: {passes: 10, prompt: 100}
+- pods_fail: {for_good: false, stack: [2, 1], survivors: 0}
+- pods_fail: {for_good: true, stack: [2, 0], survivors: 0}
+- work: {passes: 6, prompt: 0}
+- commit: {release: {config: 1, image: 5, version: 3}}
+- scale: {replicas: 7, stack: [2, 0]}
+- pause: [1, 0]
+- work: {passes: 6, prompt: 100}
+- point: {route: 1, stack: [2, 1]}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {autoscaler: [2, 11]}
+- work: {passes: 12, prompt: 100}

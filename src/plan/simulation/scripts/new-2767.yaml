@@ -1,0 +1,37 @@
+setup: {lost_answers: 5, timing: 2767}
+steps:
+- commit: {autoscaler: [3, 3], replicas: 3, rollout: {failure_limit: 1, freezes: false, has_deadline: false, has_query: false, has_request: true, steps: []}, ttl: 60, warm_limit: 1}
+- rest
+- commit: {release: {config: 2, image: 1, version: 1}}
+- rest
+- commit: {release: {config: 2, image: 1003, version: 2}}
+- work: {passes: 6, prompt: 0}
+- commit: {retry: 4}
+- work: {passes: 2, prompt: 0}
+- pods_fail: {for_good: true, stack: [1, 1], survivors: 0}
+- work: {passes: 5, prompt: 90}
+- commit: {release: {config: 2, image: 1005, version: 3}}
+- work: {passes: 3, prompt: 90}
+- garble_record
+- work: {passes: 5, prompt: 100}
+- refuse: StackSet
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 2, image: 1003, version: 2}}
+- work: {passes: 1, prompt: 100}
+- wait: 301
+- work: {passes: 1, prompt: 50}
+- point: {route: 0, stack: [2, 0]}
+- point_at_the_last_moment: {route: 0, stack: [2, 0]}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {retry: 7}
+- rest
+- wait: 61
+- rest
