@@ -23,6 +23,8 @@ pub const DIGEST: &str = "stackpull.dev/digest";
 pub const SPEC_DIGEST: &str = "stackpull.dev/spec-digest";
 /// On a StackSet during a takeover: `StackSet`, or `Deployment/<name>`.
 pub const TAKING_OVER: &str = "stackpull.dev/taking-over";
+/// On a Deployment that a takeover has scaled to zero: the `replicas` that it had.
+pub const STOPPED_REPLICAS: &str = "stackpull.dev/stopped-replicas";
 /// On a route: the split that we gave it. It changes in the same write as the weights.
 pub const TRAFFIC: &str = "stackpull.dev/traffic";
 /// On a copy: the name of the ConfigMap or Secret that it was made from.

@@ -42,6 +42,10 @@ impl Agent {
                 .filter(|(key, _)| !objects.contains_key(key))
                 .map(|(key, live)| (key.clone(), live.clone())),
         );
+        observed.in_git = (observed.foreign.keys())
+            .filter(|key| self.revision.manifests.contains_key(key))
+            .cloned()
+            .collect();
         observed.objects = objects;
         observed.looked.clone_from(&work.looked);
         observed.refused.clone_from(&work.refused);
