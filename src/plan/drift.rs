@@ -16,29 +16,18 @@ const RESTARTED_AT: [&str; 5] = [
     "f:annotations",
     "f:kubectl.kubernetes.io/restartedAt",
 ];
-/// The manager under which an adopted object's earlier fields are kept.
-const EARLIER: &str = "before-stackpull";
-/// The managers of tools that we take objects over from, besides kubectl.
-const APPLIERS: [&str; 6] = [
-    "helm",
-    "helm-controller",
-    "kustomize-controller",
-    "argocd-controller",
-    "argocd-application-controller",
-    "kapp",
-];
 
-fn entries(live: &Value) -> &[Value] {
+pub fn entries(live: &Value) -> &[Value] {
     items(&live["metadata"]["managedFields"])
 }
 
-fn is_ours(entry: &Value) -> bool {
+pub fn is_ours(entry: &Value) -> bool {
     entry["manager"] == marks::FIELD_MANAGER
         && entry["operation"] == "Apply"
         && entry["subresource"].is_null()
 }
 
-fn is_by_hand(entry: &Value) -> bool {
+pub fn is_by_hand(entry: &Value) -> bool {
     let manager = text(&entry["manager"]);
     // stackset-controller leaves a `spec.traffic` of its own on a StackSet that we take over.
     (manager.starts_with("kubectl") || matches!(manager, "k9s" | "stackset-controller"))
@@ -141,22 +130,28 @@ fn contains(live: &Value, applied: &Value) -> bool {
 
 /// A merge patch that makes fields added by hand (`kubectl set env`) ours, so that our next apply
 /// removes them: an apply alone leaves the fields of others be. It also drops our digest, so that
-/// the apply follows even after a crash. Labels, annotations and `rollout restart` are left alone.
-pub fn claim_hand_edits(live: &Value) -> Option<Value> {
+/// the apply follows even after a crash. Labels, annotations and `rollout restart` are left alone,
+/// and so are the `spared` fields of the spec.
+pub fn claim_hand_edits(live: &Value, spared: &[&str]) -> Option<Value> {
     if !entries(live).iter().any(is_by_hand) {
         return None;
     }
     let mut entries = entries(live).to_vec();
     let mut claimed = json!({});
+    let spared: Vec<[&str; 2]> = spared.iter().map(|field| ["f:spec", field]).collect();
     for entry in entries.iter_mut().filter(|entry| is_by_hand(entry)) {
         let mut fields = entry["fieldsV1"].take();
         let mut kept = json!({});
-        for path in [
+        let always = [
             &["f:metadata"][..],
             &["f:status"],
             &["f:spec", "f:replicas"],
             &RESTARTED_AT,
-        ] {
+        ];
+        for path in always
+            .into_iter()
+            .chain(spared.iter().map(|path| &path[..]))
+        {
             if let Some(part) = take(&mut fields, path) {
                 json::set(&mut kept, path, part);
             }
@@ -173,57 +168,8 @@ pub fn claim_hand_edits(live: &Value) -> Option<Value> {
     Some(json!({"metadata": {"managedFields": entries, "annotations": {marks::APPLIED: null}}}))
 }
 
-/// A merge patch for an object that we are about to adopt. What `kubectl apply` gave it, such as
-/// a Service's `type: LoadBalancer`, must not look like a hand edit afterwards.
-pub fn keep_earlier_fields(live: &Value) -> Option<Value> {
-    let mut entries = entries(live).to_vec();
-    let mut renamed = false;
-    for entry in entries
-        .iter_mut()
-        .filter(|entry| is_by_hand(entry) || APPLIERS.contains(&text(&entry["manager"])))
-    {
-        entry["manager"] = format!("{EARLIER}-{}", text(&entry["manager"])).into();
-        renamed = true;
-    }
-    renamed.then(|| json!({"metadata": {"managedFields": entries}}))
-}
-
-/// A merge patch for an object that we have adopted. Its earlier manager shares the fields whose
-/// value we kept, and a shared field would stay when it leaves Git.
-///
-/// A key of a ConfigMap or Secret stays shared for as long as `wished` has it. The earlier entry's
-/// time is the only proof that the value is older than the pods, which would otherwise restart.
-pub fn end_shared_ownership(live: &Value, wished: &Value) -> Option<Value> {
-    let is_earlier = |entry: &Value| text(&entry["manager"]).starts_with(EARLIER);
-    let mut ours = (our_fields(live).filter(|_| entries(live).iter().any(is_earlier))?).clone();
-    if matches!(text(&wished["kind"]), "ConfigMap" | "Secret") {
-        for field in ["data", "binaryData"] {
-            for (key, _) in members(&wished[field]) {
-                take(&mut ours, &[&format!("f:{field}"), &format!("f:{key}")]);
-            }
-        }
-    }
-    let mut remaining = entries(live).to_vec();
-    for entry in remaining.iter_mut().filter(|entry| is_earlier(entry)) {
-        subtract(&mut entry["fieldsV1"], &ours);
-    }
-    remaining.retain(|entry| members(&entry["fieldsV1"]).next().is_some());
-    (remaining != entries(live)).then(|| json!({"metadata": {"managedFields": remaining}}))
-}
-
-fn subtract(fields: &mut Value, ours: &Value) {
-    if let Some(fields) = fields.as_object_mut() {
-        fields.retain(|key, child| {
-            ours.get(key).is_none_or(|ours| {
-                subtract(child, ours);
-                members(child).any(|(key, _)| key != ".")
-            })
-        });
-    }
-}
-
 /// Removes a field, and the parents that held nothing else.
-fn take(fields: &mut Value, path: &[&str]) -> Option<Value> {
+pub fn take(fields: &mut Value, path: &[&str]) -> Option<Value> {
     let (first, rest) = path.split_first()?;
     let map = fields.as_object_mut()?;
     if rest.is_empty() {
@@ -237,7 +183,7 @@ fn take(fields: &mut Value, path: &[&str]) -> Option<Value> {
     Some(taken)
 }
 
-fn merge(into: &mut Value, from: &Value) {
+pub fn merge(into: &mut Value, from: &Value) {
     if let Some(into) = into.as_object_mut() {
         for (key, value) in members(from) {
             merge(into.entry(key).or_insert_with(|| json!({})), value);

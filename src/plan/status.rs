@@ -8,13 +8,15 @@ use super::member::Member;
 use super::rollout::{self, Course, Record};
 use super::switch::Switched;
 use super::write::Progress;
-use super::{Action, Draft, Input, Live, Notice, Scene, Wait, size};
+use super::{Action, Draft, Input, Live, Notice, Scene, Wait, size, takeover};
 use crate::json::{self, condition_if, items, text};
 use crate::marks;
 use crate::names::{Digest, Kind, StackName};
 
 /// More would not be read, and an Event's note may hold only 1 kB.
 const MESSAGE_LIMIT: usize = 1000;
+/// The condition of a set whose Service or route keeps settings from before its takeover.
+const NOT_IN_GIT: &str = "SettingsNotInGit";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 pub enum State {
@@ -80,7 +82,7 @@ impl Report {
         }
     }
 
-    fn conditions(&self, extra: Option<&Wait>, live: &Live, now: Timestamp) -> Value {
+    fn conditions(&self, extra: Option<&Wait>, kept: &str, live: &Live, now: Timestamp) -> Value {
         let mut list: Vec<Value> = [
             ("Ready", State::Ready),
             ("Reconciling", State::Reconciling),
@@ -106,6 +108,9 @@ impl Report {
                 now,
             )
         }));
+        if !kept.is_empty() {
+            list.push(condition(NOT_IN_GIT, true, "TakenOver", kept, live, now));
+        }
         list.into()
     }
 }
@@ -181,7 +186,7 @@ pub fn of_stack(scene: &Scene, member: &Member, live: &Live) -> Value {
         ("readyReplicas", count("/status/readyReplicas").into()),
         ("updatedReplicas", count("/status/updatedReplicas").into()),
         ("labelSelector", selector.join(",").into()),
-        ("conditions", report.conditions(None, live, scene.now)),
+        ("conditions", report.conditions(None, "", live, scene.now)),
     ] {
         status[field] = value;
     }
@@ -231,6 +236,11 @@ pub fn write(
         scene.input.commit.map(|commit| commit.as_str())
     };
     let mut report = verdict(scene, switched, is_same_release, &draft.writes.waits);
+    let mut kept = takeover::kept::remarks(scene).join("; ");
+    kept.truncate(kept.floor_char_boundary(MESSAGE_LIMIT));
+    if report.state == State::Ready && !kept.is_empty() {
+        report.message += &format!("; {kept}");
+    }
     report.commit = commit.map(String::from);
     report.rollout = course
         .record
@@ -270,7 +280,7 @@ pub fn write(
         "traffic": (!switched.status.is_empty()).then(|| traffic.collect::<Vec<_>>()),
         "takeover": takeover,
         "rollout": course.record.as_ref().map(Record::json),
-        "conditions": report.conditions(overridden, scene.live, scene.now),
+        "conditions": report.conditions(overridden, &kept, scene.live, scene.now),
     });
     json::drop_nulls(&mut status);
     let notice = switched
@@ -372,11 +382,12 @@ pub fn conditions_only(
     draft: &mut Draft,
 ) {
     let report = Report::of_waits(&draft.writes.waits);
+    let kept = json::condition(&live.value, NOT_IN_GIT).map_or("", |c| text(&c["message"]));
     let mut status = live.value["status"].clone();
     json::set(
         &mut status,
         &["conditions"],
-        report.conditions(extra, live, now),
+        report.conditions(extra, kept, live, now),
     );
     json::set(
         &mut status,

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::observed::{Live, Observed, Verb};
+use super::takeover::ownership;
 use super::{Wait, drift};
 use crate::json;
 use crate::marks;
@@ -167,14 +168,23 @@ impl<'a> Writes<'a> {
                 self.waits.push(Wait::Terminating(key));
                 return Progress::Blocked;
             }
+            // After a revert, its pods must not start beside those of the stack.
+            (Some(live), _) if live.annotation(marks::STOPPED_REPLICAS).is_some() => {
+                self.waits.push(Wait::TakingOver(format!(
+                    "a takeover has stopped {key}; it starts again once the StackSet's pods are gone, or its annotation {} is removed",
+                    marks::STOPPED_REPLICAS
+                )));
+                return Progress::Blocked;
+            }
             (Some(live), _) => {
+                let spared = ownership::edited_by_hand(live);
                 let is_current = live.annotation(marks::APPLIED) == Some(digest.as_str());
-                if let Some(patch) = drift::claim_hand_edits(&live.value) {
+                if let Some(patch) = drift::claim_hand_edits(&live.value, &spared) {
                     // The apply comes in the next pass, so nothing in this one may rely on it.
                     self.patch(&key, live, patch, Some(restored(&key)));
                     return Progress::Blocked;
                 }
-                if let Some(patch) = drift::end_shared_ownership(&live.value, &object) {
+                if let Some(patch) = ownership::end_shared_ownership(&live.value, &object) {
                     self.patch(&key, live, patch, None);
                     return Progress::Blocked;
                 }
@@ -186,9 +196,7 @@ impl<'a> Writes<'a> {
                 Some(live)
             }
             (None, Some(other)) if adopt && is_adoptable(other, &object) => {
-                if let Some(patch) =
-                    drift::keep_earlier_fields(&other.value).filter(|_| key.kind != Kind::STACK_SET)
-                {
+                if let Some(patch) = ownership::keep_earlier_fields(&other.value, &object) {
                     self.patch(&key, other, patch, None);
                     return Progress::Blocked;
                 }

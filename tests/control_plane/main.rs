@@ -46,5 +46,7 @@ mod sops_program;
 mod source;
 mod status;
 mod takeover;
+mod takeover_services;
+mod takeover_workloads;
 mod wait;
 mod watches;

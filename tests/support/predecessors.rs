@@ -16,13 +16,16 @@ impl Manifest {
 }
 
 impl World {
+    /// Creates it under the name of a field manager.
+    pub fn create_as(&self, manager: &str, kind: Kind, object: &Value) -> Value {
+        let path = format!("{}?fieldManager={manager}", kind.path(&self.namespace));
+        self.api.create(&path, object)
+    }
+
     /// A Deployment, a Service and an Ingress, all named after the set, as kubectl makes them.
     pub fn run_as_plain_deployment(&self, set: &Manifest) {
         let name = super::name(&set.object);
-        let create = |kind: Kind, object: Value| {
-            let path = format!("{}?fieldManager=kubectl-create", kind.path(&self.namespace));
-            self.api.create(&path, &object)
-        };
+        let create = |kind, object: Value| self.create_as("kubectl-create", kind, &object);
         create(Kind::Deployment, set.plain_deployment());
         create(
             Kind::Service,
@@ -38,13 +41,7 @@ impl World {
     /// The objects that stackset-controller makes for these versions and weights.
     pub fn run_under_stackset_controller(&self, set: &Manifest, split: &[(&str, u32)]) {
         let name = super::name(&set.object);
-        let create = |kind: Kind, object: &Value| {
-            let path = format!(
-                "{}?fieldManager=stackset-controller",
-                kind.path(&self.namespace)
-            );
-            self.api.create(&path, object)
-        };
+        let create = |kind, object: &Value| self.create_as("stackset-controller", kind, object);
         let owner = |object: &Value| json!([{"apiVersion": "zalando.org/v1", "kind": object["kind"], "name": super::name(object), "uid": object["metadata"]["uid"]}]);
         let traffic = split.iter().map(|(version, weight)| {
             let stack = format!("{name}-{version}");

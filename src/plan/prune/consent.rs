@@ -39,6 +39,9 @@ pub fn consent(
     let (kept, gone): (Vec<_>, Vec<_>) = gone
         .into_iter()
         .partition(|(set, live)| super::is_kept(&set.key(), live));
+    let (reverted, gone): (Vec<_>, Vec<_>) = gone
+        .into_iter()
+        .partition(|(_, live)| super::is_unserved_takeover(live));
     let (settled, open): (Vec<_>, Vec<_>) = gone.iter().partition(|(set, _)| {
         before.sets.contains(set) || at_trailer.is_some_and(|sets| !sets.contains(set))
     });
@@ -50,12 +53,13 @@ pub fn consent(
             .any(|heir| in_cluster.binary_search(&heir).is_err() && newcomers.insert(heir))
     };
     let removed = open.iter().filter(|(_, live)| !is_renamed(live)).count();
-    let total = in_cluster.len() - kept.len() - settled.len();
+    let total = in_cluster.len() - kept.len() - reverted.len() - settled.len();
     let is_too_many =
         removed > MOST_AT_ONCE || removed * 2 > total || (before.is_withheld && removed > 0);
     let is_emptied = snapshot.objects.is_empty() && at_trailer.is_none() && settled.is_empty();
     let agreed = settled
         .into_iter()
+        .chain(&reverted)
         .chain(open.into_iter().filter(|_| !is_too_many));
     Consent {
         sets: agreed.map(|(set, _)| (*set).clone()).collect(),

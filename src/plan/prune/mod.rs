@@ -6,7 +6,7 @@ mod set;
 
 pub use consent::{Consent, Hold, consent, heirs, hold};
 pub use leftovers::{held, is_leftover, leftovers, namespace_of};
-pub use set::{serves, set, unfinished_takeover, would_take_predecessor};
+pub use set::{is_unserved_takeover, serves, set, unfinished_takeover, would_take_predecessor};
 
 use super::Live;
 use crate::marks;

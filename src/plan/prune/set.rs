@@ -8,7 +8,7 @@ use crate::fault::Fault;
 use crate::json;
 use crate::marks;
 use crate::names::{Kind, SetId};
-use crate::plan::takeover::POD_TEMPLATE_HASH;
+use crate::plan::takeover::{POD_TEMPLATE_HASH, stop};
 use crate::plan::write::{Dependents, Progress, Writes};
 use crate::plan::{Live, Look, Notice, Observed, Plan, Report, Verb, Wait, routes};
 use crate::release::{Settings, identity};
@@ -33,6 +33,17 @@ pub fn would_take_predecessor(set: &SetId, observed: &Observed) -> bool {
         .keys()
         .any(|key| key.kind != Kind::STACK_SET && *key.name == name);
     from.is_some_and(|from| has_adopted || !from.starts_with("Deployment/"))
+}
+
+/// A set that has left Git before it relieved the old Deployment. Removing it takes nothing that
+/// serves, and may be what gives that Deployment its pods back, so it needs no consent.
+pub fn is_unserved_takeover(set: &Live) -> bool {
+    old_deployment(set).is_some() && json::items(&set.value["status"]["traffic"]).is_empty()
+}
+
+fn old_deployment(set: &Live) -> Option<&str> {
+    set.annotation(marks::TAKING_OVER)?
+        .strip_prefix("Deployment/")
 }
 
 pub fn unfinished_takeover() -> Fault {
@@ -71,11 +82,14 @@ pub fn set(
             wake = Some(after(now, POLL));
         }
         (Some(live), None) => {
-            if live.annotation(marks::TAKING_OVER).is_none()
-                || has_handed_back(set, observed, &mut writes, &mut looks)
-            {
-                wake = remove(set, live, observed, settings, now, &mut writes);
-            }
+            let has_handed_back = old_deployment(live).is_none_or(|name| {
+                hand_back(set, name, observed, &mut writes, &mut looks).is_some()
+            });
+            wake = match has_handed_back {
+                true => remove(set, live, observed, settings, now, &mut writes),
+                // No event tells that a pod has gone.
+                false => Some(after(now, POLL)),
+            };
         }
         (None, _) => {}
     }
@@ -90,13 +104,15 @@ pub fn set(
     }
 }
 
-/// Undoes the narrowing of a plain Deployment's Service, once no pod of ours could be selected.
-fn has_handed_back(
+/// Once our pods are gone, undoes the narrowing of a plain Deployment's Service, and starts the
+/// Deployment if we stopped it. None until that is done.
+fn hand_back(
     set: &SetId,
+    name: &str,
     observed: &Observed,
     writes: &mut Writes,
     looks: &mut Vec<Look>,
-) -> bool {
+) -> Option<()> {
     for kind in [Kind::STACK, Kind::DEPLOYMENT] {
         for (key, live) in observed.of_kind(kind) {
             writes.delete(key, live, Dependents::Foreground, None);
@@ -107,15 +123,37 @@ fn has_handed_back(
         .keys()
         .any(|key| key.kind == Kind::STACK || key.kind == Kind::DEPLOYMENT)
     {
-        return false;
+        return None;
     }
     let key = set.beside(Kind::SERVICE, &identity::dashed(&set.name));
-    if !observed.looked.contains(&Look::One(key.clone())) {
-        match observed.refused.get(&(key.clone(), Verb::Read)) {
-            Some(why) => writes.waits.push(Wait::Refused(why.clone())),
-            None => looks.push(Look::One(key)),
+    let old = set.beside(Kind::DEPLOYMENT, name);
+    let ours = format!("{}={},{}", marks::SET, set.name, marks::AGENT);
+    let needed = [
+        Look::One(key.clone()),
+        Look::One(old.clone()),
+        Look::All(set.beside(Kind::POD, &ours)),
+    ];
+    if !needed.iter().all(|look| observed.looked.contains(look)) {
+        for look in needed {
+            match observed.refused.get(&(look.key().clone(), Verb::Read)) {
+                Some(why) => writes.waits.push(Wait::Refused(why.clone())),
+                None if observed.looked.contains(&look) => {}
+                None => looks.push(look),
+            }
         }
-        return false;
+        return None;
+    }
+    let stopped = (observed.foreign.get(&old))
+        .filter(|deployment| deployment.annotation(marks::STOPPED_REPLICAS).is_some());
+    if let Some(deployment) = stopped {
+        let is_ours = |pod: &Live| {
+            pod.label(marks::AGENT).is_some() && pod.label(marks::SET) == Some(&set.name)
+        };
+        let mut pods = (observed.foreign_of_kind(Kind::POD)).chain(observed.of_kind(Kind::POD));
+        if pods.any(|(_, pod)| is_ours(pod) && stop::may_run(pod)) {
+            return None;
+        }
+        stop::start_again(&old, deployment, writes);
     }
     let narrowed = observed
         .foreign
@@ -133,7 +171,7 @@ fn has_handed_back(
             Some(notice),
         );
     }
-    narrowed.is_none()
+    (narrowed.is_none() && stopped.is_none()).then_some(())
 }
 
 /// Returns when to look again.

@@ -2,42 +2,104 @@
 
 use serde_json::{Value, json};
 
-use super::{FROM_STACK_SET, POD_TEMPLATE_HASH, REPLICA_SET, look};
+use super::{FROM_STACK_SET, POD_TEMPLATE_HASH, REPLICA_SET, is_owned_by, look};
 use crate::json::{items, members, text};
 use crate::marks;
 use crate::names::{Kind, ObjectKey, SetId, StackName};
 use crate::plan::{Draft, Live, Look, Notice, Observed, Wait, pointers};
-use crate::release::{Goal, identity};
+use crate::release::{Desired, Goal, identity};
 use crate::weights::Split;
 
 /// What there is to take over, if anything. None where the takeover cannot start.
 pub fn begin(
-    set: &SetId,
+    desired: &Desired,
     goal: &Goal,
     observed: &Observed,
     draft: &mut Draft,
 ) -> Option<Option<String>> {
+    let set = &desired.id;
+    let all = |kind| Look::All(set.beside(kind, &format!("!{}", marks::STACK_VERSION)));
+    let service = observed
+        .foreign
+        .get(&set.beside(Kind::SERVICE, &identity::dashed(&set.name)));
     let outcome = if let Some(theirs) = observed.foreign.get(&set.key()) {
         same_split(set, &pointers::in_status(theirs), goal).map(|()| Some(FROM_STACK_SET.into()))
-    } else if let Some(service) = observed
-        .foreign
-        .get(&set.beside(Kind::SERVICE, &identity::dashed(&set.name)))
-    {
-        look(
-            observed,
-            draft,
-            [Look::All(set.beside(
-                Kind::DEPLOYMENT,
-                &format!("!{}", marks::STACK_VERSION),
-            ))],
-        )?;
+    } else if let Some(service) = service.filter(|_| has_service(desired)) {
+        look(observed, draft, [all(Kind::DEPLOYMENT)])?;
         same_ports(service, goal).and_then(|()| behind(service, observed))
     } else {
-        Ok(None)
+        let key = set.beside(Kind::DEPLOYMENT, &set.name);
+        look(observed, draft, [Look::One(key.clone())])?;
+        let Some(deployment) = observed.foreign.get(&key) else {
+            return Some(None);
+        };
+        look(observed, draft, [all(Kind::SERVICE)])?;
+        keeps_endpoints(deployment, goal, observed)
+            .map(|()| Some(format!("Deployment/{}", set.name)))
     };
     outcome
         .map_err(|why| draft.wait(Wait::TakeoverRefused(why)))
         .ok()
+}
+
+/// Whether the set makes a Service of its name.
+pub fn has_service(desired: &Desired) -> bool {
+    let keys = desired.named_objects();
+    keys.iter().any(|key| key.kind == Kind::SERVICE)
+}
+
+/// None if an agent, this one or another, would make one of them again.
+pub fn may_delete(
+    workloads: &[(&ObjectKey, &Live)],
+    agent: &str,
+    observed: &Observed,
+    draft: &mut Draft,
+) -> Option<()> {
+    for (key, live) in workloads {
+        let why = match live.label(marks::AGENT) {
+            Some(other) if other != agent => {
+                format!("{key} belongs to the agent `{other}`, and a takeover would delete it")
+            }
+            _ if observed.in_git.contains(key) => {
+                format!("{key} is still in Git, and a takeover would delete it; remove it there")
+            }
+            _ => continue,
+        };
+        draft.wait(Wait::TakeoverRefused(why));
+        return None;
+    }
+    Some(())
+}
+
+fn selects(service: &Live, template: &Value) -> bool {
+    let mut selector = members(&service.value["spec"]["selector"])
+        .filter(|(key, _)| *key != POD_TEMPLATE_HASH)
+        .peekable();
+    selector.peek().is_some()
+        && selector.all(|(key, value)| template["metadata"]["labels"][key] == *value)
+}
+
+/// A Service that the set does not take over must find the stack's pods once the old ones are gone.
+fn keeps_endpoints(deployment: &Live, goal: &Goal, observed: &Observed) -> Result<(), String> {
+    let heaviest = goal.split.heaviest().and_then(|name| goal.stacks.get(name));
+    let template = heaviest.map_or(Value::Null, |stack| stack.spec.pod_template.unpack());
+    let lost = observed
+        .foreign_of_kind(Kind::SERVICE)
+        .find(|(key, service)| {
+            let has_left_git =
+                service.label(marks::MANIFEST).is_some() && !observed.in_git.contains(key);
+            !has_left_git
+                && selects(service, &deployment.value["spec"]["template"])
+                && !selects(service, &template)
+        });
+    match lost {
+        Some((key, _)) => Err(format!(
+            "Service {} selects the pods of Deployment {}, and would not select the stack's; give `podTemplate` the labels of its selector, or delete it",
+            key.name,
+            deployment.name()
+        )),
+        None => Ok(()),
+    }
 }
 
 /// A takeover must not move traffic between versions as a side effect.
@@ -99,16 +161,9 @@ fn same_ports(service: &Live, goal: &Goal) -> Result<(), String> {
 }
 
 fn behind(service: &Live, observed: &Observed) -> Result<Option<String>, String> {
-    let selector: Vec<_> = members(&service.value["spec"]["selector"])
-        .filter(|(key, _)| *key != POD_TEMPLATE_HASH)
-        .collect();
-    let is_selected = |deployment: &Live| {
-        let labels = &deployment.value["spec"]["template"]["metadata"]["labels"];
-        !selector.is_empty() && selector.iter().all(|(key, value)| labels[*key] == **value)
-    };
     let names: Vec<&str> = observed
         .foreign_of_kind(Kind::DEPLOYMENT)
-        .filter(|(_, live)| is_selected(live))
+        .filter(|(_, live)| selects(service, &live.value["spec"]["template"]))
         .map(|(_, live)| live.name())
         .collect();
     match names.as_slice() {
@@ -130,12 +185,7 @@ pub fn narrow(
     observed: &Observed,
     draft: &mut Draft,
 ) -> Option<()> {
-    let is_running = |set: &&Live| {
-        set.count("/spec/replicas") > 0
-            && items(&set.value["metadata"]["ownerReferences"])
-                .iter()
-                .any(|owner| owner["uid"] == deployment.uid())
-    };
+    let is_running = |set: &&Live| set.count("/spec/replicas") > 0 && is_owned_by(set, deployment);
     let running: Vec<&Live> = observed
         .foreign_of_kind(REPLICA_SET)
         .map(|(_, live)| live)

@@ -5,6 +5,9 @@
 //! status holds the clocks.
 
 mod begin;
+pub mod kept;
+pub mod ownership;
+pub mod stop;
 
 use std::time::Duration;
 
@@ -19,7 +22,7 @@ use crate::marks;
 use crate::names::{Kind, ObjectKey, SetId, StackName};
 use crate::release::identity;
 use crate::time::{after, parse_stamp, stamp};
-use begin::{begin, narrow};
+use begin::{begin, has_service, may_delete, narrow};
 
 const REPLICA_SET: Kind = Kind::known("apps", "ReplicaSet");
 pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
@@ -123,7 +126,7 @@ impl<'a> Takeover<'a> {
                     return None;
                 }
                 if desired.adopts() {
-                    begin(set, goal, observed, draft)?
+                    begin(desired, goal, observed, draft)?
                 } else {
                     None
                 }
@@ -134,7 +137,7 @@ impl<'a> Takeover<'a> {
             return Some(Self::default());
         };
         let mut takeover = match from.strip_prefix("Deployment/") {
-            Some(name) => Self::of_deployment(set, name, observed, draft)?,
+            Some(name) => Self::of_deployment(input, intent, name, observed, draft)?,
             None => Self::of_stack_set(set, observed, draft)?,
         };
         let is_over =
@@ -186,11 +189,13 @@ impl<'a> Takeover<'a> {
     }
 
     fn of_deployment(
-        set: &SetId,
+        input: Input,
+        intent: &Intent,
         name: &str,
         observed: &'a Observed,
         draft: &mut Draft,
     ) -> Option<Self> {
+        let set = input.set;
         let (key, service) = (
             set.beside(Kind::DEPLOYMENT, name),
             set.beside(Kind::SERVICE, &identity::dashed(&set.name)),
@@ -204,19 +209,26 @@ impl<'a> Takeover<'a> {
                 .chain([Look::One(key.clone()), Look::One(service.clone())]),
         )?;
         let deployment = observed.foreign.get_key_value(&key);
-        if let Some(((_, deployment), live)) = deployment.zip(observed.foreign.get(&service)) {
-            narrow(&service, live, deployment, observed, draft)?;
-        }
         let scales_it = |(_, hpa): &(&ObjectKey, &Live)| {
             let target = &hpa.value["spec"]["scaleTargetRef"];
             target["kind"] == "Deployment" && target["name"] == name
         };
+        let autoscalers = observed.foreign_of_kind(Kind::AUTOSCALER).filter(scales_it);
+        let workloads: Vec<_> = autoscalers.chain(deployment).collect();
+        // A set that is held deletes nothing, and is kept in repair.
+        if !intent.is_held() {
+            may_delete(&workloads, &input.settings.id, observed, draft)?;
+        }
+        let is_to_adopt = |live: &&Live| match &intent.committed {
+            Some((desired, _)) => has_service(desired),
+            None => !live.value["spec"]["selector"][POD_TEMPLATE_HASH].is_null(),
+        };
+        let theirs = observed.foreign.get(&service).filter(is_to_adopt);
+        if let Some(((_, deployment), live)) = deployment.zip(theirs) {
+            narrow(&service, live, deployment, observed, draft)?;
+        }
         Some(Self {
-            workloads: observed
-                .foreign_of_kind(Kind::AUTOSCALER)
-                .filter(scales_it)
-                .chain(deployment)
-                .collect(),
+            workloads,
             ..Self::default()
         })
     }
@@ -239,6 +251,12 @@ impl<'a> Takeover<'a> {
             && (self.workloads.iter()).any(|(key, _)| key.kind == Kind::AUTOSCALER)
     }
 
+    /// The Deployments that served until now.
+    fn deployments(&self) -> impl Iterator<Item = (&'a ObjectKey, &'a Live)> {
+        let workloads = self.workloads.iter().copied();
+        workloads.filter(|(key, _)| key.kind == Kind::DEPLOYMENT)
+    }
+
     /// The pods that our stacks are to relieve, for prescaling.
     pub fn serving_pods(&self) -> u32 {
         let pods = self
@@ -251,7 +269,7 @@ impl<'a> Takeover<'a> {
                     live.count("/status/replicas")
                 }
                 Some(from) if from != FROM_STACK_SET && key.kind == Kind::DEPLOYMENT => {
-                    live.count("/spec/replicas")
+                    stop::replicas(live)
                 }
                 _ => 0,
             });
@@ -320,6 +338,11 @@ impl<'a> Takeover<'a> {
             json!({"startedAt": clock(scene, "startedAt").map(stamp), "switchedAt": switched.map(stamp), "releasedAt": released.map(stamp)}),
         )
     }
+}
+
+fn is_owned_by(live: &Live, owner: &Live) -> bool {
+    let owners = items(&live.value["metadata"]["ownerReferences"]);
+    owners.iter().any(|other| other["uid"] == owner.uid())
 }
 
 fn clock(scene: &Scene, field: &str) -> Option<Timestamp> {
