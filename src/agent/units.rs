@@ -72,6 +72,12 @@ impl Agent {
                 (_, None) if prune::would_take_predecessor(set, &observed) => {
                     prune::unfinished_takeover()
                 }
+                (_, Some(Hold::NoConsent))
+                    if prune::is_unserved_takeover(live)
+                        && !prune::would_take_predecessor(set, &observed) =>
+                {
+                    return Some(self.plan_removal(set, live, &observed));
+                }
                 (_, None) if has_consent => return Some(self.plan_removal(set, live, &observed)),
                 (_, hold) => hold.unwrap_or(Hold::NoConsent).fault(),
             }];
