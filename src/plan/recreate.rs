@@ -7,7 +7,7 @@
 use std::time::Duration;
 
 use super::member::Member;
-use super::takeover::look;
+use super::takeover::{look, stop};
 use super::write::Progress;
 use super::{Draft, Live, Look, Scene, Wait, retire};
 use crate::marks;
@@ -18,7 +18,7 @@ use crate::time::{after, parse_stamp};
 /// The cache holds no pod that is merely terminating, so the pods are listed this often.
 const POLL: Duration = Duration::from_secs(1);
 /// A pod that outlives its grace period by this much has a dead node or a finalizer.
-const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 const POLL_WHEN_STUCK: Duration = Duration::from_secs(10);
 
 /// As for a Deployment, the strategy of what is to come decides, not that of what runs.
@@ -106,7 +106,7 @@ fn is_alone(scene: &Scene, member: &Member, members: &[Member], draft: &mut Draf
         }
         return false;
     }
-    if !predecessor_has_stopped(scene, draft) {
+    if !stop::has_stopped(scene, draft) {
         return false;
     }
 
@@ -140,10 +140,6 @@ fn is_alone(scene: &Scene, member: &Member, members: &[Member], draft: &mut Draf
         is_stuck,
     });
     false
-}
-
-fn predecessor_has_stopped(scene: &Scene, _draft: &mut Draft) -> bool {
-    scene.takeover.annotation().is_none()
 }
 
 /// Reads the set's other Deployments afresh, just before a stack starts alone: the answer to the

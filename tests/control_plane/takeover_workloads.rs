@@ -220,7 +220,8 @@ fn with_recreate_a_revert_brings_the_old_pods_back() {
     let shop = w.stackset("shop");
     w.run_as_plain_deployment(&shop);
     w.kubectl("scale deployment shop --replicas 2");
-    w.commit(&[&config_map("settings", "one")]);
+    // So the revert empties the repository, which holds all other pruning.
+    w.repo.commit();
 
     a_revert_brings_the_old_pods_back(&w, &w.start_agent(), &shop);
 

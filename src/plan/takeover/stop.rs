@@ -6,8 +6,10 @@ use super::{POD_TEMPLATE_HASH, REPLICA_SET, is_owned_by, look};
 use crate::json::{members, text};
 use crate::marks;
 use crate::names::{Kind, ObjectKey};
+use crate::plan::recreate::PATIENCE;
 use crate::plan::write::Writes;
 use crate::plan::{Draft, Live, Look, Notice, Scene, Wait};
+use crate::time::{after, parse_stamp};
 
 /// The pods that a Deployment has, or had until we stopped it.
 pub fn replicas(deployment: &Live) -> u32 {
@@ -79,7 +81,17 @@ fn stop(scene: &Scene, key: &ObjectKey, deployment: &Live, draft: &mut Draft) ->
     look(observed, draft, all(Kind::POD, &selector))?;
     let mut pods = observed.foreign_of_kind(Kind::POD).map(|(_, pod)| pod);
     let is_old = |pod: &Live| sets.iter().any(|set| is_owned_by(pod, set));
-    (!pods.any(|pod| is_old(pod) && may_run(pod))).then_some(())
+    let Some(pod) = pods.find(|pod| is_old(pod) && may_run(pod)) else {
+        return Some(());
+    };
+    let due = parse_stamp(&pod.value["metadata"]["deletionTimestamp"]);
+    if due.is_some_and(|due| scene.now >= after(due, PATIENCE)) {
+        draft.wait(Wait::TakeoverRefused(format!(
+            "the pod {} should long have stopped; check its node and its finalizers",
+            pod.name()
+        )));
+    }
+    None
 }
 
 /// Gives a Deployment that we stopped its pods back.
