@@ -42,7 +42,7 @@ impl Agent {
                 .filter(|(key, _)| !objects.contains_key(key))
                 .map(|(key, live)| (key.clone(), live.clone())),
         );
-        observed.in_git = (observed.foreign.keys())
+        observed.in_git = (observed.foreign.keys().chain(objects.keys()))
             .filter(|key| self.revision.manifests.contains_key(key))
             .cloned()
             .collect();

@@ -86,7 +86,7 @@ pub struct Observed {
     pub objects: BTreeMap<ObjectKey, Live>,
     /// Objects of others, from a `Look` or from a create that found its name taken.
     pub foreign: BTreeMap<ObjectKey, Live>,
-    /// Those of `foreign` that Git defines by themselves. Deleted, they would be made again.
+    /// Those of `objects` and `foreign` that Git defines outside any StackSet.
     pub in_git: BTreeSet<ObjectKey>,
     /// The looks that `foreign` answers.
     pub looked: BTreeSet<Look>,
