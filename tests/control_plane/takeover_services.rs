@@ -208,3 +208,34 @@ fn a_setting_with_no_recorded_owner_is_named_too() {
     agent.wait_for_silence();
     assert_eq!(w.get(Service, "shop").unwrap()["spec"]["type"], "NodePort");
 }
+
+#[test]
+fn a_load_balancer_that_returns_to_git_keeps_its_address() {
+    let w = control_plane!();
+    let shop = w.stackset("shop");
+    let old = object("apps/v1", "Deployment", "shop").with(shop.plain_deployment());
+    let service = load_balancer(30005);
+    w.commit(&[&old, &service]);
+    let agent = w.start_agent();
+    w.wait_for_pods("shop", 1, 1);
+    let before = address(&w);
+    w.repo.git(&["rm", &old.path, &service.path]);
+    let takeover = w.commit(&[&shop.adopting()]);
+    wait_until_selected(&w, "shop-v1");
+
+    w.repo.git(&["revert", "--no-commit", &takeover]);
+    w.repo
+        .git(&["commit", "--message", "Back\n\nStackpull-Prune: yes"]);
+
+    eventually_eq("the Deployments", ["shop"], || w.names(Deployment));
+    eventually_eq("the selector", json!({"app": "shop"}), || {
+        w.get(Service, "shop").unwrap_or_default()["spec"]["selector"].clone()
+    });
+    agent.wait_for_silence();
+    assert_eq!(address(&w), before);
+    // Its settings are Git's again.
+    w.commit(&[&service.spec(json!({"loadBalancerSourceRanges": null}))]);
+    eventually_eq("the source ranges", Value::Null, || {
+        w.get(Service, "shop").unwrap()["spec"]["loadBalancerSourceRanges"].clone()
+    });
+}

@@ -175,6 +175,24 @@ fn hand_back(
     (narrowed.is_none() && stopped.is_none()).then_some(())
 }
 
+/// Passes the set's Service to a manifest of its name, as after the revert of a takeover. Deleted
+/// with the set and made again, it would get another address.
+fn release_service(set: &SetId, observed: &Observed, writes: &mut Writes) -> Progress {
+    let key = set.beside(Kind::SERVICE, &identity::dashed(&set.name));
+    let Some(service) = (observed.objects.get(&key)).filter(|_| observed.in_git.contains(&key))
+    else {
+        return Progress::Done;
+    };
+    let labels =
+        serde_json::json!({marks::MANIFEST: "true", marks::SET: null, marks::SERVICE: null});
+    let patch = serde_json::json!({"metadata": {"ownerReferences": null, "labels": labels}});
+    let notice = Notice::new(
+        "ServiceRestored",
+        format!("{key} follows its own manifest again"),
+    );
+    writes.patch(&key, service, patch, Some(notice))
+}
+
 /// Returns when to look again.
 fn remove(
     set: &SetId,
@@ -219,7 +237,10 @@ fn remove(
     };
     let drained = after(unrouted, settings.drain);
     // The backup has no owner, so it would outlive the set.
-    if drained <= now && writes.remove(&backup::key(set)) != Progress::Blocked {
+    if drained <= now
+        && release_service(set, observed, writes) != Progress::Blocked
+        && writes.remove(&backup::key(set)) != Progress::Blocked
+    {
         writes.delete(
             &key,
             live,
