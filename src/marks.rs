@@ -29,8 +29,12 @@ pub const STOPPED_REPLICAS: &str = "stackpull.dev/stopped-replicas";
 pub const TRAFFIC: &str = "stackpull.dev/traffic";
 /// On the ConfigMap that outlives a StackSet: a copy of its `status.rollout`.
 pub const ROLLOUT: &str = "stackpull.dev/rollout";
+/// On a route: the stack that each value of the preview header reaches. It changes with their rules.
+pub const HEADER_RULES: &str = "stackpull.dev/header-rules";
 /// On a copy: the name of the ConfigMap or Secret that it was made from.
 pub const COPY_OF: &str = "stackpull.dev/copy-of";
+/// On a Job that runs before a stack: why its pod does not start.
+pub const STUCK: &str = "stackpull.dev/stuck";
 /// On a pod template: changes when its pods are to restart for a live ConfigMap or Secret.
 pub const CONFIG_STAMP: &str = "stackpull.dev/config-stamp";
 /// On a workload: keyed digests of the live ConfigMaps and Secrets that its pods started with.

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::git::Question;
 use super::queue::Turn;
+use super::work::Work;
 use super::{Agent, Message, Unit};
 use crate::cluster::writer::Writer;
 use crate::marks;
@@ -74,7 +75,6 @@ impl Agent {
         let work = self.work.entry(unit.clone()).or_default();
         *work = work.renewed();
         if let Unit::Set(set) = &unit {
-            self.rollouts.renew(set);
             let goal = self
                 .revision
                 .desired(set)
@@ -94,6 +94,7 @@ impl Agent {
                     ..Report::of_waits(&[])
                 };
             });
+            self.renew_rollout(set);
         }
         self.touch(unit);
     }
@@ -272,17 +273,13 @@ impl Agent {
             self.queue.push(unit.clone(), Turn::Status);
             return true;
         }
-        if plan.report.state != State::Reconciling || waited >= PROGRESS_DELAY {
+        // An interim plan has no report on the release. With the queue idle meanwhile, a commit
+        // would be judged without one.
+        if plan.is_interim || plan.report.state != State::Reconciling || waited >= PROGRESS_DELAY {
             return false;
         }
         // Only the status waits. A commit would be judged by the report before, perhaps Ready.
-        let mut report = plan.report.clone();
-        if let (Unit::Set(set), true) = (unit, plan.is_interim)
-            && let Some(old) = self.board.update(|view| view.sets.get(set).cloned())
-        {
-            (report.commit, report.stacks, report.rollout) = (old.commit, old.stacks, old.rollout);
-        }
-        self.show(unit, report);
+        self.show(unit, plan.report.clone());
         let soon = crate::time::after(Timestamp::now(), PROGRESS_DELAY);
         self.set_timer(unit, Some(plan.wake.map_or(soon, |wake| wake.min(soon))));
         true
@@ -323,6 +320,11 @@ impl Agent {
                 Unit::Set(set) => tracing::warn!(%set, reason = %report.reason, "{stall}"),
                 _ => tracing::warn!(reason = %report.reason, "{stall}"),
             }
+        }
+        if let Unit::Set(set) = unit {
+            // A namespace from the same commit may be a moment late, and that stalls no other set.
+            let is_unsure = self.work.get(unit).is_some_and(Work::is_still_trying);
+            self.note_stall(set, stall.is_some() && !is_unsure);
         }
         self.board.update(|view| match unit {
             Unit::Set(set) => drop(view.sets.insert(set.clone(), report)),

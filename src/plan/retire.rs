@@ -14,6 +14,7 @@ pub fn retire(scene: &Scene, pointers: &Pointers, members: &[Member], draft: &mu
         .iter()
         .filter(|member| member.memory.asleep && member.recorded != Progress::Blocked)
         .filter(|member| !member.serving && !(member.is_in_the_way && member.has_pods(scene)))
+        .filter(|member| !pointers.previewed.contains(&member.name))
         .collect();
     asleep.sort_by_key(|member| member.memory.idle_since);
     let limit = scene
