@@ -42,6 +42,10 @@ impl Agent {
                 .filter(|(key, _)| !objects.contains_key(key))
                 .map(|(key, live)| (key.clone(), live.clone())),
         );
+        observed.in_git = (observed.foreign.keys().chain(objects.keys()))
+            .filter(|key| self.revision.manifests.contains_key(key))
+            .cloned()
+            .collect();
         observed.objects = objects;
         observed.looked.clone_from(&work.looked);
         observed.refused.clone_from(&work.refused);
@@ -68,6 +72,12 @@ impl Agent {
                 _ if prune::is_kept(&set.key(), live) => return None,
                 (_, None) if prune::would_take_predecessor(set, &observed) => {
                     prune::unfinished_takeover()
+                }
+                (_, Some(Hold::NoConsent))
+                    if prune::is_unserved_takeover(live)
+                        && !prune::would_take_predecessor(set, &observed) =>
+                {
+                    return Some(self.plan_removal(set, live, &observed));
                 }
                 (_, None) if has_consent => return Some(self.plan_removal(set, live, &observed)),
                 (_, hold) => hold.unwrap_or(Hold::NoConsent).fault(),

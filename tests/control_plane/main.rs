@@ -49,6 +49,8 @@ mod sops_program;
 mod source;
 mod status;
 mod takeover;
+mod takeover_services;
+mod takeover_workloads;
 mod upgrade;
 mod wait;
 mod watches;
