@@ -16,7 +16,7 @@ pub fn build(scene: &Scene, member: &mut Member, is_serving: bool, draft: &mut D
     let stack = member.stack.clone();
     let size = stack
         .as_ref()
-        .filter(|_| !member.memory.asleep)
+        .filter(|_| !member.memory.asleep && !member.is_in_the_way)
         .map(|stack| size::size(scene, member, &stack.spec));
     member.replicas = size
         .as_ref()
@@ -129,7 +129,10 @@ fn build_awake(
                     member.replicas.min(most)
                 }),
                 // The count that we repeat is the autoscaler's, and may have changed since we read it.
-                conditional: yields || autoscaler::bounds(&stack.spec).is_some(),
+                // Under `Recreate`, a stale count could start a stack that was stopped meanwhile.
+                conditional: yields
+                    || autoscaler::bounds(&stack.spec).is_some()
+                    || stack.spec.recreates(),
                 notice: wakes.then(|| {
                     Notice::new(
                         "StackWoken",

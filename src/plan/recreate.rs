@@ -33,15 +33,23 @@ pub fn applies(scene: &Scene, members: &[Member]) -> bool {
 
 /// Decides which stacks stop now, and which must not start yet.
 pub fn take_turns(scene: &Scene, members: &mut [Member], draft: &mut Draft) {
-    let wanted = || members.iter().filter(|member| member.target.is_positive());
-    let has_successor = wanted().any(|member| member.deployment.is_some());
+    // Until the next stack has its Deployment, the turn is still that of what serves.
+    let has_successor = (members.iter()).any(|m| m.target.is_positive() && m.deployment.is_some());
+    let has_the_turn = |member: &Member| match has_successor {
+        true => member.target.is_positive(),
+        false => member.actual.is_positive(),
+    };
     // Git's faults stop no pod, but an override works whatever Git says.
     let may_stop = !scene.intent.is_held()
         || (draft.writes.waits.iter()).any(|wait| matches!(wait, Wait::Overridden(_)));
-    let must_stop = may_stop && wanted().any(|member| lacks_only_pods(scene, member));
-    for member in members.iter_mut().filter(|m| !m.target.is_positive()) {
+    let must_stop =
+        may_stop && (members.iter()).any(|m| has_the_turn(m) && lacks_only_pods(scene, m));
+    for member in members.iter_mut() {
+        if has_the_turn(member) || member.target.is_positive() {
+            continue;
+        }
         member.is_in_the_way = must_stop;
-        if must_stop || (member.live_replicas() == 0 && (has_successor || !member.serving)) {
+        if member.live_replicas() == 0 {
             member.memory.asleep = true;
             member.memory.warm_replicas = None;
         }
@@ -49,9 +57,15 @@ pub fn take_turns(scene: &Scene, members: &mut [Member], draft: &mut Draft) {
     for index in 0..members.len() {
         let member = &members[index];
         if !member.memory.asleep && member.live_replicas() == 0 && !is_parked(member) {
-            members[index].start = match is_alone(scene, member, members, draft) {
-                true => Start::Alone,
-                false => Start::NotYet,
+            // A rollout that fails can go back to a split from before the set had this strategy.
+            let (partners, others): (Vec<&Member>, Vec<&Member>) = (members.iter())
+                .partition(|other| has_the_turn(other) && other.live_replicas() > 0);
+            let is_alone =
+                member.deployment.is_some() && is_alone(scene, member, &partners, &others, draft);
+            members[index].start = if is_alone {
+                Start::Alone
+            } else {
+                Start::NotYet
             };
         }
     }
@@ -69,7 +83,7 @@ fn is_parked(member: &Member) -> bool {
     (member.stack.as_ref()).is_some_and(|stack| autoscaler::own_size(&stack.spec) == 0)
 }
 
-/// A stack that has all its pods needs nothing to stop: the traffic moves, and the others drain.
+/// A stack that serves, or has all its pods, needs nothing to stop: the others get their drain.
 fn lacks_only_pods(scene: &Scene, member: &Member) -> bool {
     let has_config = member.stack.as_ref().is_some_and(|stack| {
         let mut copies = stack.copy_names();
@@ -80,17 +94,17 @@ fn lacks_only_pods(scene: &Scene, member: &Member) -> bool {
     has_config
         && !is_parked(member)
         && member.deployment.is_some_and(|live| !live.is_terminating())
-        && member.available() < member.live_replicas().max(1)
+        && (member.available() == 0
+            || (member.is_gaining() && member.available() < member.live_replicas()))
 }
 
-fn is_alone(scene: &Scene, member: &Member, members: &[Member], draft: &mut Draft) -> bool {
-    if member.deployment.is_none() {
-        return false;
-    }
-    // A rollout that fails can go back to a split from before the set had this strategy.
-    let (partners, others): (Vec<&Member>, Vec<&Member>) = members.iter().partition(|other| {
-        member.target.is_positive() && other.target.is_positive() && other.live_replicas() > 0
-    });
+fn is_alone(
+    scene: &Scene,
+    member: &Member,
+    partners: &[&Member],
+    others: &[&Member],
+    draft: &mut Draft,
+) -> bool {
     let is_running = |live: &Live| {
         live.count("/spec/replicas") > 0
             || live.count("/status/replicas") > 0
@@ -158,8 +172,7 @@ pub fn verify_others(scene: &Scene, member: &Member, draft: &mut Draft) -> bool 
 
 /// With no drain: the requests have nowhere else to go.
 pub fn stop(scene: &Scene, members: &[Member], draft: &mut Draft) {
-    let in_the_way = members.iter().filter(|member| member.is_in_the_way);
-    for member in in_the_way.filter(|member| member.recorded != Progress::Blocked) {
+    for member in members.iter().filter(|member| member.is_in_the_way) {
         retire::put_to_sleep(scene, member, draft);
     }
 }

@@ -32,8 +32,8 @@ pub fn keep(scene: &Scene, pointers: &Pointers, members: &[Member], draft: &mut 
         .as_ref()
         .and_then(|name| find(members, name));
     // A foreign Service that we are to adopt has pods behind it, as ours has.
-    let may_move =
-        heaviest.can_answer(scene) || (heaviest.replicas == 0 && !scene.intent.is_routed());
+    let is_parked = heaviest.replicas == 0 && !heaviest.memory.asleep && !scene.intent.is_routed();
+    let may_move = heaviest.can_answer(scene) || is_parked;
     let chosen = if may_move || (present.is_none() && !scene.observed.foreign.contains_key(&key)) {
         Some(heaviest)
     } else {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::pods::replicas_in;
 use super::routers::{previewed, shares, shares_in};
-use super::traffic::lacks_pods;
+use super::traffic::{follows, lacks_pods};
 use super::{Checker, Shares, Verdict, require};
 use crate::json::items;
 use crate::names::Kind;
@@ -71,7 +71,9 @@ impl Checker {
         // A stalled set stays at the last split that the agent decided on.
         require!(
             Convergence,
-            says("Ready") || split == self.decided || self.is_lost,
+            says("Ready")
+                || follows(&key(Kind::STACK_SET, "shop"), &split, &self.decided)
+                || self.is_lost,
             "the status has {split:?}, and the last move was to {:?}",
             self.decided
         );
@@ -133,7 +135,7 @@ impl Checker {
                     || is_edited
                     || !is_spellable
                     || !answers
-                    || found == self.decided,
+                    || follows(&key(kind.clone(), "shop"), &found, &self.decided),
                 "the {kind} has {found:?}, and the last move was to {:?}",
                 self.decided
             );
@@ -162,7 +164,7 @@ impl Checker {
         for kind in [Kind::HTTP_ROUTE, Kind::ROUTE_GROUP, Kind::INGRESS] {
             let found = shares_in(cluster, &kind);
             let is_right = if self.routes().contains(&kind) {
-                found == *split
+                follows(&key(kind.clone(), "shop"), &found, split)
             } else {
                 found.is_empty()
             };

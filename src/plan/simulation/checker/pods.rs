@@ -93,8 +93,12 @@ impl Checker {
                 "{} is retired while the preview header reaches it",
                 write.key
             );
-            // Only a hand edit can have sent requests to a stack that never had weight.
-            let is_abandoned = self.stacks[&stack].most_weight == 0
+            // No pod of it answers, and the agent has never seen it with weight.
+            let is_abandoned = !self.is_in_goal(&stack)
+                && write
+                    .planned_on
+                    .get(&key(Kind::STACK, &stack))
+                    .is_some_and(|it| it["status"]["carried"].is_null())
                 && !super::traffic::has_a_pod(write.planned_on, &stack);
             require!(
                 Drain,

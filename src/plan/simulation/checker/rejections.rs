@@ -62,8 +62,15 @@ impl Checker {
             && status["conditions"] != write.before.unwrap_or(&Value::Null)["status"]["conditions"]
             && write.cluster.contains_key(&super::backup())
             && !write.cannot_back_up;
+        let retry = self.tip().retry.map(|retry| retry.to_string());
+        let holds = |entry: &&Value| retry.is_none() || entry["retry"].as_str() == retry.as_deref();
         for stack in items(&status["rollout"]["current"]["stacks"]) {
-            if is_reported && rejections(set).iter().any(|entry| entry["stack"] == *stack) {
+            if is_reported
+                && rejections(set)
+                    .iter()
+                    .filter(holds)
+                    .any(|entry| entry["stack"] == *stack)
+            {
                 let trial = &mut self.stacks.entry(text(stack).into()).or_default().trial;
                 trial.rejected = Some(Rejected {
                     at: self.commits.len(),

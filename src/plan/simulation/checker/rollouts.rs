@@ -167,6 +167,9 @@ impl Checker {
             );
             return Ok(());
         }
+        if self.is_lost && self.fallbacks.contains(to) {
+            return Ok(());
+        }
         for stack in gaining(&self.decided, to) {
             let trial = &self.stacks[stack].trial;
             let is_barred = trial

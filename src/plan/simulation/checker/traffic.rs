@@ -13,12 +13,12 @@ enum Move {
     Decides,
     /// It repeats an earlier decision.
     Follows,
-    /// It only repairs a hand edit or a deletion, and that happens to be what Git asks.
-    HappensToAgree,
+    /// It only repairs a hand edit or a deletion, and the other pointers will follow it.
+    Repairs,
 }
 
 /// Whether `to` is how the pointer `key` would spell `split`.
-fn follows(key: &ObjectKey, to: &Shares, split: &Shares) -> bool {
+pub fn follows(key: &ObjectKey, to: &Shares, split: &Shares) -> bool {
     if key.kind == Kind::SERVICE {
         return to.keys().all(|stack| split.contains_key(stack));
     }
@@ -104,8 +104,15 @@ impl Checker {
                 self.decision(write, &to)?;
                 self.decided = to.clone();
             }
-            Move::HappensToAgree => self.decided = to.clone(),
+            Move::Repairs => self.decided = to.clone(),
             Move::Follows => {}
+        }
+        if self.is_lost && key.kind == Kind::STACK_SET {
+            self.is_lost = false;
+            let led = (self.routes().first()).map(|kind| shares_in(write.cluster, kind));
+            if led.is_none_or(|led| led == to) {
+                self.decided = to.clone();
+            }
         }
         // The status is only a report, unless another controller routes by it.
         let is_report = key.kind == Kind::STACK_SET
@@ -146,8 +153,8 @@ impl Checker {
         let follows = self.follows_another(key, from, to) || self.follows_old_news(write, to);
         if !follows || ((is_way_back || leads) && !is_restored) {
             Move::Decides
-        } else if is_way_back || (is_first && is_asked && write.before.is_none()) {
-            Move::HappensToAgree
+        } else if is_way_back || (is_first && write.before.is_none()) {
+            Move::Repairs
         } else {
             Move::Follows
         }
@@ -256,7 +263,6 @@ impl Checker {
             known.most_weight = known.most_weight.max(*share);
         }
         self.note_split(write, to);
-        self.is_lost = false;
         Ok(())
     }
 }

@@ -1,0 +1,31 @@
+setup: {crashes: 10, timing: 10898}
+steps:
+- commit: {limit: 1, migrates: true, min_ready_percent: 85, recreates: true, replicas: 4, rollout: {failure_limit: 1, freezes: false, has_deadline: true, has_query: false, has_request: true, steps: []}, routers: {external: false, http_route: true, ingress: false, route_group: false}, ttl: 0, warm_limit: 0}
+- rest
+- commit: {release: {config: 1, image: 0, version: 2}}
+- rest
+- commit: {retry: 3}
+- no_data
+- work: {passes: 6, prompt: 0}
+- pods_fail: {for_good: true, stack: [2, 0], survivors: 1}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {retry: 4}
+- work: {passes: 4, prompt: 100}
+- load: 2
+- work: {passes: 5, prompt: 100}
+- commit: {retry: 5}
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1006, version: 3}}
+- work: {passes: 3, prompt: 0}
+- point: {route: 2, stack: [2, 1]}
+- work: {passes: 1, prompt: 0}
+- refuse: Ingress
+- work: {passes: 4, prompt: 90}
+- wait: 61
+- rest

@@ -1,0 +1,24 @@
+setup: {ingress: Skipper, lost_answers: 5, timing: 11653}
+steps:
+- commit: {autoscaler: [3, 3], limit: 2, prescale: false, replicas: 3}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 50], [1, 50]]}
+- work: {passes: 1, prompt: 100}
+- pods_fail: {for_good: true, stack: [1, 1], survivors: 0}
+- work: {passes: 1, prompt: 0}
+- commit: {release: {config: 1, image: 3, version: 3}, traffic: []}
+- work: {passes: 6, prompt: 50}
+- delete: {kind: StackSet, place: 0}
+- work: {passes: 2, prompt: 0}
+- commit: {recreates: true}
+- work: {passes: 6, prompt: 90}
+- pods_fail: {for_good: false, stack: [1, 1], survivors: 0}
+- work: {passes: 3, prompt: 90}
+- point_at_the_last_moment: {route: 0, stack: [3, 0]}
+- work: {passes: 1, prompt: 50}
+- clock_goes_back: 600
+- work: {passes: 3, prompt: 90}
+- commit: {flaw: UnknownVersion}
+- work: {passes: 6, prompt: 0}
+- delete: {kind: RouteGroup, place: 3}
+- work: {passes: 2, prompt: 0}

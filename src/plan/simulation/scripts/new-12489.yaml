@@ -1,0 +1,29 @@
+setup: {crashes: 100, has_preview_hosts: true, timing: 12489}
+steps:
+- commit: {limit: 2, min_ready_percent: 85, prescale: false, rollout: {failure_limit: 1, freezes: false, has_deadline: false, has_query: true, has_request: true, steps: [10, 100]}, ttl: 0, warm_limit: 0}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 50], [1, 50]]}
+- work: {passes: 2, prompt: 50}
+- delete: {kind: Service, place: 4}
+- work: {passes: 6, prompt: 0}
+- refuse: ConfigMap
+- work: {passes: 10, prompt: 50}
+- commit: {routers: {external: false, http_route: false, ingress: false, route_group: true}}
+- work: {passes: 10, prompt: 90}
+- refuse: StackSet
+- rest
+- wait: 61
+- rest
+- commit: {routers: {external: false, http_route: false, ingress: true, route_group: false}}
+- work: {passes: 4, prompt: 50}
+- scale: {replicas: 2, stack: [2, 0]}
+- rest
+- commit: {release: {config: 1, image: 1005, version: 3}, traffic: []}
+- wait: 5
+- work: {passes: 2, prompt: 90}
+- clock_goes_back: 600
+- work: {passes: 12, prompt: 50}
+- commit: {retry: 6}
+- work: {passes: 8, prompt: 90}
+- refuse: ConfigMap
+- work: {passes: 6, prompt: 0}

@@ -1,0 +1,38 @@
+setup: {crashes: 100, has_preview_hosts: true, ingress: Skipper, timing: 14586}
+steps:
+- commit: {replicas: 1, rollout: {failure_limit: 1, freezes: false, has_deadline: true, has_query: true, has_request: false, steps: [5, 25]}}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 0], [1, 100]]}
+- work: {passes: 2, prompt: 50}
+- no_data
+- work: {passes: 8, prompt: 0}
+- delete: {kind: HorizontalPodAutoscaler, place: 4}
+- work: {passes: 8, prompt: 50}
+- point_at_the_last_moment: {route: 2, stack: [2, 1]}
+- work: {passes: 4, prompt: 90}
+- commit: {}
+- work: {passes: 6, prompt: 50}
+- pods_fail: {for_good: true, stack: [1, 0], survivors: 1}
+- work: {passes: 12, prompt: 50}
+- pods_fail: {for_good: true, stack: [2, 0], survivors: 0}
+- work: {passes: 6, prompt: 90}
+- load: 4
+- rest
+- commit: {release: {config: 1, image: 1004, version: 3}, traffic: []}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1005, version: 4}}
+- work: {passes: 4, prompt: 100}
+- garble_record
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

@@ -1,0 +1,30 @@
+setup: {has_preview_hosts: true, timing: 5134}
+steps:
+- commit: {autoscaler: [3, 10], copies_a_secret: true, limit: 2, min_ready_percent: 50, replicas: 1, rollout: {failure_limit: 1, freezes: false, has_deadline: false, has_query: false, has_request: true, steps: []}, routers: {external: true, http_route: false, ingress: true, route_group: true}, warm_limit: 0}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- work: {passes: 5, prompt: 90}
+- delete: {kind: StackSet, place: 5}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {autoscaler: null}
+- work: {passes: 3, prompt: 90}
+- suspend
+- work: {passes: 6, prompt: 50}
+- refuse: StackSet
+- rest
+- commit: {release: {config: 1, image: 1004, version: 3}}
+- work: {passes: 4, prompt: 100}
+- suspend
+- work: {passes: 6, prompt: 90}
+- mend
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

@@ -1,0 +1,39 @@
+setup: {crashes: 100, timing: 5634}
+steps:
+- commit: {autoscaler: [3, 7], limit: 1, min_ready_percent: 85, prescale: false, replicas: 3, rollout: {failure_limit: 0, freezes: true, has_deadline: true, has_query: true, has_request: false, steps: [5, 25]}, routers: {external: false, http_route: false, ingress: true, route_group: true}, ttl: 0, warm_limit: 1}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 50], [1, 50]]}
+- work: {passes: 2, prompt: 100}
+- commit: {autoscaler: [1, 9]}
+- work: {passes: 10, prompt: 50}
+- pods_fail: {for_good: true, stack: [2, 0], survivors: 0}
+- work: {passes: 6, prompt: 0}
+- wait: 14
+- delete: {kind: StackSet, place: 5}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {}
+- commit: {traffic: [[1, 50], [2, 50]]}
+- work: {passes: 10, prompt: 90}
+- pods_fail: {for_good: true, stack: [1, 0], survivors: 0}
+- work: {passes: 2, prompt: 100}
+- pods_fail: {for_good: true, stack: [2, 1], survivors: 0}
+- work: {passes: 8, prompt: 0}
+- commit: {replicas: 1}
+- work: {passes: 8, prompt: 100}
+- mend
+- delete: {kind: StackSet, place: 0}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1007, version: 3}, traffic: []}
+- work: {passes: 4, prompt: 90}
+- point: {route: 2, stack: [1, 1]}
+- rest

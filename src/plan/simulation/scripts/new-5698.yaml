@@ -1,0 +1,27 @@
+setup: {has_preview_hosts: true, ingress: Plain, timing: 5698}
+steps:
+- commit: {autoscaler: [3, 8], copies_a_secret: true, has_preview_header: true, limit: 2, min_ready_percent: 50, prescale: false, rollout: {failure_limit: 1, freezes: true, has_deadline: false, has_query: true, has_request: false, steps: [10, 100]}, routers: {external: true, http_route: true, ingress: false, route_group: false}, ttl: 60}
+- rest
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1003, version: 3}, traffic: [[3, 25], [2, 50], [1, 25]]}
+- work: {passes: 5, prompt: 50}
+- delete: {kind: HorizontalPodAutoscaler, place: 2}
+- work: {passes: 5, prompt: 100}
+- commit: {release: {config: 1, image: 4, version: 4}, traffic: [[4, 0], [3, 100]]}
+- work: {passes: 6, prompt: 100}
+- delete: {kind: StackSet, place: 0}
+- work: {passes: 1, prompt: 100}
+- delete: {kind: ConfigMap, place: 5}
+- work: {passes: 4, prompt: 90}
+- refuse: StackSet
+- work: {passes: 2, prompt: 90}
+- commit: {release: {config: 1, image: 1005, version: 5}, traffic: []}
+- work: {passes: 4, prompt: 50}
+- pods_fail: {for_good: true, stack: [3, 0], survivors: 1}

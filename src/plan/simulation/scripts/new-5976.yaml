@@ -1,0 +1,24 @@
+setup: {crashes: 100, ingress: Plain, timing: 5976}
+steps:
+- commit: {autoscaler: [3, 5], limit: 2, prescale: false, replicas: 3, routers: {external: false, http_route: false, ingress: false, route_group: false}}
+- rest
+- commit: {release: {config: 2, image: 1, version: 1}}
+- work: {passes: 4, prompt: 50}
+- load: 11
+- rest
+- wait: 16
+- rest
+- commit: {release: {config: 2, image: 3, version: 2}, traffic: [[2, 100]]}
+- rest
+- commit: {recreates: true}
+- work: {passes: 6, prompt: 0}
+- load: 5
+- work: {passes: 12, prompt: 90}
+- pods_fail: {for_good: true, stack: [1, 0], survivors: 1}
+- rest
+- wait: 16
+- rest
+- commit: {release: {config: 2, image: 5, version: 3}, traffic: []}
+- rest
+- wait: 16
+- rest

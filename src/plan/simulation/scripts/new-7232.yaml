@@ -1,0 +1,37 @@
+setup: {crashes: 10, missing: RouteGroup, timing: 7232}
+steps:
+- commit: {autoscaler: [1, 10], has_preview_header: true, limit: 1, prescale: true, replicas: 3, rollout: {failure_limit: 0, freezes: false, has_deadline: false, has_query: true, has_request: false, steps: [10, 100]}, routers: {external: false, http_route: true, ingress: false, route_group: false}, warm_limit: 0}
+- rest
+- commit: {release: {config: 1, image: 1002, version: 2}, traffic: [[2, 50], [1, 50]]}
+- point: {route: 2, stack: [2, 1]}
+- work: {passes: 5, prompt: 90}
+- mend
+- work: {passes: 5, prompt: 50}
+- pods_fail: {for_good: false, stack: [2, 0], survivors: 0}
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1003, version: 3}, traffic: []}
+- work: {passes: 6, prompt: 50}
+- mend
+- work: {passes: 1, prompt: 50}
+- mend
+- work: {passes: 4, prompt: 90}
+- commit: {retry: 4}
+- work: {passes: 6, prompt: 100}
+- delete: {kind: RouteGroup, place: 0}
+- work: {passes: 3, prompt: 50}
+- wait: 61
+- work: {passes: 3, prompt: 0}
+- commit: {traffic: [[1, 25], [2, 50], [3, 25]]}
+- work: {passes: 5, prompt: 50}
+- commit: {traffic: [[2, 100]]}
+- work: {passes: 1, prompt: 50}
+- pods_fail: {for_good: true, stack: [1, 0], survivors: 0}
+- work: {passes: 5, prompt: 50}
+- refuse: RouteGroup
+- work: {passes: 1, prompt: 50}
+- wait: 14
+- rest
+- wait: 61
+- rest
