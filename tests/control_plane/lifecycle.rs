@@ -166,3 +166,29 @@ fn an_old_queue_worker_stops_once_the_new_one_is_ready() {
     w.wait_for_pods(&v1, 0, 0);
     assert_eq!([w.names(Service), w.names(HttpRoute)].concat(), [""; 0]);
 }
+
+#[test]
+fn two_stacks_stay_warm_and_one_that_never_got_ready_is_not_among_them() {
+    let w = control_plane!();
+    let shop = w.stackset("shop");
+    w.commit(&[&shop]);
+    let agent = w.start_agent();
+    let release = |version: &str| {
+        w.commit(&[&shop.version(version)]);
+        let [stack] = w.serves("shop", [(&format!("shop-{version}"), 100)]);
+        stack
+    };
+    let [v1, v2, v3] = ["v1", "v2", "v3"].map(release);
+    w.commit(&[&shop.version("v4").broken()]);
+    w.wait_for_condition("shop", "Stalled", true, "ImagePullBackOff");
+    let v4 = w.wait_for_stack("shop-v4");
+
+    let v5 = release("v5");
+
+    w.wait_for_pods(&v1, 0, 0);
+    agent.wait_for_silence();
+    assert_eq!(
+        [v2, v3, v4, v5].map(|stack| w.replicas(&stack)),
+        [1, 1, 0, 1]
+    );
+}

@@ -35,6 +35,8 @@ mod protection;
 mod pruning;
 mod readiness;
 mod receiver;
+mod recreate;
+mod rejections;
 mod releases;
 mod restarts;
 mod rig;

@@ -85,3 +85,19 @@ fn the_api_server_accepts_every_kind_of_metric() {
         .find(|(key, _)| key.ends_with("requests-per-second/weight"));
     assert_eq!(share.unwrap().1, "29");
 }
+
+#[test]
+fn releases_in_steps_end_with_the_pods_that_the_load_needs() {
+    let w = control_plane!();
+    let steps = json!({"rollout": {"steps": [{"weight": 5}, {"weight": 25}]}});
+    let shop = w.stackset("shop").autoscaled(2, 20).spec(steps);
+    w.commit(&[&shop]);
+    let _agent = w.start_agent();
+    w.serves("shop", [("shop-v1", 100)]);
+
+    for version in ["v2", "v3"] {
+        w.commit(&[&shop.version(version)]);
+        let [stack] = w.serves("shop", [(&format!("shop-{version}"), 100)]);
+        assert_eq!(w.replicas(&stack), 2);
+    }
+}

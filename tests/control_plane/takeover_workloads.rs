@@ -13,10 +13,6 @@ fn worker(w: &World) -> Manifest {
         .container(json!({"ports": null}))
 }
 
-fn recreating(set: &Manifest) -> Manifest {
-    set.stack(json!({"strategy": {"type": "Recreate"}}))
-}
-
 fn deployment(set: &Manifest) -> Manifest {
     object("apps/v1", "Deployment", "shop").with(set.plain_deployment())
 }
@@ -151,43 +147,21 @@ fn reverting_the_takeover_of_a_worker_restarts_no_pod() {
     agent.wait_for_silence();
 }
 
-/// With a finalizer, a pod that is deleted stays as one that is slow to stop.
-fn set_finalizers(w: &World, pod: &str, finalizers: &[&str]) {
-    let patch = json!({"metadata": {"finalizers": finalizers}});
-    w.patch_as("test", Pod, pod, patch);
-}
-
-fn slow_to_stop(w: &World, deployment: &str) -> String {
-    let pod = eventually_some("it has a pod", || w.pods(deployment).pop_first());
-    set_finalizers(w, &pod, &["test.example/slow"]);
-    pod
-}
-
-#[track_caller]
-fn wait_until_only_terminating(w: &World, agent: &Agent, pod: &str) {
-    eventually("the pod is terminating", || {
-        w.get(Pod, pod).unwrap()["metadata"]["deletionTimestamp"].is_string()
-    });
-    eventually_eq("the pods", [pod], || w.names(Pod));
-    (0..3).for_each(|_| agent.take_a_turn());
-    assert_eq!(w.names(Pod), [pod]);
-}
-
 #[test]
 fn with_recreate_the_old_pods_are_gone_before_the_first_new_one() {
     let w = control_plane!();
-    let shop = recreating(&labelled(&w.stackset("shop")));
+    let shop = labelled(&w.stackset("shop")).recreating();
     w.run_as_plain_deployment(&shop);
     w.create(Autoscaler, &autoscaler(3).object);
     w.wait_for_pods("shop", 3, 3);
-    let pod = slow_to_stop(&w, "shop");
+    let pod = w.slow_to_stop("shop");
     w.commit(&[&shop.autoscaled(1, 9).adopting()]);
 
     let agent = w.start_agent();
 
     w.wait_for_condition("shop", "Reconciling", true, "Deployment shop have stopped");
-    wait_until_only_terminating(&w, &agent, &pod);
-    set_finalizers(&w, &pod, &[]);
+    w.wait_until_only_terminating(&agent, &pod);
+    w.let_stop(&pod);
     let [v1] = w.serves("shop", [("shop-v1", 100)]);
     w.wait_for_condition("shop", "Ready", true, "");
     assert_eq!(w.names(Deployment), [&*v1]);
@@ -199,16 +173,16 @@ fn with_recreate_the_old_pods_are_gone_before_the_first_new_one() {
 /// The old Deployment has two pods, and the takeover's stack never gets ready.
 fn a_revert_brings_the_old_pods_back(w: &World, agent: &Agent, set: &Manifest) {
     w.wait_for_pods("shop", 2, 2);
-    let takeover = w.commit(&[&recreating(set).broken().adopting()]);
+    let takeover = w.commit(&[&set.recreating().broken().adopting()]);
     w.wait_for_condition("shop", "Stalled", true, "ImagePullBackOff");
     assert_eq!(w.replicas("shop"), 0);
-    let pod = slow_to_stop(w, &w.wait_for_stack("shop-v1"));
+    let pod = w.slow_to_stop(&w.wait_for_stack("shop-v1"));
 
     w.repo.revert(&takeover);
 
-    wait_until_only_terminating(w, agent, &pod);
+    w.wait_until_only_terminating(agent, &pod);
     assert_eq!(w.replicas("shop"), 0);
-    set_finalizers(w, &pod, &[]);
+    w.let_stop(&pod);
     eventually_eq("the sets", [""; 0], || w.names(StackSet));
     w.wait_for_pods("shop", 2, 2);
     agent.wait_for_silence();

@@ -8,6 +8,7 @@ mod support;
 mod broken;
 mod crashes;
 mod install;
+mod recreate;
 mod releases;
 mod rig;
 mod rollouts;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::api::{Kind, text};
-use super::{World, eventually};
+use super::{Agent, World, eventually, eventually_eq, eventually_some};
 
 const RULES: &str = "stand-in.stackpull.dev/rules";
 const RULES_IN_FORCE: &str = "stand-in.stackpull.dev/rules-in-force";
@@ -22,6 +22,33 @@ impl World {
 
     pub fn release_pods(&self, stack: &str) {
         self.set_pod_rule(stack, None);
+    }
+
+    /// Returns a pod of the Deployment that, once deleted, stays terminating until `let_stop`.
+    pub fn slow_to_stop(&self, deployment: &str) -> String {
+        let pod = eventually_some("it has a pod", || self.pods(deployment).pop_first());
+        self.set_finalizers(&pod, &["test.example/slow"]);
+        pod
+    }
+
+    pub fn let_stop(&self, pod: &str) {
+        self.set_finalizers(pod, &[]);
+    }
+
+    fn set_finalizers(&self, pod: &str, finalizers: &[&str]) {
+        let patch = json!({"metadata": {"finalizers": finalizers}});
+        self.patch_as("test", Kind::Pod, pod, patch);
+    }
+
+    /// Waits until this pod is terminating, and shows that the agent starts no other meanwhile.
+    #[track_caller]
+    pub fn wait_until_only_terminating(&self, agent: &Agent, pod: &str) {
+        eventually("the pod is terminating", || {
+            self.get(Kind::Pod, pod).unwrap()["metadata"]["deletionTimestamp"].is_string()
+        });
+        eventually_eq("the pods", [pod], || self.names(Kind::Pod));
+        (0..3).for_each(|_| agent.take_a_turn());
+        assert_eq!(self.names(Kind::Pod), [pod]);
     }
 
     fn set_pod_rule(&self, stack: &str, rule: Option<&str>) {

@@ -114,6 +114,10 @@ impl Manifest {
         self.stack(json!({"replicas": replicas}))
     }
 
+    pub fn recreating(&self) -> Self {
+        self.stack(json!({"strategy": {"type": "Recreate"}}))
+    }
+
     pub fn autoscaled(&self, min: u32, max: u32) -> Self {
         let metrics = json!([{"type": "CPU", "averageUtilization": 70}]);
         self.stack(

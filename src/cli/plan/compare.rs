@@ -148,6 +148,9 @@ impl Report {
             }
             set.new_stacks.push(new);
         }
+        set.recreates = (goal.stacks.values()).any(|stack| {
+            stack.spec.recreates() && (goal.split.has(&stack.name) || stack.name == goal.current)
+        });
         // These run until the traffic has moved, and then stay warm.
         let leaving = old_goal.iter().flat_map(|goal| goal.stacks.values());
         for stack in leaving.filter(|stack| set.retired.contains(&stack.name)) {
@@ -172,6 +175,7 @@ impl SetChange {
             in_place: Vec::new(),
             restarts: Vec::new(),
             retired: Vec::new(),
+            recreates: false,
         }
     }
 

@@ -179,9 +179,11 @@ fn stack_set(set: &SetChange, quote: Quote, out: &mut Vec<Block>) {
     }
     for stack in &set.retired {
         let stack = quote(stack.as_str());
-        out.push(Block::Sentence(format!(
-            "{stack} retires: it stays warm for a while, and then sleeps."
-        )));
+        let how = match set.recreates {
+            true => "it stops before the new pods start, so the set is down in between",
+            false => "it stays warm for a while, and then sleeps",
+        };
+        out.push(Block::Sentence(format!("{stack} retires: {how}.")));
     }
 }
 

@@ -60,6 +60,9 @@ pub struct SetChange {
     pub restarts: Vec<Restart>,
     /// No longer named by Git: they go to sleep, and are deleted in their turn.
     pub retired: Vec<StackName>,
+    /// The retired stacks stop before the new one starts.
+    #[serde(skip)]
+    pub recreates: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

@@ -122,20 +122,11 @@ impl Checker {
         if is_settled || freezes {
             self.fallbacks.push(to.clone());
         }
-        let (commits, rollout) = (self.commits.len(), self.tip().rollout.clone());
+        self.note_holds(to, write.now);
+        let commits = self.commits.len();
         for (stack, known) in &mut self.stacks {
             let (before, after, trial) = (self.decided.get(stack), to.get(stack), &mut known.trial);
             trial.is_settled |= is_settled && after.is_some();
-            if before != after {
-                if trial.is_held(write.now)
-                    && rollout
-                        .as_ref()
-                        .is_some_and(|rollout| trial.is_checked(rollout))
-                {
-                    trial.proven = trial.proven.max(before.copied().unwrap_or(0));
-                }
-                trial.since = write.now;
-            }
             if is_overridden {
                 trial.gained_at = None;
             } else if after > before {
@@ -150,6 +141,20 @@ impl Checker {
                     .rejected
                     .filter(|earlier| earlier.at == commits)
                     .or((!write.cannot_record).then_some(rejected));
+            }
+        }
+    }
+
+    /// A stack whose weight changes ends one hold, and begins the next.
+    pub(super) fn note_holds(&mut self, to: &Shares, now: Duration) {
+        let rollout = self.tip().rollout.clone();
+        for (stack, known) in &mut self.stacks {
+            let (before, trial) = (self.decided.get(stack), &mut known.trial);
+            if before != to.get(stack) {
+                if trial.is_held(now) && rollout.as_ref().is_some_and(|it| trial.is_checked(it)) {
+                    trial.proven = trial.proven.max(before.copied().unwrap_or(0));
+                }
+                trial.since = now;
             }
         }
     }

@@ -104,7 +104,10 @@ impl Checker {
                 self.decision(write, &to)?;
                 self.decided = to.clone();
             }
-            Move::Repairs => self.decided = to.clone(),
+            Move::Repairs => {
+                self.note_holds(&to, now);
+                self.decided = to.clone();
+            }
             Move::Follows => {}
         }
         if self.is_lost && key.kind == Kind::STACK_SET {
