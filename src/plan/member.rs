@@ -266,14 +266,14 @@ fn complete(
         }),
         (known, recalled) => known.or(recalled)?,
     };
-    if let Some((desired, _)) = scene
+    if let Some(spec) = scene
         .intent
-        .committed
+        .spec
         .as_ref()
         .filter(|_| stack.backend_port.is_none() && (member.is_needed() || member.stays_awake))
     {
         // Where today's port does not fit an old stack, no route lists it.
-        drop(desired.give_backend_port(Arc::make_mut(&mut stack)));
+        drop(Arc::make_mut(&mut stack).give_backend_port(spec));
     }
     Some(stack)
 }

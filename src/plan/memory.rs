@@ -131,8 +131,10 @@ pub fn advance(scene: &Scene, members: &mut [Member], recreates: bool, draft: &m
                 true => scene.input.settings.drain,
                 false => time_awake(scene, member, &lifecycle),
             };
-            // Only a stack that Git declares anew wakes without weight: it gets its unused time.
-            member.memory.asleep = (member.memory.asleep && (has_served || !member.declared))
+            // One that never served wakes for its unused time if Git declares it anew, and for its
+            // drain if a pod has come to answer before it was stopped.
+            let stays_asleep = has_served || (!member.declared && member.live_replicas() == 0);
+            member.memory.asleep = (member.memory.asleep && stays_asleep)
                 || draft.has_come(after(since, time), scene.now);
         }
         let would_shrink = (member.stack.as_ref())

@@ -10,8 +10,8 @@ use super::order::Order;
 use super::rollout::Rollout;
 use super::stack::templates;
 use super::{
-    Mistake, Recalled, Routing, Settings, Stack, Wanted, autoscaler, identity, ports, preview,
-    recreate, traffic,
+    Mistake, Recalled, Routing, Settings, Stack, Wanted, autoscaler, identity, preview, recreate,
+    traffic,
 };
 use crate::fault::Fault;
 use crate::manifest::stackset::StackSetSpec;
@@ -193,9 +193,11 @@ impl Desired {
             let mut stack = Stack::clone(slot);
             faults.extend(autoscaler::rescale(&mut stack.spec, entry).err().map(place));
             faults.extend(
-                self.give_backend_port(&mut stack)
+                stack
+                    .give_backend_port(&self.spec)
                     .err()
-                    .filter(|_| entry.weight > 0.0),
+                    .filter(|_| entry.weight > 0.0)
+                    .map(|mistake| mistake.place(&self.document, "")),
             );
             weights.push((stack.name.clone(), entry.weight));
             *slot = Arc::new(stack);
@@ -246,18 +248,6 @@ impl Desired {
 
     pub fn current(&self) -> &Arc<Stack> {
         &self.declared[0]
-    }
-
-    /// A stack from before the set had routing takes today's `backendPort`.
-    pub fn give_backend_port(&self, stack: &mut Stack) -> Result<(), Fault> {
-        if stack.backend_port.is_none() {
-            stack.backend_port =
-                ports::backend_port(&self.spec, stack.ports()).map_err(|mut mistake| {
-                    mistake.message = format!("for {}, {}", stack.name, mistake.message);
-                    mistake.place(&self.document, "")
-                })?;
-        }
-        Ok(())
     }
 
     pub fn adopts(&self) -> bool {

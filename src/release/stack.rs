@@ -118,6 +118,17 @@ impl Stack {
         })
     }
 
+    /// A stack from a commit at which the set had no routing takes today's `backendPort`.
+    pub fn give_backend_port(&mut self, set: &StackSetSpec) -> Result<(), Mistake> {
+        if self.backend_port.is_none() {
+            self.backend_port = ports::backend_port(set, self.ports()).map_err(|mut mistake| {
+                mistake.message = format!("for {}, {}", self.name, mistake.message);
+                mistake
+            })?;
+        }
+        Ok(())
+    }
+
     pub fn version(&self) -> Option<&str> {
         self.spec.version.as_deref()
     }

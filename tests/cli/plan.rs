@@ -368,3 +368,15 @@ fn a_rollout_is_shown_with_the_steps_that_move_traffic() {
         json!(["smoke"])
     );
 }
+
+#[test]
+fn a_release_that_recreates_says_that_the_set_is_down() {
+    let folder = shop();
+    folder.replace(
+        "shop.yaml",
+        "version: v1",
+        "version: v2\n      strategy: {type: Recreate}",
+    );
+    let text = plan(&folder, "text");
+    assert!(text.contains("the set is down in between"), "{text}");
+}

@@ -43,6 +43,7 @@ pub enum Planted {
     ForgetsWhatWasCarried,
     DoesNotWaitForItsJob,
     ReportsAnOldSplit,
+    RebuildsAnOldRoute,
     CutsWhatDrains,
     CutsWhatStandsBy,
     RejectsASoundCanary,
@@ -88,6 +89,7 @@ pub const ALL: &[(Planted, Promise)] = &[
     (Planted::ForgetsWhatWasCarried, Promise::WayBack),
     (Planted::DoesNotWaitForItsJob, Promise::Order),
     (Planted::ReportsAnOldSplit, Promise::GitDecides),
+    (Planted::RebuildsAnOldRoute, Promise::GitDecides),
     (Planted::CutsWhatDrains, Promise::Drain),
     (Planted::CutsWhatStandsBy, Promise::Drain),
     (Planted::RejectsASoundCanary, Promise::Rejection),
@@ -286,6 +288,11 @@ impl Planted {
                 if tip.release.version == 3 && live["status"]["traffic"] == status["traffic"] =>
             {
                 status["traffic"][0]["serviceName"] = world.stack(1).into();
+            }
+            (Self::RebuildsAnOldRoute, Action::Create(route), "HTTPRoute")
+                if tip.release.version == 3 =>
+            {
+                route["spec"]["rules"][0]["backendRefs"][0]["name"] = world.stack(2).into();
             }
             (Self::KeepsAnOldIdleClock, Action::Status { status, .. }, "Stack")
                 if !live["status"]["noTrafficSince"].is_null() =>

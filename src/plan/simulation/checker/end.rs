@@ -73,7 +73,8 @@ impl Checker {
             Convergence,
             says("Ready")
                 || follows(&key(Kind::STACK_SET, "shop"), &split, &self.decided)
-                || self.is_lost,
+                || self.is_lost
+                || (self.decided.keys()).any(|stack| self.has_made_way(cluster, stack)),
             "the status has {split:?}, and the last move was to {:?}",
             self.decided
         );
@@ -119,20 +120,14 @@ impl Checker {
         let set = &cluster.get(&key(Kind::STACK_SET, "shop"));
         let is_edited = set.is_some_and(|set| set["spec"]["traffic"][0]["weight"] == 1);
         let spec = set.map_or(&Value::Null, |set| &set["spec"]);
-        let (ingress, can_split) = self.ingress.clone().unwrap();
+        let (_, can_split) = self.ingress.clone().unwrap();
         let is_spellable = can_split || spec["ingress"].is_null() || self.decided.len() == 1;
         let answers = self.decided.keys().all(|stack| !lacks_pods(cluster, stack));
-        for (field, kind) in [
-            ("ingress", ingress),
-            ("httpRoute", Kind::HTTP_ROUTE),
-            ("routegroup", Kind::ROUTE_GROUP),
-        ] {
+        for kind in self.live_routes(cluster) {
             let found = shares_in(cluster, &kind);
             require!(
                 Convergence,
-                spec[field].is_null()
-                    || !self.given.contains_key(&key(kind.clone(), "shop"))
-                    || is_edited
+                is_edited
                     || !is_spellable
                     || !answers
                     || follows(&key(kind.clone(), "shop"), &found, &self.decided),
@@ -146,7 +141,9 @@ impl Checker {
     /// Under `Recreate`, a stack that has weight stays without pods while another has them.
     fn has_made_way(&self, cluster: &Objects, stack: &str) -> bool {
         let has_pods = |other: &String| other != stack && replicas_in(cluster, other) > 0;
-        self.commits.iter().any(|commit| commit.recreates) && self.stacks.keys().any(has_pods)
+        replicas_in(cluster, stack) == 0
+            && self.commits.iter().any(|commit| commit.recreates)
+            && self.stacks.keys().any(has_pods)
     }
 
     fn pointers_agree(&self, cluster: &Objects, split: &Shares) -> Verdict {
@@ -155,9 +152,7 @@ impl Checker {
             self.tip().routers.ingress && self.ingress.as_ref().is_some_and(|(_, splits)| !splits);
         if split.is_empty()
             || (is_plain && split.len() > 1)
-            || split
-                .keys()
-                .any(|stack| replicas_in(cluster, stack) == 0 && self.has_made_way(cluster, stack))
+            || split.keys().any(|stack| self.has_made_way(cluster, stack))
         {
             return Ok(());
         }
@@ -237,7 +232,7 @@ impl Checker {
                     .min();
                 require!(
                     Convergence,
-                    Some(pods) >= least || (pods == 0 && self.has_made_way(cluster, stack)),
+                    Some(pods) >= least || self.has_made_way(cluster, stack),
                     "{stack} serves with {pods} pods"
                 );
                 require!(

@@ -11,7 +11,7 @@ impl Checker {
     /// The stacks that the agent has a reason to run: by an override, or else by Git.
     fn is_called_for(&self, write: &Written, stack: &str) -> bool {
         match write.annotation("stackpull.dev/override") {
-            Some(named) => named == stack,
+            Some(named) => named == stack || self.decided.contains_key(stack),
             None => {
                 self.is_in_goal(stack)
                     || self.could_return_to(stack)

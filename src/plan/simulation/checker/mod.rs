@@ -206,7 +206,8 @@ impl Checker {
             .as_ref()
             .map_or(&[][..], |rollout| &rollout.steps);
         let is_sound = tip.flaw.is_none()
-            && (steps.is_empty() || (can_split && tip.routers != Default::default()))
+            && (steps.is_empty()
+                || ((can_split || steps == [100]) && tip.routers != Default::default()))
             && (!tip.has_preview_header || self.routes().iter().any(|kind| *kind != Kind::INGRESS));
         // A stack that history holds has the strategy of its last commit.
         let recreates = |release: &Release| {
@@ -269,6 +270,20 @@ impl Checker {
             routers.route_group.then_some(Kind::ROUTE_GROUP),
         ];
         asked.into_iter().flatten().collect()
+    }
+
+    /// The same for the StackSet in the cluster, which is what a set at fault keeps in repair.
+    fn live_routes(&self, cluster: &Objects) -> Vec<Kind> {
+        let set = cluster.get(&key(Kind::STACK_SET, "shop"));
+        let kinds = [
+            ("ingress", self.ingress.clone().unwrap().0),
+            ("httpRoute", Kind::HTTP_ROUTE),
+            ("routegroup", Kind::ROUTE_GROUP),
+        ];
+        let asked = kinds
+            .into_iter()
+            .filter(|(field, _)| set.is_some_and(|set| !set["spec"][field].is_null()));
+        asked.map(|(_, kind)| kind).collect()
     }
 
     fn tip(&self) -> &Commit {

@@ -180,9 +180,12 @@ impl Checker {
             let is_barred = trial
                 .rejected
                 .is_some_and(|rejected| !self.is_retried(rejected));
+            // `onFailure: hold` has left it weight, of which a later canary took a part for a time.
+            let regains =
+                self.decided.contains_key(stack) && to[stack] <= self.stacks[stack].most_weight;
             require!(
                 Rejection,
-                !is_barred || trial.is_settled || to[stack] <= trial.carried,
+                !is_barred || regains || trial.is_settled || to[stack] <= trial.carried,
                 "{stack} is tried again unasked"
             );
         }

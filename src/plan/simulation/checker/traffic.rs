@@ -154,9 +154,14 @@ impl Checker {
         let leads =
             is_first && write.before.is_some() && self.given.get(key) == Some(&self.decided);
         let follows = self.follows_another(key, from, to) || self.follows_old_news(write, to);
+        let rebuilds_the_first = write.before.is_none()
+            && match self.goal {
+                Some(_) => is_first,
+                None => self.live_routes(write.told).first() == Some(&key.kind),
+            };
         if !follows || ((is_way_back || leads) && !is_restored) {
             Move::Decides
-        } else if is_way_back || (is_first && write.before.is_none()) {
+        } else if is_way_back || rebuilds_the_first {
             Move::Repairs
         } else {
             Move::Follows

@@ -1,0 +1,43 @@
+setup: {has_preview_hosts: true, lost_answers: 5, timing: 14938}
+steps:
+- commit: {limit: 2, min_ready_percent: 85, prescale: false, rollout: {failure_limit: 1, freezes: true, has_deadline: false, has_query: true, has_request: false, steps: [5, 25]}, routers: {external: true, http_route: false, ingress: true, route_group: true}, ttl: 0, warm_limit: 0}
+- rest
+- commit: {release: {config: 2, image: 1, version: 1}}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 2, image: 1003, version: 2}}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 2, image: 4, version: 3}}
+- work: {passes: 4, prompt: 90}
+- commit: {release: {config: 2, image: 5, version: 4}}
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 2, image: 1006, version: 5}}
+- pods_fail: {for_good: true, stack: [5, 0], survivors: 1}
+- work: {passes: 3, prompt: 50}
+- delete: {kind: StackSet, place: 0}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {retry: 7}
+- work: {passes: 5, prompt: 50}
+- wait: 61
+- work: {passes: 4, prompt: 100}
+- point_at_the_last_moment: {route: 2, stack: [2, 0]}
+- work: {passes: 4, prompt: 90}
+- scale: {replicas: 4, stack: [5, 0]}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

@@ -1,0 +1,36 @@
+setup: {crashes: 100, ingress: Plain, lost_answers: 5, timing: 1599}
+steps:
+- commit: {autoscaler: [1, 9], has_preview_header: true, min_ready_percent: 50, prescale: true, replicas: 1, rollout: {failure_limit: 1, freezes: false, has_deadline: true, has_query: false, has_request: false, steps: [5, 25]}, routers: {external: false, http_route: true, ingress: false, route_group: false}, warm_limit: 1}
+- rest
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 6, prompt: 100}
+- point: {route: 1, stack: [2, 0]}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {retry: 3}
+- work: {passes: 10, prompt: 90}
+- delete: {kind: HTTPRoute, place: 4}
+- work: {passes: 4, prompt: 50}
+- no_data
+- work: {passes: 6, prompt: 100}
+- load: 7
+- work: {passes: 12, prompt: 0}
+- commit: {release: {config: 4, image: 1002, version: 2}}
+- work: {passes: 6, prompt: 90}
+- refuse: Stack
+- rest
+- wait: 61
+- rest
+- commit: {retry: 5}
+- rest
+- wait: 61
+- rest
+- commit: {traffic: [[1, 0], [2, 100]]}
+- work: {passes: 4, prompt: 100}
+- delete: {kind: StackSet, place: 0}
+- work: {passes: 8, prompt: 100}
+- point_at_the_last_moment: {route: 2, stack: [2, 1]}
+- work: {passes: 12, prompt: 50}

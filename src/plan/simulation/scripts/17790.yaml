@@ -1,0 +1,29 @@
+setup: {crashes: 100, ingress: Skipper, timing: 17790}
+steps:
+- commit: {autoscaler: [3, 10], limit: 2, recreates: true, replicas: 3, routers: {external: false, http_route: false, ingress: false, route_group: true}, warm_limit: 1}
+- rest
+- commit: {release: {config: 1, image: 0, version: 2}}
+- work: {passes: 8, prompt: 100}
+- pods_fail: {for_good: false, stack: [1, 1], survivors: 0}
+- work: {passes: 10, prompt: 90}
+- mend
+- work: {passes: 6, prompt: 50}
+- point_at_the_last_moment: {route: 1, stack: [2, 1]}
+- rest
+- wait: 16
+- rest
+- commit: {release: {config: 1, image: 3, version: 3}}
+- work: {passes: 10, prompt: 50}
+- override: [0, 0]
+- work: {passes: 8, prompt: 100}
+- pods_fail: {for_good: true, stack: [2, 1], survivors: 1}
+- work: {passes: 2, prompt: 0}
+- override: [3, 1]
+- commit: {traffic: [[2, 25], [3, 50], [1, 25]]}
+- work: {passes: 6, prompt: 90}
+- wait: 5
+- work: {passes: 8, prompt: 100}
+- override: [1, 0]
+- work: {passes: 10, prompt: 90}
+- commit: {traffic: [[2, 10], [1, 90]]}
+- rest

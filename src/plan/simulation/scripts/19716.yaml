@@ -1,0 +1,29 @@
+setup: {crashes: 100, ingress: Skipper, timing: 19716}
+steps:
+- commit: {replicas: 3, routers: {external: true, http_route: false, ingress: true, route_group: false}, ttl: 0, warm_limit: 0}
+- rest
+- commit: {traffic: [[1, 100]]}
+- work: {passes: 2, prompt: 50}
+- refuse: HorizontalPodAutoscaler
+- rest
+- commit: {release: {config: 1, image: 3, version: 2}, traffic: [[2, 10], [1, 90]]}
+- work: {passes: 10, prompt: 50}
+- delete: {kind: StackSet, place: 0}
+- rest
+- commit: {release: {config: 4, image: 3, version: 2}}
+- work: {passes: 2, prompt: 90}
+- refuse: StackSet
+- rest
+- commit: {release: {config: 1, image: 1, version: 1}, traffic: []}
+- pods_fail: {for_good: true, stack: [1, 1], survivors: 0}
+- rest
+- commit: {release: {config: 1, image: 0, version: 3}}
+- delete: {kind: RouteGroup, place: 3}
+- commit: {recreates: true}
+- work: {passes: 4, prompt: 100}
+- point: {route: 2, stack: [1, 1]}
+- work: {passes: 12, prompt: 90}
+- pods_fail: {for_good: true, stack: [3, 0], survivors: 1}
+- work: {passes: 4, prompt: 0}
+- point: {route: 0, stack: [2, 1]}
+- work: {passes: 12, prompt: 100}

@@ -1,0 +1,36 @@
+setup: {crashes: 100, has_preview_hosts: true, ingress: Plain, timing: 25146}
+steps:
+- commit: {limit: 2, prescale: false, recreates: true, replicas: 1, rollout: {failure_limit: 0, freezes: true, has_deadline: true, has_query: true, has_request: false, steps: [100]}, routers: {external: true, http_route: false, ingress: false, route_group: false}, warm_limit: 1}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- work: {passes: 6, prompt: 90}
+- wait: 14
+- work: {passes: 8, prompt: 90}
+- point: {route: 2, stack: [2, 0]}
+- work: {passes: 6, prompt: 50}
+- scale_during_a_repair: [2, 0]
+- work: {passes: 10, prompt: 90}
+- commit: {release: {config: 1, image: 1, version: 1}}
+- work: {passes: 4, prompt: 100}
+- delete: {kind: RouteGroup, place: 5}
+- rest
+- wait: 61
+- rest
+- commit: {}
+- work: {passes: 6, prompt: 90}
+- garble_record
+- work: {passes: 2, prompt: 0}
+- pause: [2, 1]
+- work: {passes: 8, prompt: 50}
+- mend
+- rest
+- commit: {routers: {external: false, http_route: false, ingress: true, route_group: true}}
+- work: {passes: 10, prompt: 90}
+- mend
+- work: {passes: 4, prompt: 0}
+- clock_goes_back: 10
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

@@ -1,0 +1,43 @@
+setup: {crashes: 100, timing: 26562}
+steps:
+- commit: {autoscaler: [1, 6], copies_a_secret: true, limit: 1, min_ready_percent: 50, prescale: true, recreates: true, replicas: 4, rollout: {failure_limit: 1, freezes: false, has_deadline: false, has_query: true, has_request: false, steps: [100]}, routers: {external: true, http_route: false, ingress: true, route_group: false}, ttl: 0, warm_limit: 1}
+- rest
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 6, prompt: 50}
+- delete: {kind: Service, place: 1}
+- work: {passes: 8, prompt: 0}
+- commit: {release: {config: 1, image: 1003, version: 3}}
+- work: {passes: 2, prompt: 50}
+- pods_fail: {for_good: false, stack: [3, 0], survivors: 1}
+- work: {passes: 12, prompt: 90}
+- pause: [2, 1]
+- work: {passes: 10, prompt: 50}
+- refuse: HorizontalPodAutoscaler
+- work: {passes: 6, prompt: 100}
+- commit: {retry: 4}
+- work: {passes: 10, prompt: 50}
+- point: {route: 1, stack: [2, 0]}
+- work: {passes: 10, prompt: 0}
+- commit: {retry: 5}
+- work: {passes: 6, prompt: 100}
+- refuse: Ingress
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {retry: 6}
+- pods_fail: {for_good: true, stack: [2, 0], survivors: 1}
+- work: {passes: 2, prompt: 90}
+- load: 11
+- work: {passes: 2, prompt: 100}
+- commit: {release: {config: 1, image: 0, version: 4}}
+- work: {passes: 4, prompt: 0}
+- mend
+- work: {passes: 12, prompt: 0}
+- wait: 4000
+- rest
+- wait: 61
+- rest

@@ -1,0 +1,31 @@
+setup: {crashes: 10, timing: 26717}
+steps:
+- commit: {migrates: true, min_ready_percent: 85, replicas: 1, routers: {external: true, http_route: false, ingress: true, route_group: false}, ttl: 0, warm_limit: 1}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- work: {passes: 3, prompt: 0}
+- scale_during_a_repair: [2, 1]
+- work: {passes: 3, prompt: 100}
+- mend
+- work: {passes: 2, prompt: 50}
+- delete: {kind: Stack, place: 0}
+- work: {passes: 2, prompt: 90}
+- commit: {flaw: SetDoesNotParse}
+- work: {passes: 6, prompt: 0}
+- commit: {flaw: null, routers: {external: true, http_route: false, ingress: false, route_group: false}}
+- work: {passes: 2, prompt: 0}
+- mend
+- work: {passes: 5, prompt: 0}
+- scale: {replicas: 0, stack: [2, 1]}
+- work: {passes: 6, prompt: 50}
+- mend
+- rest
+- wait: 16
+- rest
+- commit: {release: {config: 1, image: 5, version: 3}}
+- work: {passes: 4, prompt: 0}
+- scale_during_a_repair: [3, 1]
+- work: {passes: 1, prompt: 50}
+- commit: {release: {config: 1, image: 2, version: 2}}
+- commit: {routers: {external: true, http_route: false, ingress: true, route_group: false}}
+- rest

@@ -1,0 +1,35 @@
+setup: {crashes: 100, ingress: Plain, timing: 29265}
+steps:
+- commit: {autoscaler: [2, 12], min_ready_percent: 85, prescale: false, replicas: 4, warm_limit: 1}
+- rest
+- commit: {flaw: UnknownVersion}
+- work: {passes: 4, prompt: 50}
+- scale_during_a_repair: [1, 1]
+- work: {passes: 6, prompt: 0}
+- load: 11
+- work: {passes: 12, prompt: 50}
+- point: {route: 0, stack: [1, 1]}
+- work: {passes: 10, prompt: 50}
+- commit: {flaw: null}
+- work: {passes: 2, prompt: 100}
+- load: 10
+- work: {passes: 4, prompt: 50}
+- wait: 5
+- work: {passes: 6, prompt: 100}
+- commit: {traffic: [[1, 100]]}
+- rest
+- wait: 16
+- rest
+- commit: {release: {config: 5, image: 1, version: 1}}
+- work: {passes: 6, prompt: 0}
+- no_data
+- work: {passes: 4, prompt: 0}
+- delete: {kind: Ingress, place: 4}
+- commit: {release: {config: 5, image: 6, version: 2}, traffic: [[2, 50], [1, 50]]}
+- work: {passes: 10, prompt: 0}
+- garble_record
+- work: {passes: 12, prompt: 50}
+- point: {route: 2, stack: [1, 0]}
+- rest
+- wait: 16
+- rest
