@@ -407,7 +407,9 @@ impl Status {
             .flat_map(|rollout| rollout.lines(jiff::Timestamp::now()));
         lines.extend(progress.map(|line| format!("  {line}")));
         let is_shown = |stack: &&Stack| {
-            self.set.is_some() || stack.phase != "Asleep" || stack.desired_weight > 0.
+            self.set.is_some()
+                || stack.phase != "Asleep"
+                || stack.desired_weight + stack.actual_weight > 0.
         };
         let (shown, hidden): (Vec<_>, Vec<_>) = set.stacks.iter().partition(is_shown);
         let width = shown.iter().map(|stack| stack.name.len()).max();

@@ -140,6 +140,12 @@ impl Conversion {
         let is_plain = matches!(spec["type"].as_str(), None | Some("ClusterIP"))
             && spec["clusterIP"] != "None";
         let name = text(&self.stack_set["metadata"]["name"]).to_owned();
+        if !is_plain && *key.name == name && spec["clusterIP"] != "None" {
+            self.notes.push(format!(
+                "{key}: a stack's Service is a plain ClusterIP one; a takeover keeps this one's type and address, but a cluster that is rebuilt from Git would lack them"
+            ));
+            return self.replaces.push(key);
+        }
         if !is_plain {
             return self.notes.push(format!(
                 "{key}: a stack's Service is a plain ClusterIP one; keep this one, under a name other than `{name}`, and it reaches the pods of all awake stacks"

@@ -94,6 +94,8 @@ fn build_awake(
     let early = present.map(|_| autoscaler(draft));
     let deployment = match member.deployment {
         None if config == Progress::Blocked => Progress::Blocked,
+        // As in a set that is rebuilt: its migration must not run again.
+        None if member.is_rejected => Progress::Blocked,
         None if !order::lets_start(scene, member, stack, owner, is_serving, draft) => {
             Progress::Blocked
         }

@@ -32,6 +32,8 @@ pub struct Member<'a> {
     pub committed: Weight,
     /// It has never had traffic, so its pods wait for Jobs and for other sets.
     pub is_new: bool,
+    /// Its rollout has failed, and nothing needs it.
+    pub is_rejected: bool,
     /// It gets mirrored requests, or is what a rollout would go back to.
     pub stays_awake: bool,
     /// It has no warm size, and a hand edit may have sent it requests until just now.
@@ -196,6 +198,7 @@ pub fn gather<'a>(
             target: target.get(&name),
             committed: last.get(&name),
             is_new: false,
+            is_rejected: false,
             is_draining: false,
             is_in_the_way: false,
             start: Start::BesideOthers,
@@ -209,6 +212,7 @@ pub fn gather<'a>(
             recorded: Progress::Done,
             name,
         };
+        member.is_rejected = course.has_rejected(&member.name) && !member.is_needed();
         member.is_new = !member.serving
             && !course.standing_by.contains(&member.name)
             && !course.has_carried(&member.name, &member.memory)

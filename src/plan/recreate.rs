@@ -24,11 +24,10 @@ const POLL_WHEN_STUCK: Duration = Duration::from_secs(10);
 /// As for a Deployment, the strategy of what is to come decides, not that of what runs.
 pub fn applies(scene: &Scene, members: &[Member]) -> bool {
     let template = (scene.intent.spec.as_ref()).map(|spec| &spec.stack_template.spec);
-    let coming = members
-        .iter()
-        .filter(|member| member.target.is_positive() || template.is_none())
-        .filter_map(|member| Some(&member.stack.as_ref()?.spec));
-    coming.chain(template).any(|spec| spec.recreates())
+    let recreates = |member: &Member| (member.stack.as_ref()).is_some_and(|it| it.spec.recreates());
+    let mut coming = members.iter().filter(|m| m.target.is_positive()).peekable();
+    template.is_some_and(|spec| spec.recreates())
+        || (coming.peek().is_some() && coming.all(recreates))
 }
 
 /// Decides which stacks stop now, and which must not start yet.

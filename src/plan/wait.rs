@@ -200,7 +200,7 @@ impl fmt::Display for Wait {
                     .try_for_each(|trouble| write!(f, ": {}", trouble.text))
             }
             Self::OldPods { stack, old, is_stuck } => {
-                write!(f, "{stack} has `strategy: Recreate`, and waits for {old} to be gone")?;
+                write!(f, "under `strategy: Recreate`, {stack} gets no pods yet: it waits for {old} to be gone")?;
                 match is_stuck {
                     true => f.write_str("; that is long overdue, so check its node and its finalizers"),
                     false => Ok(()),

@@ -22,7 +22,6 @@ fn rejected(w: &World) -> (Agent<'_>, String) {
 #[track_caller]
 fn stays_rejected(w: &World, agent: &Agent, v1: &str) {
     w.wait_for_condition("shop", "Stalled", true, "the progressDeadline passed");
-    w.wait_for_pods(&w.wait_for_stack("shop-v2"), 1, 1);
     agent.wait_for_silence();
     w.serves("shop", [(v1, 100)]);
     assert!(!agent.log().contains("traffic: shop-v2"), "{}", agent.log());
@@ -40,6 +39,7 @@ fn a_set_that_is_deleted_is_rebuilt_at_its_last_good_split() {
     let agent = w.start_agent();
 
     stays_rejected(&w, &agent, &v1);
+    assert_eq!(w.names(Deployment), [v1], "the rejected stack gets no pods");
     w.repo.git(&["rm", "--quiet", "shop.stackset.yaml"]);
     w.repo
         .git(&["commit", "--message", "Go\n\nStackpull-Prune: yes"]);

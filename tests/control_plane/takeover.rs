@@ -221,3 +221,18 @@ fn the_apps_go_on_running_when_stackpull_is_removed() {
     assert_eq!(w.mounted_config(&v1)["data"]["message"], "one");
     assert_eq!(w.pods(&v1), pods);
 }
+
+#[test]
+fn a_port_that_would_lose_its_name_stalls_the_takeover() {
+    let w = control_plane!();
+    let shop = w.stackset("shop");
+    w.run_as_plain_deployment(&shop);
+    w.commit(&[&shop
+        .container(json!({"ports": [{"containerPort": 8080}]}))
+        .adopting()]);
+
+    let _agent = w.start_agent();
+
+    w.wait_for_condition("shop", "Stalled", true, "port 8080 with the name `http`");
+    assert_eq!(w.names(Stack), [""; 0]);
+}

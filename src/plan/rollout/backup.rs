@@ -6,17 +6,69 @@
 
 use serde_json::Value;
 
-use super::record::{Percent, Progress, Record, Unreadable};
+use super::record::{Percent, Progress, Record};
 use crate::marks;
 use crate::names::{Kind, ObjectKey, SetId};
 use crate::plan::objects::{Owner, Texts};
-use crate::plan::{Draft, Scene, drift};
+use crate::plan::{Draft, Scene, Wait};
 use crate::weights::Split;
 
-pub struct Backup {
-    pub record: Record,
+struct Backup {
+    record: Record,
     /// The split that a set with no route is rebuilt at.
-    pub split: Split,
+    split: Split,
+}
+
+/// What the status and the backup say together.
+pub(super) struct Stored {
+    pub in_status: Option<Record>,
+    pub known: Option<Record>,
+    /// The split that a set with no route is rebuilt at.
+    pub split: Option<Split>,
+}
+
+/// A record that a newer version wrote, or a person.
+pub(super) struct Unreadable {
+    pub wait: Wait,
+    pub carried: Record,
+}
+
+impl Stored {
+    pub(super) fn read(scene: &Scene, actual: &Split) -> Result<Self, Unreadable> {
+        let (set, backup) = (scene.input.set, Backup::read(scene));
+        let in_status = scene.live.value["status"].get("rollout").map(|value| {
+            serde_path_to_error::deserialize(value).map_err(|why| {
+                let effect = match backup {
+                    Ok(Some(_)) => "have it restored from its backup",
+                    _ => "remove it, which forgets its rejections because it has no backup",
+                };
+                let remedy = format!(
+                    r#"{effect}: `kubectl -n {} patch stackset {} --subresource status --type merge -p '{{"status":{{"rollout":null}}}}'`"#,
+                    set.namespace, set.name
+                );
+                let fault = format!("`status.rollout` cannot be read ({why})");
+                Unreadable {
+                    wait: Wait::UnreadableRecord { fault, remedy },
+                    carried: Record::only_carried(value),
+                }
+            })
+        });
+        let in_status: Option<Record> = in_status.transpose()?;
+        let backup = match backup {
+            // It is not needed, and is written anew.
+            Err(_) if in_status.is_some() && !actual.is_empty() => None,
+            backup => backup?,
+        };
+        let mut known = (in_status.clone()).or_else(|| Some(backup.as_ref()?.record.clone()));
+        if let Some((known, backup)) = known.as_mut().zip(backup.as_ref()) {
+            known.add_rejections(&backup.record);
+        }
+        Ok(Self {
+            in_status,
+            known,
+            split: backup.map(|backup| backup.split),
+        })
+    }
 }
 
 pub fn key(set: &SetId) -> ObjectKey {
@@ -26,7 +78,7 @@ pub fn key(set: &SetId) -> ObjectKey {
 impl Backup {
     /// None where there is nothing to lose. Clocks, measurements and passed steps are left out: a
     /// rebuilt canary has new pods, so it starts again, and a step costs no second write.
-    pub fn of(record: &Record, actual: &Split) -> Option<Self> {
+    fn of(record: &Record, actual: &Split) -> Option<Self> {
         let current = record.current.as_ref().map(|progress| Progress {
             stacks: progress.stacks.clone(),
             from: progress.from.clone(),
@@ -54,35 +106,42 @@ impl Backup {
         })
     }
 
-    pub(super) fn read(scene: &Scene) -> Result<Option<Self>, Unreadable> {
-        let Some(live) = scene.observed.objects.get(&key(scene.input.set)) else {
+    fn read(scene: &Scene) -> Result<Option<Self>, Unreadable> {
+        let key = key(scene.input.set);
+        let Some(live) = scene.observed.objects.get(&key) else {
             return Ok(None);
         };
-        let ours = |name| {
-            (live.annotation(name)).filter(|_| drift::owns(&live.value, "annotations", name))
+        let annotation = |name| live.annotation(name).unwrap_or_default();
+        let value: Value = serde_json::from_str(annotation(marks::ROLLOUT)).unwrap_or_default();
+        let split = Split::from_annotation(annotation(marks::TRAFFIC));
+        let why = match (serde_path_to_error::deserialize(&value), split) {
+            (Ok(record), Some(split)) if !split.is_empty() => {
+                return Ok(Some(Self { record, split }));
+            }
+            (Ok(_), _) => format!("{} is no split", marks::TRAFFIC),
+            (Err(why), _) => format!("{}: {why}", marks::ROLLOUT),
         };
-        let Some(text) = ours(marks::ROLLOUT) else {
-            return Ok(None);
-        };
-        let value = serde_json::from_str(text).unwrap_or_else(|_| Value::from(text));
-        Ok(Some(Self {
-            record: Record::parse(&value)?,
-            split: (ours(marks::TRAFFIC).and_then(Split::from_annotation)).unwrap_or_default(),
-        }))
+        Err(Unreadable {
+            wait: Wait::UnreadableRecord {
+                fault: format!("the record of rollouts in {key} cannot be read ({why})"),
+                remedy: "delete that ConfigMap, which forgets the rejections".into(),
+            },
+            carried: Record::only_carried(&value),
+        })
     }
+}
 
-    /// Writes the copy, or deletes the one that is no longer needed.
-    pub(super) fn keep(backup: Option<&Self>, scene: &Scene, draft: &mut Draft) {
-        let (set, key) = (scene.input.set, key(scene.input.set));
-        let Some(backup) = backup else {
-            draft.writes.remove(&key);
-            return;
-        };
-        let annotations = Texts::from([
-            (marks::ROLLOUT.into(), backup.record.json().to_string()),
-            (marks::TRAFFIC.into(), backup.split.to_annotation()),
-        ]);
-        let owner = Owner::of_set(set, &scene.input.settings.id, &Texts::new(), None);
-        (draft.writes).ensure(owner.object("v1", &key.kind, &key.name, &annotations));
-    }
+/// Writes the backup, or deletes the one that is no longer needed.
+pub(super) fn keep(record: &Record, actual: &Split, scene: &Scene, draft: &mut Draft) {
+    let (set, key) = (scene.input.set, key(scene.input.set));
+    let Some(backup) = Backup::of(record, actual) else {
+        draft.writes.remove(&key);
+        return;
+    };
+    let annotations = Texts::from([
+        (marks::ROLLOUT.into(), backup.record.json().to_string()),
+        (marks::TRAFFIC.into(), backup.split.to_annotation()),
+    ]);
+    let owner = Owner::of_set(set, &scene.input.settings.id, &Texts::new(), None);
+    (draft.writes).ensure(owner.object("v1", &key.kind, &key.name, &annotations));
 }

@@ -24,12 +24,12 @@ use super::write::Progress as Written;
 use super::{Draft, Notice, Scene, Wait};
 use crate::json;
 use crate::marks;
-use crate::names::{Kind, ObjectKey, StackName};
+use crate::names::{Kind, StackName};
 use crate::release::rollout::Rollout;
 use crate::release::{Desired, Goal};
 use crate::weights::{Split, Weight};
-use backup::Backup;
-use record::{Failure, Percent, Unreadable};
+use backup::{Stored, Unreadable};
+use record::{Failure, Percent};
 use walk::Walk;
 
 #[derive(Default)]
@@ -57,7 +57,7 @@ impl Course {
     /// Comes after the writes that move traffic, so that a way back does not wait for it.
     pub(super) fn back_up(&self, scene: &Scene, actual: &Split, draft: &mut Draft) {
         if let Some(record) = self.record.as_ref().filter(|_| self.needs_backup) {
-            Backup::keep(Backup::of(record, actual).as_ref(), scene, draft);
+            backup::keep(record, actual, scene, draft);
         }
     }
 
@@ -71,6 +71,13 @@ impl Course {
             && (member.is_new
                 || progress.is_some_and(|progress| progress.stacks.contains(&member.name)))
             && (member.deployment.is_some() || member.built != Written::Blocked)
+    }
+
+    /// Whether the stack is a canary of a rollout that has failed.
+    pub(super) fn has_rejected(&self, stack: &StackName) -> bool {
+        let progress = (self.record.as_ref()).and_then(|record| record.current.as_ref());
+        progress
+            .is_some_and(|progress| progress.failure.is_some() && progress.stacks.contains(stack))
     }
 
     /// Whether giving weight to this stack is a way back.
@@ -90,17 +97,14 @@ pub(super) fn steer(
     is_taking_over: bool,
     draft: &mut Draft,
 ) -> Option<Course> {
-    let stored = scene.live.value["status"].get("rollout").map(Record::parse);
-    let backup = Backup::read(scene);
-    let (stored, backup) = match (stored.transpose(), backup) {
-        (Err(unreadable), _) => return Some(stand_still(scene, actual, &unreadable, None, draft)),
-        (Ok(None), Err(unreadable)) => {
-            let backup = backup::key(scene.input.set);
-            return Some(stand_still(scene, actual, &unreadable, Some(backup), draft));
-        }
-        (Ok(stored), backup) => (stored, backup.ok().flatten()),
+    let Stored {
+        in_status: stored,
+        known,
+        split,
+    } = match Stored::read(scene, actual) {
+        Ok(found) => found,
+        Err(unreadable) => return Some(stand_still(scene, actual, unreadable, draft)),
     };
-    let known = (stored.clone()).or_else(|| Some(backup.as_ref()?.record.clone()));
     let is_paused = scene.live.annotation(marks::OVERRIDE).is_some()
         || draft
             .writes
@@ -150,9 +154,9 @@ pub(super) fn steer(
         && !canaries.is_empty()
         && !is_urgent
         && desired.rollout.is_some()
-        && let Some(backup) = backup.filter(|backup| !backup.split.is_empty())
+        && let Some(split) = split
     {
-        return Some(rebuild(desired, record, &backup.split, draft));
+        return Some(rebuild(desired, record, &split, draft));
     }
     let Some(rollout) = rollout.filter(|_| !canaries.is_empty()) else {
         // An abandoned rollout is kept until its weight is gone, or that would look like carried.
@@ -175,7 +179,7 @@ pub(super) fn steer(
     let mut progress = steering.take_up(&mut record, canaries, &mut notice);
     let mut course = steering.go_on(&mut record, &mut progress, &mut notice, draft);
     course.standing_by.extend(progress.from.stacks().cloned());
-    course.needs_backup = progress.failure.is_some();
+    let has_failed = progress.failure.is_some();
     record.current = Some(progress);
     if stored.as_ref() != Some(&record) {
         let mut status = scene.live.value["status"].clone();
@@ -196,9 +200,11 @@ pub(super) fn steer(
             course.target = Some(actual.clone());
         }
     }
-    // Before the first step: a set that is lost without its backup gives the canary all traffic.
-    if !course.needs_backup && stored.as_ref() == Some(&record) {
-        Backup::keep(Backup::of(&record, actual).as_ref(), scene, draft);
+    // The backup is never ahead of the status. It comes before the first step, for a set that is
+    // lost without it gives the canary all traffic.
+    match (stored.as_ref() == Some(&record), has_failed) {
+        (true, false) => backup::keep(&record, actual, scene, draft),
+        (is_recorded, _) => course.needs_backup = is_recorded,
     }
     Some(Course {
         record: Some(record),
@@ -223,16 +229,9 @@ fn rebuild(desired: &Desired, record: Record, split: &Split, draft: &mut Draft) 
     }
 }
 
-/// Any stack may be a rejected one, so only a way back moves traffic. `backup` is where the record
-/// is, if not in the status.
-fn stand_still(
-    scene: &Scene,
-    actual: &Split,
-    unreadable: &Unreadable,
-    backup: Option<ObjectKey>,
-    draft: &mut Draft,
-) -> Course {
-    let Unreadable { why, carried } = unreadable;
+/// Any stack may be a rejected one, so only a way back moves traffic.
+fn stand_still(scene: &Scene, actual: &Split, unreadable: Unreadable, draft: &mut Draft) -> Course {
+    let Unreadable { wait, carried } = unreadable;
     let is_free = (scene.intent.committed.as_ref()).is_some_and(|(desired, goal)| {
         desired.rollout.is_none()
             || (goal.split.iter()).all(|(stack, weight)| carried.carried(stack) >= weight)
@@ -240,20 +239,7 @@ fn stand_still(
     if is_free {
         return Course::default();
     }
-    let set = scene.input.set;
-    draft.wait(match backup {
-        Some(backup) => Wait::UnreadableRecord {
-            fault: format!("the record of rollouts in {backup} cannot be read ({why})"),
-            remedy: "delete that ConfigMap, which forgets the rejections".into(),
-        },
-        None => Wait::UnreadableRecord {
-            fault: format!("`status.rollout` cannot be read ({why})"),
-            remedy: format!(
-                r#"have it restored from its backup: `kubectl -n {} patch stackset {} --subresource status --type merge -p '{{"status":{{"rollout":null}}}}'`"#,
-                set.namespace, set.name
-            ),
-        },
-    });
+    draft.wait(wait);
     Course {
         target: Some(actual.clone()),
         ..Course::default()
@@ -269,6 +255,15 @@ pub fn paused(mut record: Record) -> Record {
 /// Until a set has a record, all weight that its stacks have had was carried to the end.
 fn from_stacks(scene: &Scene) -> Record {
     let mut record = Record::default();
+    // Unless its record has been removed: then some of that weight was only a step.
+    let ready = json::condition(&scene.live.value, "Ready");
+    let reason = ready.map(|ready| json::text(&ready["reason"]));
+    if matches!(
+        reason,
+        Some("RollingOut" | "RolloutFailed" | "RecordUnreadable")
+    ) {
+        return record;
+    }
     for (key, live) in scene.observed.of_kind(Kind::STACK) {
         if let Some(carried) = Memory::read(&live.value["status"]).carried {
             record.carry(&StackName::new(&key.name), carried.weight);
@@ -324,13 +319,13 @@ impl Steering<'_> {
         let mut progress = match earlier {
             Some(same) if same.stacks == canaries && same.to == *to => same,
             Some(similar) if similar.stacks == canaries => Progress {
-                from: self.last_good(record, &good, &canaries),
+                from: self.last_good(&good, &canaries),
                 to: to.clone(),
                 ..similar
             },
             _ => {
                 let progress = Progress {
-                    from: self.last_good(record, &good, &canaries),
+                    from: self.last_good(&good, &canaries),
                     to: to.clone(),
                     stacks: canaries,
                     commit: around
@@ -396,13 +391,11 @@ impl Steering<'_> {
     }
 
     /// Where traffic goes if the rollout fails. What the commit gives back is given back at once.
-    fn last_good(&self, record: &Record, good: &Split, canaries: &[StackName]) -> Split {
+    fn last_good(&self, good: &Split, canaries: &[StackName]) -> Split {
         let to = &self.goal.split;
         let returns = to.gains_over(good).any(|stack| !canaries.contains(stack));
-        let floor = |stack: &StackName| -> Weight {
-            to.get(stack)
-                .min(record.carried(stack).max(good.get(stack)))
-        };
+        // Not what a canary once carried: Git took that away, and a rejected stack would keep it.
+        let floor = |stack: &StackName| to.get(stack).min(good.get(stack));
         let floors = canaries.iter().map(|stack| (stack.clone(), floor(stack)));
         (if returns { to } else { good })
             .beside(floors.collect())

@@ -103,30 +103,31 @@ pub enum Verdict {
     NoData,
 }
 
-/// A record that a newer version wrote, or a person.
-pub struct Unreadable {
-    /// The field that cannot be read, and why.
-    pub why: String,
-    /// As much of the record as says what a way back is.
-    pub carried: Record,
-}
-
 impl Record {
     pub fn read(status: &Value) -> Option<Self> {
-        Self::parse(status.get("rollout")?).ok()
+        Self::deserialize(status.get("rollout")?).ok()
     }
 
-    pub fn parse(value: &Value) -> Result<Self, Unreadable> {
-        serde_path_to_error::deserialize(value).map_err(|error| {
-            let entries = json::items(&value["carried"]).iter();
-            Unreadable {
-                why: error.to_string(),
-                carried: Self {
-                    carried: entries.flat_map(Carried::deserialize).collect(),
-                    ..Self::default()
-                },
+    /// Of a record that cannot be read whole, as much as says what a way back is.
+    pub fn only_carried(value: &Value) -> Self {
+        let entries = json::items(&value["carried"]).iter();
+        Self {
+            carried: entries.flat_map(Carried::deserialize).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// Takes in the rejections of a newer record, as when the status is from an older backup of
+    /// the cluster. What this one has carried since, or has no room for, it has dropped itself.
+    pub fn add_rejections(&mut self, other: &Self) {
+        for entry in &other.rejected {
+            if !self.rejected.contains(entry)
+                && self.carried(&entry.stack) <= other.carried(&entry.stack)
+                && self.rejected.len() < MOST_REMEMBERED
+            {
+                self.rejected.push(entry.clone());
             }
-        })
+        }
     }
 
     pub fn json(&self) -> Value {

@@ -134,12 +134,11 @@ impl Walk<'_> {
             });
         }
 
-        // While its pods wait for a Job or for their turn, the deadline does not run.
-        if progress
-            .stacks
-            .iter()
-            .all(|stack| self.deployment(stack).is_some())
-        {
+        // While its pods wait for a Job, for their turn, or for old pods to go, the deadline does not run.
+        if progress.stacks.iter().all(|stack| {
+            self.deployment(stack)
+                .is_some_and(|live| live.count("/spec/replicas") > 0)
+        }) {
             progress.started_at.get_or_insert(now);
         }
         // An agent that was down asks for the pods only after the deadline. They get their time too.

@@ -161,6 +161,13 @@ impl Planted {
 
     /// Hides or alters what concerns more than one object.
     fn overlook(self, observed: &mut Observed, world: &World) {
+        let forgets = matches!(
+            self,
+            Self::ForgetsRejections | Self::ForgetsWhatItCannotRead
+        );
+        if let Some(backup) = observed.objects.get_mut(&backup()).filter(|_| forgets) {
+            backup.value["metadata"]["annotations"][marks::ROLLOUT] = "{}".into();
+        }
         let set = observed.objects.get(&world.set.key());
         let status = set.map_or(&Value::Null, |set| &set.value["status"]);
         let record = &status["rollout"];

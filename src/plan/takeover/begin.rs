@@ -135,7 +135,7 @@ fn same_split(set: &SetId, live: &Split, goal: &Goal) -> Result<(), String> {
     ))
 }
 
-/// The Service's callers must find their ports afterwards too.
+/// The Service's callers must find their ports afterwards too, and an Ingress may know one by name.
 fn same_ports(service: &Live, goal: &Goal) -> Result<(), String> {
     let ports = goal
         .split
@@ -143,18 +143,22 @@ fn same_ports(service: &Live, goal: &Goal) -> Result<(), String> {
         .and_then(|name| goal.stacks.get(name))
         .map_or(&[][..], |stack| stack.ports());
     let is_kept = |old: &&Value| {
-        ports
-            .iter()
-            .any(|new| new["port"] == old["port"] && new["protocol"] == old["protocol"])
+        ports.iter().any(|new| {
+            new["port"] == old["port"]
+                && new["protocol"] == old["protocol"]
+                && (old["name"].is_null() || new["name"] == old["name"])
+        })
     };
     match items(&service.value["spec"]["ports"])
         .iter()
         .find(|old| !is_kept(old))
     {
         Some(lost) => Err(format!(
-            "Service {} has port {}, which the stack's Service lacks; list it under `service.ports`",
+            "Service {} has port {}{}, which the stack's Service lacks; list it under `service.ports`",
             service.name(),
-            lost["port"]
+            lost["port"],
+            (lost["name"].as_str())
+                .map_or(String::new(), |name| format!(" with the name `{name}`"))
         )),
         None => Ok(()),
     }

@@ -1,3 +1,4 @@
+use super::super::simulation::checker::backup;
 use super::super::simulation::commit::{BROKEN, FAULTY, Flaw, Rollout};
 use super::*;
 use crate::marks;
@@ -440,4 +441,74 @@ fn a_record_that_cannot_be_read_is_kept_and_moves_traffic_only_back() {
     assert_eq!(w.split(), [(1, 95), (2, 5)]);
     w.push(&careful());
     assert_eq!((w.split(), w.reason()), (vec![(1, 100)], "Converged"));
+}
+
+#[test]
+fn a_rejected_stack_does_not_keep_weight_that_git_once_took_from_it() {
+    let bad = image(fixed(2).version(2), FAULTY);
+    let mut w = after(&[
+        &fixed(2),
+        &bad.traffic(&[(1, 95), (2, 5)]),
+        &bad.traffic(&[(1, 100)]),
+    ]);
+    w.push(&image(careful().version(2), FAULTY));
+    w.finish().unwrap();
+    assert_eq!((w.split(), w.reason()), (vec![(1, 100)], "RolloutFailed"));
+}
+
+#[test]
+fn a_record_that_is_removed_with_no_backup_leaves_every_step_to_take() {
+    let v1 = with(Rollout {
+        steps: vec![100],
+        has_query: true,
+        ..Rollout::default()
+    });
+    let mut w = after(&[&v1, &image(v1.version(2), FAULTY)]);
+    w.finish().unwrap();
+    w.checker.deleted_by_hand(&w.set.key());
+    w.checker.deleted_by_hand(&backup());
+    w.cluster.delete(&backup());
+    w.take(&Step::GarbleRecord).unwrap();
+    w.later(0);
+    w.says("it has no backup");
+
+    w.cluster.change(&w.set.key(), |set| {
+        drop(crate::json::remove(set, &["status", "rollout"]))
+    });
+    w.finish().unwrap();
+
+    assert_eq!((w.split(), w.reason()), (vec![(1, 100)], "RolloutFailed"));
+}
+
+#[test]
+fn a_backup_that_cannot_be_read_gives_a_lost_set_no_route() {
+    for name in [marks::ROLLOUT, marks::TRAFFIC] {
+        let (mut w, _) = rejected(FAULTY);
+        (w.cluster).edit(
+            &backup(),
+            "kubectl-edit",
+            &["metadata", "annotations", name],
+            "{",
+        );
+        w.delete("StackSet").unwrap();
+        w.finish().unwrap();
+        assert_eq!((w.split(), w.reason()), (vec![], "RecordUnreadable"));
+        w.says(name);
+    }
+}
+
+#[test]
+fn an_older_status_takes_no_rejection_away() {
+    let mut w = after(&[&careful()]);
+    let older = w.object(Kind::STACK_SET, "shop")["status"].clone();
+    w.push(&image(careful().version(2), FAULTY));
+    w.finish().unwrap();
+
+    w.cluster.change(&w.set.key(), |set| set["status"] = older);
+
+    assert!(
+        !w.writes_during(|w| w.finish().unwrap())
+            .contains(&"HTTPRoute".into())
+    );
+    assert_eq!(w.reason(), "RolloutFailed");
 }

@@ -136,7 +136,7 @@ pub struct Checker {
     most_serving_pods: u32,
     /// Deployments that were scaled by hand, until the agent next writes them.
     scaled_by_hand: BTreeSet<ObjectKey>,
-    /// The StackSet was deleted, until the agent has given its successor a split.
+    /// The StackSet or the only record of its split was deleted, until the agent has reported a split again.
     is_lost: bool,
     /// The splits that a rollout can go back to: the last that was Git's, and those that an
     /// override or `onFailure: hold` has left since.
@@ -244,6 +244,9 @@ impl Checker {
             self.lose_the_set();
         } else if *key == backup() {
             self.lose_the_backup();
+        } else if self.given.keys().eq([key]) {
+            // The first route was the only record of the split.
+            self.is_lost = true;
         }
     }
 

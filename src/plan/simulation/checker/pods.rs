@@ -149,9 +149,12 @@ impl Checker {
             "{stack} is cut from its autoscaler's {before} pods to {after}"
         );
         let least = commits().map(|commit| commit.own_size()).min().unwrap_or(0);
+        // An idle stack is kept at the size that it was first seen idle with, even a hand edit's.
+        let undoes_an_edit =
+            self.scaled_by_hand.contains(write.key) && !self.decided.contains_key(stack);
         require!(
             Size,
-            after >= least,
+            after >= least || undoes_an_edit,
             "{stack} is cut to {after} pods, below its own size"
         );
         // What it had at the start of its drain may be a hand edit, which is undone.

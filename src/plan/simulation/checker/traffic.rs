@@ -150,18 +150,17 @@ impl Checker {
             && *from == self.decided
             && write.annotation("stackpull.dev/override").is_none();
         // So is any move of the first route, even where a lagging status happens to look alike.
-        let is_first = self.goal.is_some() && self.routes().first() == Some(&key.kind);
+        let routes = match self.goal {
+            Some(_) => self.routes(),
+            None => self.live_routes(write.told),
+        };
+        let is_first = routes.first() == Some(&key.kind);
         let leads =
             is_first && write.before.is_some() && self.given.get(key) == Some(&self.decided);
         let follows = self.follows_another(key, from, to) || self.follows_old_news(write, to);
-        let rebuilds_the_first = write.before.is_none()
-            && match self.goal {
-                Some(_) => is_first,
-                None => self.live_routes(write.told).first() == Some(&key.kind),
-            };
         if !follows || ((is_way_back || leads) && !is_restored) {
             Move::Decides
-        } else if is_way_back || rebuilds_the_first {
+        } else if is_way_back || (is_first && write.before.is_none()) {
             Move::Repairs
         } else {
             Move::Follows

@@ -1,0 +1,29 @@
+setup: {timing: 37891}
+steps:
+- commit: {limit: 2, min_ready_percent: 50, prescale: false, replicas: 3, rollout: {failure_limit: 0, freezes: false, has_deadline: true, has_query: true, has_request: false, steps: [5, 25]}, routers: {external: false, http_route: true, ingress: false, route_group: true}, ttl: 60}
+- rest
+- commit: {recreates: true}
+- scale: {replicas: 2, stack: [1, 0]}
+- commit: {release: {config: 1, image: 3, version: 2}}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {recreates: false}
+- work: {passes: 3, prompt: 90}
+- load: 1
+- work: {passes: 4, prompt: 50}
+- refuse: HorizontalPodAutoscaler
+- delete: {kind: StackSet, place: 0}
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 0, version: 3}}
+- rest
+- wait: 61
+- rest
+- commit: {retry: 6}
+- work: {passes: 1, prompt: 90}
+- load: 11
+- work: {passes: 2, prompt: 50}

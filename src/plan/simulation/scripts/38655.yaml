@@ -1,0 +1,50 @@
+setup: {crashes: 100, ingress: Plain, timing: 38655}
+steps:
+- commit: {limit: 1, min_ready_percent: 50, prescale: false, replicas: 3, routers: {external: true, http_route: false, ingress: true, route_group: false}, warm_limit: 1}
+- rest
+- commit: {}
+- work: {passes: 6, prompt: 100}
+- point: {route: 0, stack: [1, 1]}
+- work: {passes: 2, prompt: 100}
+- mend
+- rest
+- wait: 16
+- rest
+- commit: {replicas: 6}
+- wait: 301
+- work: {passes: 12, prompt: 100}
+- scale_during_a_repair: [1, 1]
+- work: {passes: 4, prompt: 90}
+- load: 8
+- rest
+- commit: {release: {config: 1, image: 4, version: 2}}
+- work: {passes: 10, prompt: 0}
+- scale: {replicas: 2, stack: [1, 0]}
+- work: {passes: 4, prompt: 50}
+- scale: {replicas: 8, stack: [1, 0]}
+- work: {passes: 2, prompt: 100}
+- clock_goes_back: 600
+- work: {passes: 2, prompt: 90}
+- commit: {release: {config: 1, image: 1, version: 1}}
+- work: {passes: 12, prompt: 90}
+- mend
+- work: {passes: 10, prompt: 50}
+- scale: {replicas: 1, stack: [1, 0]}
+- work: {passes: 6, prompt: 50}
+- mend
+- rest
+- wait: 16
+- rest
+- commit: {release: {config: 1, image: 6, version: 3}, traffic: [[3, 0], [1, 100]]}
+- work: {passes: 2, prompt: 0}
+- point: {route: 1, stack: [2, 1]}
+- work: {passes: 6, prompt: 50}
+- delete: {kind: Service, place: 4}
+- mend
+- work: {passes: 8, prompt: 50}
+- commit: {release: {config: 1, image: 1, version: 1}, traffic: []}
+- work: {passes: 2, prompt: 100}
+- no_data
+- work: {passes: 4, prompt: 0}
+- delete: {kind: HorizontalPodAutoscaler, place: 1}
+- rest

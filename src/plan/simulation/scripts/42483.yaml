@@ -1,0 +1,23 @@
+setup: {crashes: 100, missing: HTTPRoute, timing: 42483}
+steps:
+- commit: {limit: 1, min_ready_percent: 50, prescale: true, rollout: {failure_limit: 1, freezes: false, has_deadline: true, has_query: true, has_request: true, steps: [5, 25]}, ttl: 0, warm_limit: 1}
+- rest
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 6, prompt: 50}
+- scale: {replicas: 3, stack: [2, 0]}
+- work: {passes: 6, prompt: 0}
+- edit_stack: [1, 0]
+- work: {passes: 12, prompt: 100}
+- mend
+- work: {passes: 8, prompt: 90}
+- commit: {release: {config: 1, image: 0, version: 3}, traffic: [[3, 100]]}
+- work: {passes: 2, prompt: 100}
+- delete: {kind: HTTPRoute, place: 2}
+- point: {route: 1, stack: [3, 1]}
+- rest
+- commit: {release: {config: 1, image: 1004, version: 4}, traffic: []}
+- work: {passes: 2, prompt: 0}
+- wait: 14
+- work: {passes: 4, prompt: 50}
+- point: {route: 0, stack: [3, 1]}
+- work: {passes: 8, prompt: 100}

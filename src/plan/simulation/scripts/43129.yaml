@@ -1,0 +1,21 @@
+setup: {has_preview_hosts: true, lost_answers: 5, timing: 43129}
+steps:
+- commit: {autoscaler: [2, 8], copies_a_secret: true, limit: 2, migrates: true, min_ready_percent: 85, warm_limit: 1}
+- rest
+- commit: {}
+- work: {passes: 1, prompt: 0}
+- commit: {release: {config: 1, image: 3, version: 2}}
+- work: {passes: 2, prompt: 90}
+- commit: {release: {config: 1, image: 4, version: 3}}
+- work: {passes: 5, prompt: 0}
+- wait: 14
+- work: {passes: 5, prompt: 50}
+- override: [1, 1]
+- work: {passes: 3, prompt: 0}
+- commit: {flaw: UnknownVersion}
+- wait: 5
+- work: {passes: 3, prompt: 100}
+- pods_fail: {for_good: true, stack: [1, 1], survivors: 1}
+- work: {passes: 6, prompt: 90}
+- load: 1
+- rest

@@ -1,0 +1,30 @@
+setup: {crashes: 10, ingress: Skipper, timing: 49985}
+steps:
+- commit: {autoscaler: [3, 4], copies_a_secret: true, limit: 1, min_ready_percent: 50, replicas: 1, rollout: {failure_limit: 1, freezes: true, has_deadline: false, has_query: false, has_request: false, steps: [10, 100]}, routers: {external: true, http_route: false, ingress: true, route_group: false}, warm_limit: 1}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 10], [1, 90]]}
+- work: {passes: 2, prompt: 0}
+- wait: 5
+- work: {passes: 5, prompt: 0}
+- refuse: StackSet
+- work: {passes: 5, prompt: 0}
+- point_at_the_last_moment: {route: 0, stack: [1, 1]}
+- work: {passes: 4, prompt: 50}
+- commit: {release: {config: 1, image: 1, version: 1}, traffic: []}
+- work: {passes: 4, prompt: 50}
+- point_at_the_last_moment: {route: 2, stack: [2, 1]}
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 10], [1, 90]]}
+- rest
+- commit: {routers: {external: false, http_route: false, ingress: false, route_group: false}}
+- work: {passes: 5, prompt: 100}
+- override: [1, 0]
+- work: {passes: 6, prompt: 90}
+- mend
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
