@@ -13,7 +13,9 @@ pub fn retire(scene: &Scene, pointers: &Pointers, members: &[Member], draft: &mu
     let mut asleep: Vec<&Member> = members
         .iter()
         .filter(|member| member.memory.asleep && member.recorded != Progress::Blocked)
-        .filter(|member| !member.serving && !(member.is_in_the_way && member.has_pods(scene)))
+        // Under `Recreate`, a stack sleeps while it has weight, and `recreate::stop` takes its pods.
+        .filter(|member| !member.serving)
+        .filter(|member| !(member.is_in_the_way && member.has_pods(scene)))
         .filter(|member| !pointers.previewed.contains(&member.name))
         .collect();
     asleep.sort_by_key(|member| member.memory.idle_since);

@@ -149,7 +149,10 @@ fn nothing_restarts_or_runs_again_and_a_rejection_holds() {
     let new = w.start_agent();
 
     new.wait_for_silence();
-    assert_eq!(identities(&w), before.0);
+    let mut after = identities(&w);
+    let backup = after.remove("ConfigMap stackpull-rollout-rejected");
+    assert!(backup.is_some(), "the rejection gets its backup");
+    assert_eq!(after, before.0);
     assert_eq!(traffic(), before.1);
     assert_eq!(verdicts(), before.2);
     assert_eq!(new.audit_from_start().writes_to("jobs"), []);

@@ -7,10 +7,12 @@
 use serde_json::Value;
 
 use super::record::{Percent, Progress, Record};
+use super::{Course, paused};
 use crate::marks;
 use crate::names::{Kind, ObjectKey, SetId};
 use crate::plan::objects::{Owner, Texts};
 use crate::plan::{Draft, Scene, Wait};
+use crate::release::Desired;
 use crate::weights::Split;
 
 struct Backup {
@@ -29,12 +31,21 @@ pub(super) struct Stored {
 
 /// A record that a newer version wrote, or a person.
 pub(super) struct Unreadable {
-    pub wait: Wait,
-    pub carried: Record,
+    wait: Wait,
+    carried: Record,
+}
+
+impl Unreadable {
+    fn new(fault: String, remedy: String, record: &Value) -> Box<Self> {
+        Box::new(Self {
+            wait: Wait::UnreadableRecord { fault, remedy },
+            carried: Record::only_carried(record),
+        })
+    }
 }
 
 impl Stored {
-    pub(super) fn read(scene: &Scene, actual: &Split) -> Result<Self, Unreadable> {
+    pub(super) fn read(scene: &Scene, actual: &Split) -> Result<Self, Box<Unreadable>> {
         let (set, backup) = (scene.input.set, Backup::read(scene));
         let in_status = scene.live.value["status"].get("rollout").map(|value| {
             serde_path_to_error::deserialize(value).map_err(|why| {
@@ -47,10 +58,7 @@ impl Stored {
                     set.namespace, set.name
                 );
                 let fault = format!("`status.rollout` cannot be read ({why})");
-                Unreadable {
-                    wait: Wait::UnreadableRecord { fault, remedy },
-                    carried: Record::only_carried(value),
-                }
+                Unreadable::new(fault, remedy, value)
             })
         });
         let in_status: Option<Record> = in_status.transpose()?;
@@ -106,7 +114,7 @@ impl Backup {
         })
     }
 
-    fn read(scene: &Scene) -> Result<Option<Self>, Unreadable> {
+    fn read(scene: &Scene) -> Result<Option<Self>, Box<Unreadable>> {
         let key = key(scene.input.set);
         let Some(live) = scene.observed.objects.get(&key) else {
             return Ok(None);
@@ -121,13 +129,9 @@ impl Backup {
             (Ok(_), _) => format!("{} is no split", marks::TRAFFIC),
             (Err(why), _) => format!("{}: {why}", marks::ROLLOUT),
         };
-        Err(Unreadable {
-            wait: Wait::UnreadableRecord {
-                fault: format!("the record of rollouts in {key} cannot be read ({why})"),
-                remedy: "delete that ConfigMap, which forgets the rejections".into(),
-            },
-            carried: Record::only_carried(&value),
-        })
+        let fault = format!("the record of rollouts in {key} cannot be read ({why})");
+        let remedy = "delete that ConfigMap, which forgets the rejections";
+        Err(Unreadable::new(fault, remedy.into(), &value))
     }
 }
 
@@ -144,4 +148,48 @@ pub(super) fn keep(record: &Record, actual: &Split, scene: &Scene, draft: &mut D
     ]);
     let owner = Owner::of_set(set, &scene.input.settings.id, &Texts::new(), None);
     (draft.writes).ensure(owner.object("v1", &key.kind, &key.name, &annotations));
+}
+
+/// A set that was lost gets its last good split first. Its rollout goes on from there.
+pub(super) fn rebuild(
+    desired: &Desired,
+    record: Record,
+    split: &Split,
+    draft: &mut Draft,
+) -> Course {
+    let split = match split.heaviest().filter(|_| !desired.routing.can_split()) {
+        Some(heaviest) => Split::all_to(heaviest),
+        None => split.clone(),
+    };
+    draft.wait(Wait::RollingOut(format!(
+        "rebuilding the last good split, {split}"
+    )));
+    Course {
+        standing_by: split.stacks().cloned().collect(),
+        target: Some(split),
+        record: Some(paused(record)),
+        ..Course::default()
+    }
+}
+
+/// Any stack may be a rejected one, so only a way back moves traffic.
+pub(super) fn stand_still(
+    scene: &Scene,
+    actual: &Split,
+    unreadable: Unreadable,
+    draft: &mut Draft,
+) -> Course {
+    let Unreadable { wait, carried } = unreadable;
+    let is_free = (scene.intent.committed.as_ref()).is_some_and(|(desired, goal)| {
+        desired.rollout.is_none()
+            || (goal.split.iter()).all(|(stack, weight)| carried.carried(stack) >= weight)
+    });
+    if is_free {
+        return Course::default();
+    }
+    draft.wait(wait);
+    Course {
+        target: Some(actual.clone()),
+        ..Course::default()
+    }
 }

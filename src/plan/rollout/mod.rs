@@ -7,6 +7,7 @@
 pub mod backup;
 mod checks;
 mod record;
+mod steering;
 mod surroundings;
 mod walk;
 
@@ -25,12 +26,9 @@ use super::{Draft, Notice, Scene, Wait};
 use crate::json;
 use crate::marks;
 use crate::names::{Kind, StackName};
-use crate::release::rollout::Rollout;
-use crate::release::{Desired, Goal};
-use crate::weights::{Split, Weight};
-use backup::{Stored, Unreadable};
-use record::{Failure, Percent};
-use walk::Walk;
+use crate::weights::Split;
+use backup::{Stored, rebuild, stand_still};
+use steering::Steering;
 
 #[derive(Default)]
 pub struct Course {
@@ -103,7 +101,7 @@ pub(super) fn steer(
         split,
     } = match Stored::read(scene, actual) {
         Ok(found) => found,
-        Err(unreadable) => return Some(stand_still(scene, actual, unreadable, draft)),
+        Err(unreadable) => return Some(stand_still(scene, actual, *unreadable, draft)),
     };
     let is_paused = scene.live.annotation(marks::OVERRIDE).is_some()
         || draft
@@ -212,40 +210,6 @@ pub(super) fn steer(
     })
 }
 
-/// A set that was lost gets its last good split first. Its rollout goes on from there.
-fn rebuild(desired: &Desired, record: Record, split: &Split, draft: &mut Draft) -> Course {
-    let split = match split.heaviest().filter(|_| !desired.routing.can_split()) {
-        Some(heaviest) => Split::all_to(heaviest),
-        None => split.clone(),
-    };
-    draft.wait(Wait::RollingOut(format!(
-        "rebuilding the last good split, {split}"
-    )));
-    Course {
-        standing_by: split.stacks().cloned().collect(),
-        target: Some(split),
-        record: Some(paused(record)),
-        ..Course::default()
-    }
-}
-
-/// Any stack may be a rejected one, so only a way back moves traffic.
-fn stand_still(scene: &Scene, actual: &Split, unreadable: Unreadable, draft: &mut Draft) -> Course {
-    let Unreadable { wait, carried } = unreadable;
-    let is_free = (scene.intent.committed.as_ref()).is_some_and(|(desired, goal)| {
-        desired.rollout.is_none()
-            || (goal.split.iter()).all(|(stack, weight)| carried.carried(stack) >= weight)
-    });
-    if is_free {
-        return Course::default();
-    }
-    draft.wait(wait);
-    Course {
-        target: Some(actual.clone()),
-        ..Course::default()
-    }
-}
-
 /// Time in which nothing may move counts neither for a hold nor for the deadline.
 pub fn paused(mut record: Record) -> Record {
     record.current.iter_mut().for_each(Progress::stop_clocks);
@@ -284,212 +248,4 @@ fn finish(record: &mut Record, actual: &Split) -> Option<Notice> {
         "RolloutFinished",
         format!("{} passed every step", done.names()),
     ))
-}
-
-struct Steering<'a> {
-    scene: &'a Scene<'a>,
-    desired: &'a Desired,
-    goal: &'a Goal,
-    rollout: &'a Rollout,
-    actual: &'a Split,
-}
-
-impl Steering<'_> {
-    /// The rollout that is under way, brought in line with the commit; or a new one.
-    fn take_up(
-        &self,
-        record: &mut Record,
-        canaries: Vec<StackName>,
-        notice: &mut Option<Notice>,
-    ) -> Progress {
-        let (to, around) = (&self.goal.split, self.scene.input.surroundings);
-        let earlier = record.current.take();
-        let follows_another = earlier.is_some();
-        let good = match &earlier {
-            Some(earlier) if earlier.stacks == canaries || !earlier.is_frozen() => {
-                earlier.from.clone()
-            }
-            _ => self.actual.clone(),
-        };
-        if earlier.is_none() {
-            good.iter()
-                .filter(|(stack, _)| !canaries.contains(stack))
-                .for_each(|(stack, weight)| record.carry(stack, weight));
-        }
-        let mut progress = match earlier {
-            Some(same) if same.stacks == canaries && same.to == *to => same,
-            Some(similar) if similar.stacks == canaries => Progress {
-                from: self.last_good(&good, &canaries),
-                to: to.clone(),
-                ..similar
-            },
-            _ => {
-                let progress = Progress {
-                    from: self.last_good(&good, &canaries),
-                    to: to.clone(),
-                    stacks: canaries,
-                    commit: around
-                        .author
-                        .as_ref()
-                        .or(self.scene.input.commit)
-                        .map(ToString::to_string),
-                    ..Progress::default()
-                };
-                *notice = Some(Notice::new(
-                    "RolloutStarted",
-                    format!("rolling out {}", progress.names()),
-                ));
-                progress
-            }
-        };
-        progress.urgent |= around.is_urgent;
-        progress.from = self.without_failures(record, &progress);
-        // A set that has just moved to a plain Ingress cannot go back to a split, so an override's stack stands in.
-        let is_on_one_good_stack =
-            self.actual.len() == 1 && !progress.stacks.iter().any(|stack| self.actual.has(stack));
-        if !self.desired.routing.can_split() && progress.from.len() > 1 && is_on_one_good_stack {
-            progress.from = self.actual.clone();
-        }
-
-        let rejection = record.rejection(&progress.stacks, self.desired.retry());
-        match (&progress.failure, rejection) {
-            (None, Some(failure)) => {
-                progress.failure = Some(Failure {
-                    frozen: false,
-                    // A revert of one failed release has uncovered another. To revert that revert
-                    // would only bring the first back.
-                    commit: if follows_another {
-                        failure.commit.clone()
-                    } else {
-                        progress.commit.clone()
-                    },
-                    ..failure.clone()
-                });
-                *notice = Some(Notice::warning(
-                    "StackRejected",
-                    format!("{} was rejected before", progress.names()),
-                ));
-            }
-            (Some(failure), None) => {
-                // What cannot go back goes on from the step at which it failed.
-                progress.passed = if failure.frozen {
-                    progress.passed
-                } else {
-                    Percent::default()
-                };
-                (progress.failure, progress.checks) = (None, Vec::new());
-                progress.urgent = around.is_urgent;
-                progress.stop_clocks();
-                *notice = Some(Notice::new(
-                    "RolloutStarted",
-                    format!("trying {} again", progress.names()),
-                ));
-            }
-            _ => {}
-        }
-        progress
-    }
-
-    /// Where traffic goes if the rollout fails. What the commit gives back is given back at once.
-    fn last_good(&self, good: &Split, canaries: &[StackName]) -> Split {
-        let to = &self.goal.split;
-        let returns = to.gains_over(good).any(|stack| !canaries.contains(stack));
-        // Not what a canary once carried: Git took that away, and a rejected stack would keep it.
-        let floor = |stack: &StackName| to.get(stack).min(good.get(stack));
-        let floors = canaries.iter().map(|stack| (stack.clone(), floor(stack)));
-        (if returns { to } else { good })
-            .beside(floors.collect())
-            .unwrap_or_else(|| good.clone())
-    }
-
-    /// `onFailure: hold` can leave a failed stack in the last good split. Once something else, such
-    /// as an override, has taken its traffic, it gets none back.
-    fn without_failures(&self, record: &Record, progress: &Progress) -> Split {
-        let rejected = record.rejected.iter().map(|entry| &entry.stack);
-        let gone = rejected
-            .filter(|stack| progress.from.has(stack) && !self.actual.has(stack))
-            .filter(|stack| !progress.to.has(stack) && !record.carried(stack).is_positive())
-            .map(|stack| (stack.clone(), Weight::ZERO));
-        (progress.from.beside(gone.collect())).unwrap_or_else(|| progress.from.clone())
-    }
-
-    fn go_on(
-        &self,
-        record: &mut Record,
-        progress: &mut Progress,
-        notice: &mut Option<Notice>,
-        draft: &mut Draft,
-    ) -> Course {
-        if progress.failure.is_none() {
-            let walk = Walk {
-                scene: self.scene,
-                goal: self.goal,
-                rollout: self.rollout,
-                actual: self.actual,
-                starts_at_a_failure: record.rejected.iter().any(|entry| {
-                    progress.stacks.contains(&entry.stack)
-                        && progress.from.get(&entry.stack) > record.carried(&entry.stack)
-                }),
-            };
-            let cause = match walk.advance(progress, notice, draft) {
-                Ok(course) => return course,
-                Err(cause) => cause,
-            };
-            let failure = Failure {
-                message: format!(
-                    "{} failed at {}: {cause}",
-                    progress.names(),
-                    progress.stage()
-                ),
-                commit: progress.commit.clone(),
-                frozen: self.rollout.freezes,
-            };
-            progress
-                .stacks
-                .iter()
-                .for_each(|stack| record.reject(stack, self.desired.retry(), &failure));
-            *notice = Some(Notice::warning("StackRejected", &failure.message));
-            progress.failure = Some(failure);
-        }
-        progress.stop_clocks();
-        let mut target = progress.from.clone();
-        if let Some(failure) = &mut progress.failure {
-            failure.frozen &= self.rollout.freezes;
-            if failure.frozen {
-                let canaries = progress.stacks.iter().map(|stack| {
-                    (
-                        stack.clone(),
-                        self.actual.get(stack).min(progress.to.get(stack)),
-                    )
-                });
-                target = progress.from.beside(canaries.collect()).unwrap_or(target);
-            }
-            draft.wait(Wait::RolloutFailed(failure.advice(&target)));
-        }
-        Course {
-            target: Some(target),
-            ..Course::default()
-        }
-    }
-}
-
-impl Failure {
-    fn advice(&self, split: &Split) -> String {
-        let revert = self
-            .commit
-            .as_deref()
-            .map_or("revert its commit".into(), |commit| {
-                format!("run `git revert {}`", commit.get(..12).unwrap_or(commit))
-            });
-        let verb = if self.frozen {
-            "stays at"
-        } else {
-            "goes back to"
-        };
-        format!(
-            "{}. To make Git agree, {revert}; to try again, give the annotation {} a new value. Traffic {verb} {split}",
-            self.message,
-            marks::RETRY
-        )
-    }
 }
