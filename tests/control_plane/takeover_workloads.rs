@@ -1,5 +1,6 @@
 //! What becomes of a plain Deployment and its autoscaler when a set takes over.
 
+use crate::client::wait;
 use crate::support::*;
 
 /// Its pods have the old Deployment's label, as `stackpull init` leaves them.
@@ -213,4 +214,20 @@ fn with_recreate_a_worker_that_returns_to_git_waits_for_the_stacks_pods() {
     w.repo.git(&["rm", &old.path]);
 
     a_revert_brings_the_old_pods_back(&w, &agent, &worker(&w));
+}
+
+#[test]
+fn the_commit_that_lets_a_takeover_begin_answers_for_it() {
+    let w = control_plane!();
+    let (old, hpa) = (deployment(&worker(&w)), autoscaler(1));
+    w.commit(&[&old, &hpa]);
+    let _agent = w.start_agent();
+    w.wait_for_pods("shop", 1, 1);
+    w.repo.git(&["rm", &old.path]);
+    let refused = w.commit(&[&worker(&w).broken().adopting()]);
+    assert_has(&wait(&w, &refused).ends_with(1), "/old is still in Git");
+
+    w.repo.git(&["rm", &hpa.path]);
+
+    assert_has(&wait(&w, &w.repo.commit()).ends_with(1), "ImagePullBackOff");
 }

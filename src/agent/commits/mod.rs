@@ -361,6 +361,7 @@ impl Agent {
             .update(|view| view.commit = Some(commit.id.clone()));
         self.want_kinds();
         self.charge_edited_sets(&step.changed, &earlier);
+        self.charge_takeovers(&step.changed);
         step.changed.into_iter().for_each(|unit| self.renew(unit));
         let gone = self
             .cache

@@ -11,7 +11,7 @@ use crate::agent::revision::Revision;
 use crate::agent::rollouts::authors::content;
 use crate::agent::{Agent, Unit};
 use crate::manifest::Snapshot;
-use crate::names::{CommitId, SetId};
+use crate::names::{CommitId, Kind, SetId};
 use crate::release::order;
 use crate::report::journal::{Journal, Outcome, Progress};
 use crate::report::{clip, plain};
@@ -58,6 +58,34 @@ impl Agent {
             {
                 self.ledger.owe(Subject::Unit(unit.clone()), commit, None);
             }
+        }
+    }
+
+    /// A takeover is refused while Git still has the old Deployment or its autoscaler. The commit
+    /// that removes one may begin it, and so answers for the set, although it has not edited it.
+    pub(in crate::agent) fn charge_takeovers(&mut self, changed: &[Unit]) {
+        let may_act = self.commits.may_act();
+        let Some(commit) = self.revision.snapshot.commit.clone().filter(|_| may_act) else {
+            return;
+        };
+        let removed = changed.iter().filter_map(|unit| match unit {
+            Unit::Manifest(key) if [Kind::DEPLOYMENT, Kind::AUTOSCALER].contains(&key.kind) => {
+                Some(key)
+            }
+            _ => None,
+        });
+        let removed = removed.filter(|key| !self.revision.manifests.contains_key(key));
+        let namespaces = BTreeSet::from_iter(removed.map(|key| &key.namespace));
+        let has_no_stack = |set: &SetId| {
+            let mut stacks = self.cache.keys(&Kind::STACK, &set.namespace);
+            stacks.all(|stack| self.cache.set_of(stack) != Some(set))
+        };
+        let waiting = (self.revision.valid_sets()).filter(|set| {
+            namespaces.contains(&set.id.namespace) && set.adopts() && has_no_stack(&set.id)
+        });
+        for unit in Vec::from_iter(waiting.map(|set| Unit::Set(set.id.clone()))) {
+            self.ledger.owe(Subject::Unit(unit.clone()), &commit, None);
+            self.renew(unit);
         }
     }
 
