@@ -7,6 +7,7 @@
 use std::time::Duration;
 
 use super::member::Member;
+use super::memory::Memory;
 use super::takeover::{look, stop};
 use super::write::Progress;
 use super::{Draft, Live, Look, Scene, Wait, retire};
@@ -32,6 +33,15 @@ pub fn applies(scene: &Scene, members: &[Member]) -> bool {
 
 /// Decides which stacks stop now, and which must not start yet.
 pub fn take_turns(scene: &Scene, members: &mut [Member], draft: &mut Draft) {
+    // Until history has answered, an override may seem to name no stack, and the turn another's.
+    if !draft.recall.is_empty() {
+        for member in members.iter_mut().filter(|m| m.live_replicas() == 0) {
+            let stored = member.live.map(|live| Memory::read(&live.value["status"]));
+            member.memory = stored.unwrap_or_default();
+            member.start = Start::NotYet;
+        }
+        return;
+    }
     // Until the next stack has its Deployment, the turn is still that of what serves.
     let has_successor = (members.iter()).any(|m| m.target.is_positive() && m.deployment.is_some());
     let has_the_turn = |member: &Member| match has_successor {

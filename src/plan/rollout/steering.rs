@@ -129,10 +129,14 @@ impl Steering<'_> {
     /// `onFailure: hold` can leave a failed stack in the last good split. Once something else, such
     /// as an override, has taken its traffic, it gets none back.
     fn without_failures(&self, record: &Record, progress: &Progress) -> Split {
+        let is_retried = |stack: &StackName| {
+            let alone = std::slice::from_ref(stack);
+            progress.to.has(stack) && record.rejection(alone, self.desired.retry()).is_none()
+        };
         let rejected = record.rejected.iter().map(|entry| &entry.stack);
         let gone = rejected
             .filter(|stack| progress.from.has(stack) && !self.actual.has(stack))
-            .filter(|stack| !progress.to.has(stack) && !record.carried(stack).is_positive())
+            .filter(|stack| !is_retried(stack) && !record.carried(stack).is_positive())
             .map(|stack| (stack.clone(), Weight::ZERO));
         (progress.from.beside(gone.collect())).unwrap_or_else(|| progress.from.clone())
     }

@@ -1,0 +1,43 @@
+setup: {crashes: 10, has_preview_hosts: true, timing: 75770}
+steps:
+- commit: {copies_a_secret: true, min_ready_percent: 85, replicas: 3, rollout: {failure_limit: 1, freezes: true, has_deadline: false, has_query: true, has_request: false, steps: [10, 100]}, ttl: 0, warm_limit: 0}
+- rest
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 1, prompt: 90}
+- delete: {kind: Service, place: 5}
+- pods_fail: {for_good: false, stack: [1, 1], survivors: 1}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 3, version: 3}, traffic: [[3, 25], [1, 50], [2, 25]]}
+- work: {passes: 5, prompt: 90}
+- wait: 14
+- work: {passes: 3, prompt: 100}
+- scale_during_a_repair: [2, 0]
+- work: {passes: 2, prompt: 90}
+- commit: {release: {config: 1, image: 1002, version: 2}, traffic: []}
+- work: {passes: 6, prompt: 90}
+- point: {route: 2, stack: [1, 1]}
+- work: {passes: 3, prompt: 90}
+- point_at_the_last_moment: {route: 0, stack: [3, 0]}
+- work: {passes: 3, prompt: 90}
+- mend
+- rest
+- wait: 61
+- rest
+- commit: {is_urgent: true, release: {config: 1, image: 5, version: 4}, traffic: [[4, 0], [2, 100]]}
+- work: {passes: 6, prompt: 50}
+- load: 11
+- work: {passes: 2, prompt: 90}
+- delete: {kind: StackSet, place: 0}
+- work: {passes: 6, prompt: 50}
+- override: [1, 0]
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

@@ -1,0 +1,22 @@
+setup: {crashes: 100, lost_answers: 5, timing: 84582}
+steps:
+- commit: {autoscaler: [2, 8], prescale: false, recreates: true, replicas: 1, warm_limit: 1}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}}
+- work: {passes: 4, prompt: 100}
+- delete: {kind: RouteGroup, place: 5}
+- work: {passes: 8, prompt: 0}
+- override: [2, 1]
+- work: {passes: 6, prompt: 90}
+- load: 10
+- rest
+- commit: {release: {config: 1, image: 0, version: 3}}
+- work: {passes: 4, prompt: 50}
+- edit_stack: [2, 0]
+- rest
+- commit: {release: {config: 1, image: 4, version: 4}}
+- work: {passes: 2, prompt: 90}
+- wait: 5
+- work: {passes: 4, prompt: 0}
+- delete: {kind: RouteGroup, place: 4}
+- work: {passes: 8, prompt: 90}
