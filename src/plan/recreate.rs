@@ -88,6 +88,12 @@ pub enum Start {
     NotYet,
 }
 
+/// A pod that was evicted stays until someone deletes it, and holds nothing.
+pub fn may_run(pod: &Live) -> bool {
+    let phase = pod.value["status"]["phase"].as_str();
+    pod.is_terminating() || !matches!(phase, Some("Succeeded" | "Failed"))
+}
+
 fn is_parked(member: &Member) -> bool {
     (member.stack.as_ref()).is_some_and(|stack| autoscaler::own_size(&stack.spec) == 0)
 }
@@ -145,13 +151,9 @@ fn is_alone(
     };
     let mut pods = scene.observed.foreign_of_kind(Kind::POD);
     let Some((_, pod)) = pods.find(|(_, pod)| {
-        // An evicted pod stays listed, but it has no container, volume or port.
         pod.label(marks::SET) == Some(&set.name)
             && pod.label(marks::STACK_VERSION).is_some()
-            && !matches!(
-                pod.value["status"]["phase"].as_str(),
-                Some("Failed" | "Succeeded")
-            )
+            && may_run(pod)
             && !partners.iter().any(|partner| is_of(pod, partner))
     }) else {
         return true;

@@ -8,6 +8,7 @@ use crate::fault::Fault;
 use crate::json;
 use crate::marks;
 use crate::names::{Kind, SetId};
+use crate::plan::recreate;
 use crate::plan::rollout::backup;
 use crate::plan::takeover::{POD_TEMPLATE_HASH, stop};
 use crate::plan::write::{Dependents, Progress, Writes};
@@ -151,7 +152,7 @@ fn hand_back(
             pod.label(marks::AGENT).is_some() && pod.label(marks::SET) == Some(&set.name)
         };
         let mut pods = (observed.foreign_of_kind(Kind::POD)).chain(observed.of_kind(Kind::POD));
-        if pods.any(|(_, pod)| is_ours(pod) && stop::may_run(pod)) {
+        if pods.any(|(_, pod)| is_ours(pod) && recreate::may_run(pod)) {
             return None;
         }
         stop::start_again(&old, deployment, writes);

@@ -6,7 +6,7 @@ use super::{POD_TEMPLATE_HASH, REPLICA_SET, is_owned_by, look};
 use crate::json::{members, text};
 use crate::marks;
 use crate::names::{Kind, ObjectKey};
-use crate::plan::recreate::PATIENCE;
+use crate::plan::recreate::{PATIENCE, may_run};
 use crate::plan::write::Writes;
 use crate::plan::{Draft, Live, Look, Notice, Scene, Wait};
 use crate::time::{after, parse_stamp};
@@ -18,11 +18,6 @@ pub fn replicas(deployment: &Live) -> u32 {
         0 => stopped.and_then(|count| count.parse().ok()).unwrap_or(0),
         running => running,
     }
-}
-
-/// A pod that was evicted stays until someone deletes it, and holds nothing.
-pub fn may_run(pod: &Live) -> bool {
-    pod.is_terminating() || !matches!(text(&pod.value["status"]["phase"]), "Succeeded" | "Failed")
 }
 
 /// Scales the old Deployment to zero, and says whether its last pod has gone. Its autoscaler can
