@@ -2,6 +2,7 @@
 
 mod api;
 mod cache;
+mod connect;
 pub mod events;
 mod failure;
 mod identity;

@@ -26,6 +26,7 @@ mod scan;
 mod signers;
 #[cfg(test)]
 mod tests;
+mod trailers;
 mod tree;
 mod url;
 mod watch;
