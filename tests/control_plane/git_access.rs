@@ -104,11 +104,14 @@ fn a_fetch_takes_the_proxy_of_the_environment_and_shows_none_of_its_password() {
     .variable("HTTPS_PROXY", &format!("http://user:sesame@{via}"))
     .start();
     proxy.set_nonblocking(true).unwrap();
-    let (mut stream, _) = eventually_some("the proxy is called", || proxy.accept().ok());
-    stream.set_nonblocking(false).unwrap();
-    let mut line = String::new();
-    BufReader::new(&stream).read_line(&mut line).unwrap();
-    assert_eq!(line, format!("CONNECT {host} HTTP/1.1\r\n"));
+    // The calls to the API server take the same proxy, and may come first.
+    let mut stream = eventually_some("the proxy is asked for the Git host", || {
+        let (stream, _) = proxy.accept().ok()?;
+        stream.set_nonblocking(false).unwrap();
+        let mut line = String::new();
+        BufReader::new(&stream).read_line(&mut line).unwrap();
+        (line == format!("CONNECT {host} HTTP/1.1\r\n")).then_some(stream)
+    });
     stream
         .write_all(b"HTTP/1.1 403 No\r\nContent-Length: 0\r\n\r\n")
         .unwrap();
