@@ -96,6 +96,13 @@ pub fn remove(value: &mut Value, path: &[&str]) -> Option<Value> {
     parent.as_object_mut()?.remove(*last)
 }
 
+/// Takes out the member of a map that a JSON pointer names.
+pub fn remove_at(value: &mut Value, pointer: &str) -> Option<Value> {
+    let (parent, name) = pointer.rsplit_once('/')?;
+    let name = name.replace("~1", "/").replace("~0", "~");
+    value.pointer_mut(parent)?.as_object_mut()?.remove(&name)
+}
+
 /// Removes the members that are null, at every depth.
 pub fn drop_nulls(value: &mut Value) {
     match value {

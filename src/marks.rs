@@ -62,7 +62,7 @@ pub const AFTER: &str = "stackpull.dev/after";
 pub const URGENT_TRAILER: &str = "Stackpull-Urgent";
 /// In Git: whether the object is deleted when it leaves Git.
 pub const PRUNE: &str = "stackpull.dev/prune";
-/// In a commit message: `yes` lets many StackSets go at once.
+/// In a commit message: `yes` lets many workloads go at once.
 pub const PRUNE_TRAILER: &str = "Stackpull-Prune";
 
 pub const UPDATE_STRATEGY: &str = "kapp.k14s.io/update-strategy";

@@ -128,6 +128,11 @@ impl Kind {
     pub const SERVICE: Self = Self::known("", "Service");
     pub const POD: Self = Self::known("", "Pod");
     pub const DEPLOYMENT: Self = Self::known("apps", "Deployment");
+    pub const STATEFUL_SET: Self = Self::known("apps", "StatefulSet");
+    pub const DAEMON_SET: Self = Self::known("apps", "DaemonSet");
+    pub const CRON_JOB: Self = Self::known("batch", "CronJob");
+    pub const CLAIM: Self = Self::known("", "PersistentVolumeClaim");
+    pub const VOLUME: Self = Self::known("", "PersistentVolume");
     pub const JOB: Self = Self::known("batch", "Job");
     pub const AUTOSCALER: Self = Self::known("autoscaling", "HorizontalPodAutoscaler");
     pub const INGRESS: Self = Self::known("networking.k8s.io", "Ingress");
@@ -142,6 +147,11 @@ impl Kind {
             group: std::borrow::Cow::Borrowed(group),
             name: std::borrow::Cow::Borrowed(name),
         }
+    }
+
+    /// Kubernetes reserves these groups for itself.
+    pub fn is_built_in(&self) -> bool {
+        !self.group.contains('.') || self.group.ends_with(".k8s.io")
     }
 
     /// From an object's `apiVersion` and `kind`.

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use tokio::time::Instant;
 
-use super::git::Question;
+use super::git::{Question, Renewal};
 use super::queue::Turn;
 use super::work::Work;
 use super::{Agent, Message, Unit};
@@ -66,6 +66,16 @@ impl Agent {
             .chain(sets.map(Unit::Set))
             .chain([Unit::Leftovers])
             .collect();
+        units.into_iter().for_each(|unit| self.touch(unit));
+    }
+
+    /// An autoscaler has gone, so Git may decide the size of its workload again.
+    pub(super) fn touch_autoscaled(&mut self, namespace: &str) {
+        let keys = self.revision.manifests.keys();
+        let scalable = keys.filter(|key| {
+            *key.namespace == *namespace && manifests::rank(&key.kind) >= manifests::Rank::Other
+        });
+        let units = Vec::from_iter(scalable.cloned().map(Unit::Manifest));
         units.into_iter().for_each(|unit| self.touch(unit));
     }
 
@@ -191,12 +201,20 @@ impl Agent {
             work.succeed();
         }
         work.is_way_back &= !is_quiet || plan.report.state == State::Reconciling;
+        let new = (plan.recall.iter()).filter(|name| work.asked.insert((*name).clone()));
+        let new: Vec<&String> = new.collect();
+        if let (Unit::Manifest(key), Some(tip), [request]) =
+            (&unit, &self.revision.snapshot.commit, &new[..])
+        {
+            self.git.ask_about_renewal(Renewal {
+                tip: tip.clone(),
+                secret: key.clone(),
+                request: (*request).clone(),
+            });
+        }
         if let (Unit::Set(set), Some(tip)) = (&unit, &self.revision.snapshot.commit) {
-            let new = plan
-                .recall
-                .iter()
-                .filter(|name| work.asked.insert((*name).clone()));
             let wanted = new
+                .into_iter()
                 .map(|name| Wanted {
                     set: set.clone(),
                     name: name.clone(),

@@ -35,7 +35,7 @@ async fn fill(writer: &Writer, write: &mut Write, order: Order) -> Result<(), St
         key: key.clone(),
         verb: Verb::Write,
         why: format!("cannot generate {key}: {why}"),
-        is_immutable_field: false,
+        invalid: None,
     };
     // A creation fails if the name is taken. An apply holds only for the version that was planned
     // with, so values that are read after that are either current or never written.

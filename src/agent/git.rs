@@ -15,9 +15,11 @@ use super::{Inbox, Options};
 use crate::cluster::lease::Request;
 use crate::manifest::Snapshot;
 use crate::marks;
-use crate::names::{CommitId, Kind, SetId};
+use crate::names::{CommitId, ObjectKey, SetId};
+use crate::plan::prune::WORKLOADS;
 use crate::release::{Recalled, Wanted};
 use crate::report::journal::HISTORY_LIMIT;
+use crate::secrets::recipe::Recipe;
 use crate::source::{self, Reach, Reader, Remote};
 
 /// Deeply nested manifests are read by recursion.
@@ -38,6 +40,10 @@ pub enum Message {
         asker: Option<SetId>,
         answers: BTreeMap<Wanted, Recalled>,
     },
+    Renewal {
+        asked: Renewal,
+        is_revert: Result<bool, String>,
+    },
 }
 
 #[derive(Clone, PartialEq)]
@@ -51,8 +57,8 @@ pub struct Commit {
     pub id: CommitId,
     pub snapshot: Arc<Snapshot>,
     pub lineage: source::Lineage,
-    /// The sets that Git had at the newest commit with the trailer that allows pruning.
-    pub sets_at_consent: Option<BTreeSet<SetId>>,
+    /// The workloads that Git had at the newest commit with the trailer that allows pruning.
+    pub workloads_at_consent: Option<BTreeSet<ObjectKey>>,
     pub authors: BTreeMap<SetId, Author>,
 }
 
@@ -61,6 +67,13 @@ pub struct Question {
     pub wanted: Vec<Wanted>,
     /// The set whose plan asks; none for the names in `traffic`.
     pub asker: Option<SetId>,
+}
+
+/// Asks whether a generated Secret's `regenerate` is back at a value that it had before.
+pub struct Renewal {
+    pub tip: CommitId,
+    pub secret: ObjectKey,
+    pub request: String,
 }
 
 /// Makes the agent fetch now. Wake-ups that come during a fetch fold into one more.
@@ -86,6 +99,7 @@ pub struct Threads {
     pub waker: Waker,
     readings: Sender<Reading>,
     questions: Sender<Question>,
+    renewals: Sender<Renewal>,
     _watch: Option<source::Watch>,
 }
 
@@ -102,11 +116,13 @@ impl Threads {
                 .map_err(|error| error.to_string())
         };
         let (tip_reader, near_reader, mut far_reader) = (reader()?, reader()?, reader()?);
+        let mut secret_reader = reader()?;
         far_reader.share_answers_with(&near_reader);
         let (fetcher, wake_ups) = mpsc::sync_channel(1);
         let (readings, to_read) = mpsc::channel();
         let (questions, to_answer) = mpsc::channel();
         let (far_questions, far_to_answer) = mpsc::channel();
+        let (renewals, renewals_to_judge) = mpsc::channel();
         let waker = Waker { fetcher, election };
         let on_change = waker.clone();
         let watch = remote.watch(move || on_change.fetch());
@@ -121,16 +137,27 @@ impl Threads {
         spawn("far-history", &inbox, move |tell| {
             recall(far_reader, &far_to_answer, None, tell)
         })?;
+        spawn("secret-history", &inbox, move |tell| {
+            for asked in renewals_to_judge {
+                let is_revert = guarded(|| is_revert(&mut secret_reader, &asked));
+                tell(Message::Renewal { asked, is_revert });
+            }
+        })?;
         Ok(Self {
             waker,
             readings,
             questions,
+            renewals,
             _watch: watch,
         })
     }
 
     pub fn read(&self, reading: Reading) {
         drop(self.readings.send(reading));
+    }
+
+    pub fn ask_about_renewal(&self, renewal: Renewal) {
+        drop(self.renewals.send(renewal));
     }
 
     pub fn ask(&self, question: Question) {
@@ -203,13 +230,13 @@ fn read_commit(
         .filter(|consent| *consent != commit)
         .and_then(|consent| reader.snapshot(consent).ok());
     let snapshot = reader.snapshot(commit)?;
-    let sets_at_consent = earlier
+    let workloads_at_consent = earlier
         .as_ref()
         .or((consent == Some(commit)).then_some(&snapshot))
         .map(|snapshot| {
             let keys = snapshot.objects.keys().chain(snapshot.held.keys());
-            keys.filter(|key| key.kind == Kind::STACK_SET)
-                .map(SetId::from)
+            keys.filter(|key| WORKLOADS.contains(&key.kind))
+                .cloned()
                 .collect()
         });
     Ok(Commit {
@@ -217,8 +244,26 @@ fn read_commit(
         snapshot: snapshot.into(),
         lineage: reader.lineage(commit, since.as_ref(), HISTORY_LIMIT)?,
         authors,
-        sets_at_consent,
+        workloads_at_consent,
     })
+}
+
+/// Whether the request was there before another one, or none, took its place.
+fn is_revert(reader: &mut Reader, asked: &Renewal) -> Result<bool, source::Error> {
+    let (mut was_otherwise, mut is_revert) = (false, false);
+    reader.versions(
+        &asked.tip,
+        &asked.secret,
+        &[asked.request.as_str().into()],
+        |_, secret| {
+            let request = Recipe::of(secret).and_then(|recipe| recipe.regenerate);
+            let is_same = request.as_ref() == Some(&asked.request);
+            is_revert = is_same && was_otherwise;
+            was_otherwise |= !is_same;
+            is_revert
+        },
+    )?;
+    Ok(is_revert)
 }
 
 /// With `far`, it answers what the recent commits can tell, and passes the rest on.

@@ -234,6 +234,9 @@ impl Agent {
                 if key.kind == Kind::JOB {
                     self.commits.review_state();
                 }
+                if key.kind == Kind::AUTOSCALER && !self.cache.contains(key) {
+                    self.touch_autoscaled(&key.namespace);
+                }
             }
             self.touch(match touched {
                 Touched::Set(set) => Unit::Set(set),

@@ -20,15 +20,23 @@ impl Agent {
             work.forget_others();
         }
         work.looked.extend(outcome.looked);
+        for write in &outcome.done {
+            work.refused
+                .remove(&(write.key.clone(), write.action.verb()));
+            work.invalid.remove(&write.key);
+        }
         match outcome.stop {
             Some(Stop::Refused {
                 key,
                 verb,
                 why,
-                is_immutable_field,
+                invalid,
             }) => {
+                match invalid {
+                    Some(invalid) => work.invalid.insert(key.clone(), invalid),
+                    None => work.invalid.remove(&key),
+                };
                 work.refused.insert((key, verb), why);
-                work.is_immutable_field = is_immutable_field;
                 work.retry_later();
             }
             Some(Stop::Unreachable {
@@ -76,10 +84,8 @@ impl Agent {
     fn take_in(&mut self, unit: &Unit, seen: Seen) {
         let work = self.work.entry(unit.clone()).or_default();
         let touched = match seen {
-            // The cache drops a pod that is well, and a set that lists pods must learn of every one.
-            Seen::Object { kind, value, .. }
-                if kind == Kind::POD && matches!(unit, Unit::Set(_)) =>
-            {
+            // A unit that lists pods or autoscalers must learn of every one, whoever owns it.
+            Seen::Object { kind, value, .. } if is_only_read(unit, &kind) => {
                 let key = Object::new(&kind, value.clone()).key;
                 work.foreign.insert(key, value.into());
                 Vec::new()
@@ -128,6 +134,14 @@ impl Agent {
             Seen::Deleted { key, uid } => return self.cache.mark_deleted(&key, &uid),
         };
         self.touch_cached(touched);
+    }
+}
+
+fn is_only_read(unit: &Unit, kind: &Kind) -> bool {
+    match unit {
+        Unit::Set(_) => *kind == Kind::POD,
+        Unit::Manifest(key) => key.kind != *kind,
+        Unit::Leftovers => false,
     }
 }
 

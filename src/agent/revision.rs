@@ -10,6 +10,7 @@ use crate::fault::Fault;
 use crate::manifest::{Content, Document, Lookup, Snapshot};
 use crate::names::{Kind, ObjectKey, SetId};
 use crate::plan::Live;
+use crate::plan::manifests::{Autoscaler, SCALED_OBJECT};
 use crate::release::{self, Desired, Recalled, Settings, Wanted, claims, order};
 
 #[derive(Default)]
@@ -19,6 +20,8 @@ pub struct Revision {
     pub faults: Vec<Fault>,
     /// The valid objects other than StackSets, by their keys in the cluster.
     pub manifests: BTreeMap<ObjectKey, Arc<Document>>,
+    /// Those of `manifests`, by the workload that each scales.
+    pub autoscalers: BTreeMap<ObjectKey, Autoscaler>,
     sets: BTreeMap<SetId, Entry>,
     collisions: BTreeMap<SetId, Fault>,
     namespaces: Vec<String>,
@@ -166,7 +169,24 @@ impl Revision {
             .iter()
             .filter(|(key, new)| before.remove(key).is_none_or(|old| !Arc::ptr_eq(&old, new)));
         let changed: Vec<ObjectKey> = changed.map(|(key, _)| key.clone()).collect();
-        changed.into_iter().chain(before.into_keys()).collect()
+        let mut changed: Vec<ObjectKey> = changed.into_iter().chain(before.into_keys()).collect();
+        if changed.iter().any(is_autoscaler) {
+            changed.extend(self.find_autoscalers());
+        }
+        changed
+    }
+
+    /// Returns the workloads that have gained or lost one.
+    fn find_autoscalers(&mut self) -> Vec<ObjectKey> {
+        let all = self.manifests.iter().filter(|(key, _)| is_autoscaler(key));
+        let found = all.map(|(key, document)| Autoscaler::read(key, &document.body.unpack()));
+        let before = std::mem::replace(&mut self.autoscalers, found.collect());
+        (before.keys().chain(self.autoscalers.keys()))
+            .filter(|key| {
+                before.get(key) != self.autoscalers.get(key) && self.manifests.contains_key(key)
+            })
+            .cloned()
+            .collect()
     }
 
     /// Returns the sets that the answers change.
@@ -360,6 +380,10 @@ impl Entry {
             })
         });
     }
+}
+
+fn is_autoscaler(key: &ObjectKey) -> bool {
+    [Kind::AUTOSCALER, SCALED_OBJECT].contains(&key.kind)
 }
 
 fn is_same_answer(old: &Recalled, new: &Recalled) -> bool {

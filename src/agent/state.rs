@@ -8,7 +8,7 @@ use super::Inbox;
 use crate::cluster::{Api, Body, Failure, Resource};
 use crate::json::text;
 use crate::marks;
-use crate::names::{self, CommitId, Kind, ObjectKey, SetId};
+use crate::names::{self, CommitId, Kind, ObjectKey};
 use crate::plan::prune::Consent;
 use crate::report::journal::Journal;
 
@@ -16,6 +16,8 @@ use crate::report::journal::Journal;
 pub struct State {
     /// Written before the agent acts on it.
     pub commit: Option<CommitId>,
+    /// A digest of the flags that say what is read.
+    pub source: Option<String>,
     /// The kinds of other manifests that the cluster may hold, so that they can be pruned.
     pub kinds: BTreeSet<Kind>,
     pub consent: Consent,
@@ -34,15 +36,20 @@ impl State {
                 name: name.to_owned().into(),
             }
         };
-        let sets = lines("removing").filter_map(|line| line.split_once('/'));
+        let key = |kind, place: &str| {
+            let (namespace, name) = place.split_once('/')?;
+            Some(ObjectKey::new(kind, namespace, name))
+        };
+        let sets = lines("removing").filter_map(|line| key(Kind::STACK_SET, line));
+        let plain = lines("removingWorkloads").filter_map(|line| line.split_once(' '));
+        let plain = plain.filter_map(|(name, place)| key(kind(name), place));
         Self {
             commit: lines("commit").next().map(CommitId::new),
+            source: lines("source").next().map(String::from),
             kinds: lines("kinds").map(kind).collect(),
             journal: Journal::read(data),
             consent: Consent {
-                sets: sets
-                    .map(|(namespace, name)| SetId::new(namespace, name))
-                    .collect(),
+                workloads: sets.chain(plain).collect(),
                 is_withheld: data["pruning"] == "held",
             },
             jobs: lines("jobs")
@@ -60,10 +67,17 @@ impl State {
                 .trim_end_matches('.')
                 .into()
         });
+        let (sets, plain): (Vec<_>, Vec<_>) =
+            (self.consent.workloads.iter()).partition(|key| key.kind == Kind::STACK_SET);
+        let place = |key: &ObjectKey| format!("{}/{}", key.namespace, key.name);
+        let plain = (plain.into_iter())
+            .map(|key| format!("{}.{} {}", key.kind.name, key.kind.group, place(key)));
         let mut data = json!({
+            "source": self.source,
             "commit": self.commit,
             "kinds": lines(kinds.collect()),
-            "removing": lines(self.consent.sets.iter().map(SetId::to_string).collect()),
+            "removing": lines(sets.into_iter().map(place).collect()),
+            "removingWorkloads": lines(plain.collect()),
             "pruning": self.consent.is_withheld.then_some("held"),
             "jobs": lines(self.jobs.iter().map(|(job, digest)| format!("{job} {digest}")).collect()),
         });
@@ -179,6 +193,8 @@ mod tests {
             "commit": "4b825dc642cb6eb9a060e54bf8d69288fbee4904",
             "kinds": "ServiceAccount\nCronJob.batch\nRole.rbac.authorization.k8s.io",
             "removing": "shop/cart\nshop/search",
+            "removingWorkloads": "StatefulSet.apps shop/db",
+            "source": "5e0c7a41",
             "pruning": "held",
             "jobs": "shop/seed 3fa9c2d1",
         });
@@ -188,7 +204,12 @@ mod tests {
                 .kinds
                 .contains(&Kind::known("rbac.authorization.k8s.io", "Role"))
         );
-        assert!(state.consent.sets.contains(&SetId::new("shop", "cart")));
+        assert!(
+            state
+                .consent
+                .workloads
+                .contains(&ObjectKey::new(Kind::STACK_SET, "shop", "cart"))
+        );
         let mut written = state.data();
         crate::json::drop_nulls(&mut written);
         assert_eq!(written, stored);

@@ -49,6 +49,7 @@ impl Agent {
         observed.objects = objects;
         observed.looked.clone_from(&work.looked);
         observed.refused.clone_from(&work.refused);
+        observed.invalid.clone_from(&work.invalid);
         observed.unavailable = self.kinds.unavailable();
         observed
     }
@@ -66,7 +67,7 @@ impl Agent {
             let has_consent = self
                 .commits
                 .state()
-                .is_some_and(|state| state.consent.sets.contains(set));
+                .is_some_and(|state| state.consent.workloads.contains(&set.key()));
             gone = [match (snapshot.lookup(&set.key()), self.hold()) {
                 (Lookup::Broken(fault), _) => fault.clone(),
                 _ if prune::is_kept(&set.key(), live) => return None,
@@ -138,7 +139,8 @@ impl Agent {
             document,
             agent: &self.options.settings.id,
             adopt: !observed.foreign.is_empty() && self.revision.is_config_of_adopter(key),
-            is_immutable_field: work.is_immutable_field,
+            autoscaler: self.revision.autoscalers.get(key).copied(),
+            is_revert: work.is_revert,
             jobs: self.commits.state().map_or(&none, |state| &state.jobs),
             now: Timestamp::now(),
         };
@@ -166,7 +168,17 @@ impl Agent {
         if leftovers.is_empty() || !self.commits.may_act() {
             return None;
         }
-        if let Some(hold) = self.hold() {
+        let lacks_consent = |key: &ObjectKey| {
+            let state = self.commits.state();
+            prune::WORKLOADS.contains(&key.kind)
+                && state.is_none_or(|state| !state.consent.workloads.contains(key))
+        };
+        if let Some(hold) = self.hold().or_else(|| {
+            leftovers
+                .iter()
+                .any(lacks_consent)
+                .then_some(Hold::NoConsent)
+        }) {
             return Some(prune::held(&leftovers, &hold));
         }
         let mut namespaces: Vec<&str> = leftovers

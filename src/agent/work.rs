@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use crate::names::ObjectKey;
-use crate::plan::{Live, Look, Verb};
+use crate::plan::{Invalid, Live, Look, Verb};
 use crate::release::Recalled;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
@@ -25,8 +25,9 @@ pub struct Work {
     pub foreign: BTreeMap<ObjectKey, Live>,
     pub looked: BTreeSet<Look>,
     pub refused: BTreeMap<(ObjectKey, Verb), String>,
-    /// Its write was refused for nothing but a field that cannot change.
-    pub is_immutable_field: bool,
+    pub invalid: BTreeMap<ObjectKey, Invalid>,
+    /// History's answer for a Secret's `regenerate`.
+    pub is_revert: Option<bool>,
     pub recalled: BTreeMap<String, Recalled>,
     pub asked: BTreeSet<String>,
     pub is_way_back: bool,
@@ -57,6 +58,7 @@ impl Work {
     /// Returns whether it had asked for anything.
     pub fn forget_history(&mut self) -> bool {
         self.recalled.clear();
+        self.is_revert = None;
         !std::mem::take(&mut self.asked).is_empty()
     }
 
@@ -123,7 +125,7 @@ impl Work {
         self.forget_others();
         if self.retry.take_if(|time| *time <= now).is_some() {
             self.refused.clear();
-            self.is_immutable_field = false;
+            self.invalid.clear();
         }
     }
 }

@@ -68,7 +68,7 @@ impl Render {
             .into_iter()
             .map(|(key, document)| {
                 let mut object = manifests::object(key, document, &settings.id);
-                generated::prepare(document, None, &mut object);
+                generated::prepare(document, None, false, &mut object);
                 object
             })
             .collect();

@@ -24,6 +24,8 @@ pub struct Api {
 #[derive(Clone, Copy)]
 pub enum Body<'a> {
     Post(&'a Value),
+    /// A creation that is checked, and not stored.
+    DryRun(&'a Value),
     Apply(&'a Value),
     MergePatch(&'a Value),
     JsonPatch(&'a Value),
@@ -76,6 +78,7 @@ impl Api {
     ) -> Result<Value, Failure> {
         let (method, content_type, options, value) = match body {
             Body::Post(value) => (Method::POST, "application/json", "", value),
+            Body::DryRun(value) => (Method::POST, "application/json", "&dryRun=All", value),
             Body::Apply(value) => (
                 Method::PATCH,
                 "application/apply-patch+yaml",

@@ -44,17 +44,16 @@ impl Failure {
         matches!(self.code, 0 | 401 | 408 | 410 | 429 | 502..=504)
     }
 
-    /// The object is valid, and only an existing one stands in its way.
+    /// The fields at fault, if the refusal is about nothing else. A policy's denial names none.
+    pub fn invalid_fields(&self) -> Option<Vec<String>> {
+        let fields = Vec::from_iter(self.causes.iter().map(|(field, _)| field.clone()));
+        (self.code == 422 && !fields.is_empty() && !fields.iter().any(String::is_empty))
+            .then_some(fields)
+    }
+
+    /// Whether the server says that the only fault is a change of what cannot change.
     pub fn is_immutable_field(&self) -> bool {
-        const PHRASES: [&str; 7] = [
-            "immutable",
-            "may not change",
-            "cannot change roleRef",
-            "updates to statefulset spec",
-            "updates to parameters are forbidden",
-            "updates to provisioner are forbidden",
-            "may not be changed in an update",
-        ];
+        const PHRASES: [&str; 3] = ["immutable", "may not change", "updates to statefulset spec"];
         let is_about_change = |(_, message): &(String, String)| {
             // What is between the two ends is the user's own value.
             let ends = [message.split('"').next(), message.rsplit(['"', '}']).next()];

@@ -18,10 +18,12 @@ pub struct Resource {
 }
 
 /// The kinds that the planner names, which need no discovery.
-const KNOWN: [(Kind, &str, &str); 15] = [
+const KNOWN: [(Kind, &str, &str); 17] = [
     (Kind::STACK_SET, "v1", "stacksets"),
     (Kind::STACK, "v1", "stacks"),
     (Kind::DEPLOYMENT, "v1", "deployments"),
+    (Kind::STATEFUL_SET, "v1", "statefulsets"),
+    (Kind::DAEMON_SET, "v1", "daemonsets"),
     (Kind::SERVICE, "v1", "services"),
     (Kind::AUTOSCALER, "v2", "horizontalpodautoscalers"),
     (Kind::POD, "v1", "pods"),

@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 use super::lease::Leadership;
 use super::{Api, Body, Failure, Resource, Resources};
 use crate::json::{self, text};
+use crate::marks;
 use crate::names::{Kind, ObjectKey};
-use crate::plan::{Action, Dependents, Look, Verb, Write};
+use crate::plan::{Action, Dependents, Invalid, Look, Verb, Write};
 
 #[derive(Clone)]
 pub struct Writer {
@@ -48,7 +49,7 @@ pub enum Stop {
         key: ObjectKey,
         verb: Verb,
         why: String,
-        is_immutable_field: bool,
+        invalid: Option<Invalid>,
     },
     /// `is_timeout` where the server has given up on this call, as on a webhook that hangs.
     Unreachable {
@@ -190,11 +191,22 @@ impl Writer {
                     let live = self.read(key, seen).await?;
                     failure.code == 409 || has_been_replaced(action, &live)
                 };
-                return Err(if is_outdated {
-                    Stop::Outdated
-                } else {
-                    self.stop(key, action, &failure)
-                });
+                if is_outdated {
+                    return Err(Stop::Outdated);
+                }
+                let mut stop = self.stop(key, action, &failure);
+                if let (Stop::Refused { invalid, .. }, Action::Apply(object), Some(fields)) =
+                    (&mut stop, action, failure.invalid_fields())
+                {
+                    // A Service's dry run would find its own address taken.
+                    let is_valid_as_new = failure.is_immutable_field()
+                        || self.is_valid_as_new(&resource, key, object).await;
+                    *invalid = Some(Invalid {
+                        fields,
+                        is_valid_as_new,
+                    });
+                }
+                return Err(stop);
             }
         }
         Ok(())
@@ -208,6 +220,24 @@ impl Writer {
     ) -> Result<Value, Failure> {
         let path = resource.in_version(text(&object["apiVersion"])).path(key);
         self.api.write(resource, &path, Body::Apply(object)).await
+    }
+
+    /// Each kind words its refusal of a change in its own way. But the server validates a creation
+    /// before it looks at the name, so "already exists" means that nothing else is wrong.
+    async fn is_valid_as_new(&self, resource: &Resource, key: &ObjectKey, object: &Value) -> bool {
+        // Only a plain object is ever replaced.
+        if object["metadata"]["labels"][marks::MANIFEST].is_null() {
+            return false;
+        }
+        let mut object = object.clone();
+        for condition in ["uid", "resourceVersion"] {
+            json::remove(&mut object, &["metadata", condition]);
+        }
+        let path = resource
+            .in_version(text(&object["apiVersion"]))
+            .collection(&key.namespace);
+        let answer = self.api.write(resource, &path, Body::DryRun(&object)).await;
+        answer.is_err_and(|failure| failure.code == 409)
     }
 
     fn stop(&self, key: &ObjectKey, action: &Action, failure: &Failure) -> Stop {
@@ -230,7 +260,7 @@ impl Writer {
                 key: key.clone(),
                 verb: action.verb(),
                 why,
-                is_immutable_field: failure.is_immutable_field(),
+                invalid: None,
             },
         }
     }

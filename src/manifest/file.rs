@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::recognise::{Recognised, Type, recognise};
 use super::report::Report;
 use super::yaml::{self, Node};
-use super::{Content, Manifest, encrypted, object};
+use super::{Content, Manifest, encrypted, hooks, object};
 use crate::fault::Fault;
 use crate::sops::{self, Keys, Secrecy, Tokens, View};
 
@@ -96,6 +96,16 @@ impl Reader {
 
     fn take(&mut self, node: &Node, list: Option<Type<'_>>, is_decrypted: bool) {
         let file = self.file.clone();
+        if let Some(reason) = hooks::reason_to_skip(node) {
+            return self.manifest.skipped.push(Fault {
+                position: Some(node.at),
+                ..Fault::in_file(
+                    &file,
+                    reason,
+                    "to apply it like any object, remove its hook annotation",
+                )
+            });
+        }
         let mut report = Report::new(&file, node, is_decrypted || may_be_secret(node, list));
         match recognise(&mut report, list) {
             Recognised::Object(identity) => {

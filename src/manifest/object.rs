@@ -8,7 +8,7 @@ use super::check::check;
 use super::places::Places;
 use super::recognise::Identity;
 use super::report::Report;
-use super::{Content, Document, config, metadata, set, shape};
+use super::{Content, Document, config, metadata, repeats, set, shape};
 use crate::json::{self, Packed};
 use crate::names::Kind;
 use crate::secrets;
@@ -24,6 +24,7 @@ pub fn document(file: &Arc<str>, mut report: Report<'_>, identity: &Identity<'_>
     report.flaws(root, &mut String::new());
     metadata::check(&mut report, &kind, &body["metadata"]);
     let content = content(&mut report, &kind, &mut body);
+    repeats::check(&mut report, &kind, &body);
     let content = match content {
         Some(content) if report.faults.is_empty() => content,
         _ => {

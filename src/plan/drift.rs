@@ -4,18 +4,10 @@
 //! rewrite images). So we ask the API server's own record instead: whoever changes or removes a
 //! field that we applied takes it out of our entry in `managedFields`.
 
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
-use crate::json::{self, items, members, text};
+use crate::json::{items, members, text};
 use crate::marks;
-
-const RESTARTED_AT: [&str; 5] = [
-    "f:spec",
-    "f:template",
-    "f:metadata",
-    "f:annotations",
-    "f:kubectl.kubernetes.io/restartedAt",
-];
 
 pub fn entries(live: &Value) -> &[Value] {
     items(&live["metadata"]["managedFields"])
@@ -94,7 +86,7 @@ fn covers(fields: &Value, applied: &Value) -> bool {
 }
 
 /// Nothing but empty maps and lists, which the server may not record.
-fn is_hollow(value: &Value) -> bool {
+pub fn is_hollow(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::Object(map) => map.values().all(is_hollow),
@@ -104,7 +96,7 @@ fn is_hollow(value: &Value) -> bool {
 }
 
 /// `k:{"containerPort":80,"protocol":"TCP"}` identifies `{containerPort: 80}`: keys have defaults.
-fn identifies(id: &str, item: &Value) -> bool {
+pub fn identifies(id: &str, item: &Value) -> bool {
     let parsed = |text| serde_json::from_str::<Value>(text).unwrap_or_default();
     match id.split_once(':') {
         Some(("k", key)) => {
@@ -126,46 +118,6 @@ fn contains(live: &Value, applied: &Value) -> bool {
         }
         _ => live == applied,
     }
-}
-
-/// A merge patch that makes fields added by hand (`kubectl set env`) ours, so that our next apply
-/// removes them: an apply alone leaves the fields of others be. It also drops our digest, so that
-/// the apply follows even after a crash. Labels, annotations and `rollout restart` are left alone,
-/// and so are the `spared` fields of the spec.
-pub fn claim_hand_edits(live: &Value, spared: &[&str]) -> Option<Value> {
-    if !entries(live).iter().any(is_by_hand) {
-        return None;
-    }
-    let mut entries = entries(live).to_vec();
-    let mut claimed = json!({});
-    let spared: Vec<[&str; 2]> = spared.iter().map(|field| ["f:spec", field]).collect();
-    for entry in entries.iter_mut().filter(|entry| is_by_hand(entry)) {
-        let mut fields = entry["fieldsV1"].take();
-        let mut kept = json!({});
-        let always = [
-            &["f:metadata"][..],
-            &["f:status"],
-            &["f:spec", "f:replicas"],
-            &RESTARTED_AT,
-        ];
-        for path in always
-            .into_iter()
-            .chain(spared.iter().map(|path| &path[..]))
-        {
-            if let Some(part) = take(&mut fields, path) {
-                json::set(&mut kept, path, part);
-            }
-        }
-        entry["fieldsV1"] = kept;
-        merge(&mut claimed, &fields);
-    }
-    let ours = entries.iter_mut().find(|entry| is_ours(entry))?;
-    if claimed.as_object().is_none_or(Map::is_empty) {
-        return None;
-    }
-    merge(&mut ours["fieldsV1"], &claimed);
-    entries.retain(|entry| members(&entry["fieldsV1"]).next().is_some());
-    Some(json!({"metadata": {"managedFields": entries, "annotations": {marks::APPLIED: null}}}))
 }
 
 /// Removes a field, and the parents that held nothing else.

@@ -28,15 +28,34 @@ struct Record {
     regenerated: Vec<String>,
 }
 
+fn record(live: Option<&Live>) -> Option<Record> {
+    serde_json::from_str(live?.annotation(marks::GENERATED)?).ok()
+}
+
+fn digest(request: &str) -> String {
+    Digest::of(request.as_bytes()).short().into()
+}
+
+/// The value of `regenerate`, if the Secret has not met it. It may still be a revert, to a value
+/// that is older than the Secret.
+pub fn new_request(document: &Document, live: Option<&Live>) -> Option<String> {
+    let record = record(live)?;
+    (Recipe::of(document)?.regenerate)
+        .filter(|request| !record.regenerated.contains(&digest(request)))
+}
+
 /// Adds the generated keys to the object. None where it has none. `live` is our own.
-pub fn prepare(document: &Document, live: Option<&Live>, object: &mut Value) -> Option<Order> {
+pub fn prepare(
+    document: &Document,
+    live: Option<&Live>,
+    is_revert: bool,
+    object: &mut Value,
+) -> Option<Order> {
     if document.kind != Kind::SECRET {
         return None;
     }
     let recipe = Recipe::of(document);
-    let earlier: Option<Record> = live
-        .and_then(|live| live.annotation(marks::GENERATED))
-        .and_then(|text| serde_json::from_str(text).ok());
+    let earlier = record(live);
     // Without a record nothing says that the request is new, and a value cannot be brought back.
     let has_record = earlier.is_some();
     let mut record = earlier.unwrap_or_default();
@@ -47,13 +66,12 @@ pub fn prepare(document: &Document, live: Option<&Live>, object: &mut Value) -> 
     let mut renewed = BTreeSet::new();
     if let Some(recipe) = &recipe {
         record.keys.extend(recipe.keys.iter().cloned());
-        let request = recipe.regenerate.as_ref();
-        let digest = request.map(|value| Digest::of(value.as_bytes()).short().to_owned());
+        let digest = recipe.regenerate.as_deref().map(digest);
         if let Some(digest) = digest.filter(|digest| !record.regenerated.contains(digest)) {
             record.regenerated.push(digest);
             let surplus = record.regenerated.len().saturating_sub(MOST_REMEMBERED);
             record.regenerated.drain(..surplus);
-            if has_record {
+            if has_record && !is_revert {
                 renewed = recipe.keys_to_regenerate();
             }
         }

@@ -6,6 +6,7 @@
 //! may be killed after any write.
 
 mod build;
+mod claims;
 pub mod drift;
 pub mod generated;
 mod intent;
@@ -38,7 +39,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-pub use observed::{Live, Look, Observed, Verb};
+pub use observed::{Invalid, Live, Look, Observed, Verb};
 pub use render::render;
 pub use status::{Report, StackReport, State};
 pub use wait::Wait;

@@ -94,8 +94,18 @@ pub struct Observed {
     pub unavailable: BTreeMap<Kind, String>,
     /// Writes that failed, with the reason. They are left out until the agent tries again.
     pub refused: BTreeMap<(ObjectKey, Verb), String>,
+    /// What the server found wrong with those of `refused` that were applies.
+    pub invalid: BTreeMap<ObjectKey, Invalid>,
     /// Answers `Plan::followed`. None where nobody will, as in `render`: stamps then stay as they are.
     pub sources: Option<super::stamps::Sources>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Invalid {
+    /// As the server names them, such as `spec.ports[0].port`.
+    pub fields: Vec<String>,
+    /// The object is valid, and only the existing one stands in its way.
+    pub is_valid_as_new: bool,
 }
 
 /// Which part of an object a write is for: one part's refusal does not stop another's.

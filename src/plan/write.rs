@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::observed::{Live, Observed, Verb};
 use super::takeover::ownership;
-use super::{Wait, drift};
+use super::{Wait, claims, drift};
 use crate::json;
 use crate::marks;
 use crate::names::{Digest, Kind, ObjectKey};
@@ -113,6 +113,12 @@ pub struct Wish {
     pub conditional: bool,
     /// Take the object over if it is someone else's.
     pub adopt: bool,
+    /// Remove what only an earlier tool gave the object.
+    pub is_exclusive: bool,
+    /// JSON pointers to what others decide. They count for the digest, and are not applied.
+    pub omitted: Vec<String>,
+    /// Fields of the spec that keep their values, although we applied them before and now do not.
+    pub released: Vec<String>,
     pub notice: Option<Notice>,
 }
 
@@ -123,6 +129,9 @@ impl From<Value> for Wish {
             replicas: None,
             conditional: false,
             adopt: false,
+            is_exclusive: false,
+            omitted: Vec::new(),
+            released: Vec::new(),
             notice: None,
         }
     }
@@ -150,6 +159,9 @@ impl<'a> Writes<'a> {
             replicas,
             mut conditional,
             adopt,
+            is_exclusive,
+            omitted,
+            released,
             mut notice,
         } = wish.into();
         let key = ObjectKey::of(&object);
@@ -159,6 +171,12 @@ impl<'a> Writes<'a> {
             &["metadata", "annotations", marks::APPLIED],
             digest.as_str(),
         );
+
+        for pointer in &omitted {
+            json::remove_at(&mut object, pointer);
+        }
+        let of_predecessors =
+            |live: &Live| is_exclusive.then(|| claims::of_predecessors(&live.value, &object))?;
 
         let live = match (
             self.observed.objects.get(&key),
@@ -179,7 +197,7 @@ impl<'a> Writes<'a> {
             (Some(live), _) => {
                 let spared = ownership::edited_by_hand(live);
                 let is_current = live.annotation(marks::APPLIED) == Some(digest.as_str());
-                if let Some(patch) = drift::claim_hand_edits(&live.value, &spared) {
+                if let Some(patch) = claims::of_hand_edits(&live.value, &spared) {
                     // The apply comes in the next pass, so nothing in this one may rely on it.
                     self.patch(&key, live, patch, Some(restored(&key)));
                     return Progress::Blocked;
@@ -193,6 +211,23 @@ impl<'a> Writes<'a> {
                 } else if is_current && replicas.is_none_or(|n| n == live.count("/spec/replicas")) {
                     return Progress::Done;
                 }
+                if let Some(patch) = self.claim_refused_defaults(&key, live, &object) {
+                    // The patch is what ends the refusal, so the refusal must not hold it back.
+                    self.list.push(Write {
+                        key,
+                        action: Action::Patch(conditional_on(live, patch)),
+                        notice: None,
+                    });
+                    return Progress::Blocked;
+                }
+                // An object that an earlier release adopted keeps what it has until Git changes it.
+                let patch = (!is_current).then(|| of_predecessors(live)).flatten();
+                if let Some(patch) =
+                    patch.or_else(|| claims::before_apply(&live.value, &object, &released))
+                {
+                    self.patch(&key, live, patch, None);
+                    return Progress::Blocked;
+                }
                 Some(live)
             }
             (None, Some(other)) if adopt && is_adoptable(other, &object) => {
@@ -200,7 +235,14 @@ impl<'a> Writes<'a> {
                     self.patch(&key, other, patch, None);
                     return Progress::Blocked;
                 }
-                conditional = true;
+                // Once the patch has made it ours, it is no longer adopted, so the apply cannot wait.
+                let patch = of_predecessors(other);
+                conditional = patch.is_none();
+                if patch
+                    .is_some_and(|patch| self.patch(&key, other, patch, None) == Progress::Blocked)
+                {
+                    return Progress::Blocked;
+                }
                 notice = notice.or(Some(Notice::new("Adopted", format!("took over {key}"))));
                 Some(other)
             }
@@ -231,15 +273,19 @@ impl<'a> Writes<'a> {
         &mut self,
         key: &ObjectKey,
         live: &Live,
-        mut patch: Value,
+        patch: Value,
         notice: Option<Notice>,
     ) -> Progress {
-        json::set(
-            &mut patch,
-            &["metadata", "resourceVersion"],
-            live.resource_version(),
-        );
-        self.push(key, Action::Patch(patch), notice)
+        self.push(key, Action::Patch(conditional_on(live, patch)), notice)
+    }
+
+    pub fn claim_refused_defaults(
+        &self,
+        key: &ObjectKey,
+        live: &Live,
+        object: &Value,
+    ) -> Option<Value> {
+        claims::of_refused_defaults(&live.value, object, &self.observed.invalid.get(key)?.fields)
     }
 
     pub fn scale(
@@ -330,6 +376,15 @@ impl<'a> Writes<'a> {
         });
         Progress::Writing
     }
+}
+
+fn conditional_on(live: &Live, mut patch: Value) -> Value {
+    json::set(
+        &mut patch,
+        &["metadata", "resourceVersion"],
+        live.resource_version(),
+    );
+    patch
 }
 
 /// Never from another agent, nor from another of our own StackSets: both would take it back.

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
-use crate::manifest::{ConfigData, Content, Document, Report, closest, is_config_key};
+use crate::manifest::{ConfigData, Content, Document, Report, closest, is_config_key, shown};
 use crate::marks;
 
 const PREFIX: &str = "secret-generator.v1.mittwald.de/";
@@ -185,12 +185,15 @@ impl Recipe {
             );
         }
         let keys = keys.into_iter().filter(|key| !is_given(key));
+        let keys = keys.map(String::from).collect();
+        let regenerate = get("regenerate").filter(|value| !matches!(*value, "" | "false" | "no"));
+        if let (What::Strings(_), Some(request)) = (&what, regenerate) {
+            check_request(request, &keys, data)?;
+        }
         Ok(Some(Self {
             what,
-            keys: keys.map(String::from).collect(),
-            regenerate: get("regenerate")
-                .filter(|value| !matches!(*value, "" | "false" | "no"))
-                .map(String::from),
+            keys,
+            regenerate: regenerate.map(String::from),
         }))
     }
 
@@ -203,6 +206,32 @@ impl Recipe {
             _ => self.keys.clone(),
         }
     }
+}
+
+/// A request that names no key renews all of them, so a misspelt key must not pass for a date.
+fn check_request(request: &str, keys: &BTreeSet<String>, data: &ConfigData) -> Result<(), Slip> {
+    let parts = request.split(',').map(str::trim);
+    let others: Vec<&str> = parts
+        .filter(|part| !part.is_empty() && !keys.contains(*part))
+        .collect();
+    let near = |part: &str| closest(part, keys.iter().map(String::as_str));
+    let is_like_a_key = |part: &&&str| near(part).is_some() || data.0.contains_key(**part);
+    let is_date = |part: &&&str| part.starts_with(|c: char| c.is_ascii_digit());
+    let typo = others
+        .iter()
+        .find(is_like_a_key)
+        .or_else(|| (others.len() > 1).then(|| others.iter().find(|part| !is_date(part)))?);
+    let Some(typo) = typo else {
+        return Ok(());
+    };
+    let remedy = match near(typo) {
+        Some(meant) => format!("write {} for {}", shown(meant), shown(typo)),
+        None => format!(
+            "write one of `autogenerate` for {}, or remove the annotation",
+            shown(typo)
+        ),
+    };
+    slip("regenerate", "names a key that is not generated", remedy)
 }
 
 fn listed_keys(list: &str) -> Result<Vec<&str>, Slip> {

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use git2::{ErrorCode, Oid, Repository};
 
@@ -9,8 +10,8 @@ use super::disk::Disk;
 use super::reader::{Reader, Store};
 use super::tree::clean;
 use super::{Error, Layout, git, libgit2};
-use crate::manifest::Snapshot;
-use crate::names::CommitId;
+use crate::manifest::{Document, Snapshot};
+use crate::names::{CommitId, ObjectKey};
 use crate::release::{Recalled, Wanted};
 
 const SUBMODULE_MODE: u32 = 0o160_000;
@@ -133,6 +134,17 @@ impl Checkout {
             Err(error) => Recalled::Failed(error.to_string()),
         };
         (wanted.iter().map(|one| (one.clone(), answer.clone()))).collect()
+    }
+
+    /// As `Reader::versions`.
+    pub fn versions(
+        &mut self,
+        from: &CommitId,
+        key: &ObjectKey,
+        words: &[Arc<str>],
+        is_enough: impl FnMut(&CommitId, &Document) -> bool,
+    ) -> Result<(), Error> {
+        self.reader.versions(from, key, words, is_enough)
     }
 
     /// Whether HEAD is `commit` or descends from it. A shallow checkout cannot tell, and says yes.

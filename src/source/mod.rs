@@ -29,9 +29,15 @@ mod tests;
 mod trailers;
 mod tree;
 mod url;
+mod versions;
 mod watch;
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::names::Digest;
 
 pub use access::{Access, Network, Proxy, read_text};
 pub use checkout::Checkout;
@@ -64,6 +70,22 @@ pub struct Origin {
 }
 
 impl Origin {
+    /// Tells whether the agent now reads something else than before a restart. A new password in
+    /// the URL does not change it.
+    pub fn digest(&self, layout: &Layout) -> Digest {
+        let place = match url::Address::parse(&self.url) {
+            Ok(url::Address::Network(url)) => url.without_user().to_owned(),
+            _ => self.url.clone(),
+        };
+        let paths = BTreeSet::from_iter(layout.paths.iter().map(|path| tree::clean(path)));
+        Digest::of_json(&json!([
+            place,
+            self.reference,
+            paths,
+            layout.default_namespace
+        ]))
+    }
+
     /// The branch or tag that is followed, if it is known without asking the server.
     pub fn followed(&self) -> Option<String> {
         let reference = reference::Reference::parse(self.reference.as_deref()).ok()?;

@@ -380,3 +380,24 @@ fn a_release_that_recreates_says_that_the_set_is_down() {
     let text = plan(&folder, "text");
     assert!(text.contains("the set is down in between"), "{text}");
 }
+
+#[test]
+fn the_guard_counts_plain_workloads() {
+    let workloads = |names: &[&str]| {
+        let one = |name| {
+            format!("{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: {name}}}}}\n")
+        };
+        Vec::from_iter(names.iter().map(one)).join("---\n")
+    };
+    let folder = shop();
+    folder.write("plain.yaml", workloads(&["a", "b", "c"]));
+    folder.commit();
+
+    folder.write("plain.yaml", workloads(&["a", "b"]));
+    assert_eq!(report(&folder)["warnings"], json!([]));
+    folder.write("plain.yaml", workloads(&["a"]));
+    assert_eq!(
+        report(&folder)["warnings"],
+        json!([{"reason": "RemovalHeld", "removed": 2, "of": 4}])
+    );
+}

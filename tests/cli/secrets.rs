@@ -63,3 +63,62 @@ fn a_generated_secret_in_configuration_resources_must_stay_live() {
         0,
     );
 }
+
+#[test]
+fn regenerate_names_only_generated_keys() {
+    for (request, fault) in [
+        ("2026-02-01", None),
+        ("password, token, after the leak", None),
+        ("1,2", None),
+        ("pasword", Some("write `password` for `pasword`")),
+        ("password,tokn", Some("write `token` for `tokn`")),
+        (
+            "2026-02-01,pw",
+            Some("write one of `autogenerate` for `pw`"),
+        ),
+    ] {
+        let db = secret(
+            "db",
+            &[
+                "@autogenerate: password,token",
+                &format!("@regenerate: \"{request}\""),
+            ],
+        );
+        let said = validate(SHOP, &db, fault.is_some().into());
+        assert!(fault.is_none_or(|fault| said.contains(fault)), "{said}");
+    }
+}
+
+#[test]
+fn plan_tells_a_value_that_comes_back_from_a_new_one_and_shows_neither() {
+    let plain = "{apiVersion: v1, kind: Secret, metadata: {name: db}, stringData: {password: alpha1, token: beta1}}";
+    let generator = "secretGenerator: [{name: db, envs: [db.env]}]\ngeneratorOptions: {disableNameSuffixHash: true}\n";
+    for files in [
+        &[("db.yaml", plain)][..],
+        &[
+            ("db.env", "password=alpha1\ntoken=beta1\n"),
+            ("kustomization.yaml", generator),
+        ],
+    ] {
+        let (folder, file) = (Folder::checkout(files), files[0].0);
+        let revoked = folder.git("rev-parse HEAD");
+        folder.replace(file, "alpha1", "alpha2");
+        folder.commit();
+        folder.replace(file, "alpha2", "alpha1");
+        folder.replace(file, "beta1", "beta2");
+
+        let [text, json] = ["text", "json"]
+            .map(|form| folder.run(&format!("plan --base HEAD -o {form}")).exits(0));
+
+        let back = format!(
+            "password (an earlier secret value comes back, last seen in {})",
+            &revoked[..8]
+        );
+        assert!(
+            text.contains(&back) && text.contains("token (secret value changed)"),
+            "{text}"
+        );
+        assert_eq!(json.matches("backFrom").count(), 1);
+        assert!(!(text + &json).contains("alpha") && !json.contains("beta"));
+    }
+}

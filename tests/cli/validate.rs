@@ -276,3 +276,57 @@ fn rules_that_the_preview_header_cannot_reach_are_warned_of() {
         assert!(said.contains(&format!("warning: {warning}")), "{said}");
     }
 }
+
+#[test]
+fn a_repeated_variable_or_port_is_named_with_its_line() {
+    let deployment = "\
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  template:
+    spec:
+      containers:
+      - name: app
+        env:
+        - {name: MODE, value: a}
+        - {name: MODE, value: b}
+        ports:
+        - {containerPort: 53}
+        - {containerPort: 53, protocol: UDP}
+        - {containerPort: 53, protocol: TCP}
+";
+    let custom = deployment.replace("apps/v1", "example.org/v1");
+    let set = format!("{SHOP}            env: [{{name: A}}, {{name: A}}]\n");
+    let files = [
+        ("web.yaml", deployment),
+        ("custom.yaml", &custom),
+        ("shop.yaml", &set),
+        ("settings.yaml", SETTINGS),
+    ];
+
+    let said = Folder::with(&files).run("validate").exits(1);
+
+    for part in [
+        "web.yaml:11:",
+        "`MODE` is twice in `env`, here and on line 10",
+        "`53/TCP` is twice in `ports`, here and on line 13",
+        "`A` is twice",
+    ] {
+        assert!(said.contains(part), "{said}");
+    }
+    assert_eq!(said.matches("is twice").count(), 3, "{said}");
+}
+
+#[test]
+fn hooks_that_never_run_are_listed_as_skipped() {
+    let hook = "{apiVersion: batch/v1, kind: Job, metadata: {generateName: x-, annotations: {helm.sh/hook: pre-delete}}}";
+    let folder = Folder::with(&[("chart.yaml", &format!("{SETTINGS}---\n{hook}\n"))]);
+
+    let said = folder.run("validate").exits(0);
+
+    assert!(
+        said.contains("chart.yaml: skipped: `Job` is a hook for `pre-delete`"),
+        "{said}"
+    );
+}

@@ -96,6 +96,39 @@ fn regenerate_acts_once_for_each_new_value() {
 }
 
 #[test]
+fn a_misspelt_key_and_a_revert_to_before_the_secret_renew_nothing() {
+    let w = control_plane!();
+    let db = |request| {
+        generated(
+            "db",
+            &[("autogenerate", "password,salt"), ("regenerate", request)],
+        )
+    };
+    w.commit(&[&db("2025-01-01")]);
+    w.commit(&[&db("2026-01-01")]);
+    w.repo.git(&["mv", &db("").path, "moved.yaml"]);
+    w.repo.commit();
+    let agent = w.start_agent();
+    let values = || {
+        agent.wait_for_silence();
+        ["password", "salt"].map(|key| value(&w, "db", key))
+    };
+    let first = values();
+
+    w.commit(&[&db("2025-01-01").at("moved.yaml")]);
+    assert_eq!(values(), first);
+    w.commit(&[&db("pasword,2026-02-01").at("moved.yaml")]);
+    assert_has(&agent.catch_up(), "write `password` for `pasword`");
+    assert_eq!(values(), first);
+
+    w.commit(&[&db("password,2026-02-01").at("moved.yaml")]);
+    eventually("the password is new", || {
+        value(&w, "db", "password") != first[0]
+    });
+    assert_eq!(values()[1], first[1]);
+}
+
+#[test]
 fn values_outlive_their_place_in_git_unless_marked() {
     let w = control_plane!();
     let db = |keys| generated("db", &[("autogenerate", keys)]);

@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod applying;
 mod autoscaling;
 mod bad_input;
 mod checks;
@@ -16,6 +17,7 @@ mod failover;
 mod flags;
 mod generated;
 mod git_access;
+mod guard;
 mod history;
 mod ingress;
 mod install;
@@ -38,6 +40,7 @@ mod receiver;
 mod recreate;
 mod rejections;
 mod releases;
+mod replacing;
 mod restarts;
 mod rig;
 mod rollouts;

@@ -161,9 +161,6 @@ fn an_empty_tree_deletes_nothing_even_where_there_are_no_sets() {
 #[test]
 fn marked_objects_claims_and_copies_of_our_labels_stay() {
     let w = control_plane!();
-    let claim = |name| {
-        object("v1", "PersistentVolumeClaim", name).spec(json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}))
-    };
     let files = [
         config_map("plain", "one"),
         config_map("marked", "one").annotated("stackpull.dev/prune", "false"),

@@ -32,6 +32,21 @@ pub fn secret(name: &str, password: &str) -> Manifest {
     object("v1", "Secret", name).with(json!({"stringData": {"password": password}}))
 }
 
+/// A Deployment, StatefulSet or DaemonSet, whose pods have the label `app: <name>`.
+pub fn workload(kind: &str, name: &str) -> Manifest {
+    let labels = json!({"app": name});
+    let container = json!({"name": "app", "image": format!("registry.invalid/{name}")});
+    let pod = json!({"metadata": {"labels": labels}, "spec": {"containers": [container]}});
+    object("apps/v1", kind, name)
+        .spec(json!({"selector": {"matchLabels": labels}, "template": pod}))
+}
+
+pub fn claim(name: &str) -> Manifest {
+    let resources = json!({"requests": {"storage": "1Gi"}});
+    object("v1", "PersistentVolumeClaim", name)
+        .spec(json!({"accessModes": ["ReadWriteOnce"], "resources": resources}))
+}
+
 impl World {
     /// A set at version v1, with one pod on port 8080 and an `ingress` for [`World::host`]. On
     /// a real node the pod runs app.sh.

@@ -15,7 +15,8 @@ use super::git::{self, Commit, Question, Reading};
 use super::rollouts::authors::Author;
 use super::state::{State, Store, Stored};
 use super::{Agent, Unit};
-use crate::names::{CommitId, Kind, SetId};
+use crate::names::{CommitId, Kind, ObjectKey, SetId};
+use crate::plan::Verb;
 
 /// How long a new leader waits for its first fetch before it goes on at the recorded commit.
 const FETCH_PATIENCE: Duration = Duration::from_secs(3);
@@ -44,8 +45,8 @@ pub struct Commits {
     candidate: Option<Commit>,
     /// The revision was recorded in this term.
     may_act: bool,
-    /// The sets that the revision may remove.
-    consented: BTreeSet<SetId>,
+    /// The workloads that the revision may remove.
+    consented: BTreeSet<ObjectKey>,
     /// A Job or a kind may have come or gone.
     is_state_outdated: bool,
 }
@@ -197,6 +198,7 @@ impl Agent {
         } else if may_use_store
             && self.kinds.can_plan_sets()
             && (commits.candidate.is_some() || (commits.may_act && commits.is_state_outdated))
+            && self.can_count_workloads()
         {
             self.record();
         }
@@ -207,7 +209,10 @@ impl Agent {
             git::Message::Fetched { began, tip } => self.hear_fetch(began, tip),
             git::Message::Read { reading, result } => self.hear_reading(&reading, result),
             git::Message::Recalled { tip, .. }
-                if Some(&tip) != self.revision.snapshot.commit.as_ref() => {}
+            | git::Message::Renewal {
+                asked: git::Renewal { tip, .. },
+                ..
+            } if Some(&tip) != self.revision.snapshot.commit.as_ref() => {}
             git::Message::Recalled {
                 asker: Some(set),
                 answers,
@@ -222,6 +227,19 @@ impl Agent {
                     .or_default()
                     .recalled
                     .extend(answers);
+                self.touch(unit);
+            }
+            git::Message::Renewal { asked, is_revert } => {
+                let unit = Unit::Manifest(asked.secret.clone());
+                let work = self.work.entry(unit.clone()).or_default();
+                match is_revert {
+                    Ok(is_revert) => work.is_revert = Some(is_revert),
+                    Err(why) => {
+                        work.asked.clear();
+                        work.refused.insert((asked.secret, Verb::Read), why);
+                        work.retry_later();
+                    }
+                }
                 self.touch(unit);
             }
             git::Message::Recalled { answers, .. } => {

@@ -6,7 +6,8 @@ use tokio::time::Instant;
 
 use crate::agent::state::{self, State};
 use crate::agent::{Agent, Unit};
-use crate::names::{Kind, SetId};
+use crate::manifest::Lookup;
+use crate::names::Kind;
 use crate::plan::{manifests, prune};
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -29,15 +30,24 @@ impl Agent {
             tracing::info!(commit = %commit.id, "syncing");
             self.adopt(&commit);
             // A commit that only brings the trailer answers for the removal too.
-            let before = std::mem::replace(&mut self.commits.consented, next.consent.sets.clone());
-            for set in next.consent.sets.difference(&before) {
-                self.renew(Unit::Set(set.clone()));
+            let before =
+                std::mem::replace(&mut self.commits.consented, next.consent.workloads.clone());
+            let allowed = next.consent.workloads.difference(&before);
+            for set in allowed.filter(|key| key.kind == Kind::STACK_SET) {
+                self.renew(Unit::Set(set.into()));
             }
             self.open_account(&commit.id, &commit.lineage.files, is_first);
             if is_first {
                 self.touch_all();
             }
         }
+    }
+
+    /// The guard on pruning must not judge a commit by half a list.
+    pub(super) fn can_count_workloads(&self) -> bool {
+        let is_recorded =
+            |kind| (self.commits.state()).is_some_and(|state| state.kinds.contains(kind));
+        !(prune::WORKLOADS.iter()).any(|kind| is_recorded(kind) && self.kinds.is_starting(kind))
     }
 
     fn next_state(&self, before: &State) -> State {
@@ -51,26 +61,41 @@ impl Agent {
             .candidate
             .as_ref()
             .map_or(&self.revision.snapshot, |commit| &commit.snapshot);
-        if let Some(commit) = self
-            .commits
-            .candidate
-            .as_ref()
-            .filter(|commit| Some(&commit.id) != before.commit.as_ref())
+        let source = || {
+            self.options
+                .origin
+                .digest(&self.options.layout)
+                .short()
+                .to_owned()
+        };
+        if let Some((commit, source)) =
+            (self.commits.candidate.as_ref()).map(|commit| (commit, source()))
+            && (before.commit.as_ref() != Some(&commit.id)
+                || before.source.as_ref() != Some(&source))
         {
-            let sets: Vec<SetId> = self
-                .cache
-                .keys(&Kind::STACK_SET, "")
-                .map(SetId::from)
-                .collect();
-            let live = |set: &SetId| self.cache.get(&set.key());
-            next.commit = Some(commit.id.clone());
+            // An operator may copy our labels to the workloads that it makes.
+            let is_applied = |key| {
+                self.cache
+                    .get(key)
+                    .is_some_and(|live| prune::is_leftover(key, &live))
+            };
+            let plain = self.cache.manifests().filter(|key| {
+                prune::WORKLOADS.contains(&key.kind)
+                    && (!matches!(snapshot.lookup(key), Lookup::Absent) || is_applied(key))
+            });
+            let in_cluster = self.cache.keys(&Kind::STACK_SET, "").chain(plain);
+            let cause = match &before.source {
+                Some(before) if *before != source => prune::Cause::Flags,
+                _ => prune::Cause::Commit(commit.workloads_at_consent.as_ref()),
+            };
             next.consent = prune::consent(
                 &before.consent,
                 snapshot,
-                commit.sets_at_consent.as_ref(),
-                &sets,
-                &live,
+                cause,
+                &in_cluster.cloned().collect(),
+                &|key| self.cache.get(key),
             );
+            (next.commit, next.source) = (Some(commit.id.clone()), Some(source));
         }
         next.kinds
             .retain(|kind| !self.kinds.is_known_to_be_unused(kind, &self.cache));

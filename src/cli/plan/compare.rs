@@ -57,21 +57,29 @@ pub fn report(before: &Side, after: &Side) -> Report {
             }
         }
     }
-    let mut sets = Vec::from_iter(before.snapshot.sets());
-    sets.sort();
-    let live = |set: &SetId| {
-        Some(as_live(
-            before.snapshot.objects.get(&set.key()).map(Arc::as_ref),
-        ))
-    };
-    let consent = prune::consent(&Default::default(), after.snapshot, None, &sets, &live);
+    let keys = before
+        .snapshot
+        .objects
+        .keys()
+        .chain(before.snapshot.held.keys());
+    let workloads = keys.filter(|key| prune::WORKLOADS.contains(&key.kind));
+    let workloads = BTreeSet::from_iter(workloads.cloned());
+    let live = |key: &ObjectKey| as_live(before.snapshot.objects.get(key).map(Arc::as_ref));
+    let consent = prune::consent(
+        &Default::default(),
+        after.snapshot,
+        prune::Cause::Commit(None),
+        &workloads,
+        &|key| Some(live(key)),
+    );
     if consent.is_withheld
         && after.snapshot.unreadable.is_empty()
         && !before.snapshot.objects.is_empty()
     {
-        let changes = report.stack_sets.iter();
-        let removed = changes.filter(|set| set.change == Fate::Removed).count();
-        let of = sets.len();
+        let is_removed = |key: &&ObjectKey| {
+            matches!(after.snapshot.lookup(key), Lookup::Absent) && !prune::is_kept(key, &live(key))
+        };
+        let (removed, of) = (workloads.iter().filter(is_removed).count(), workloads.len());
         report
             .warnings
             .insert(0, Warning::RemovalHeld { removed, of });
@@ -192,7 +200,7 @@ impl SetChange {
 fn as_live(document: Option<&Document>) -> Live {
     let applied = |document: &Document| {
         let mut object = document.body.unpack();
-        generated::prepare(document, None, &mut object);
+        generated::prepare(document, None, false, &mut object);
         object
     };
     Live {

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::json::{items, members};
 use crate::manifest::ConfigData;
-use crate::names::Kind;
+use crate::names::{CommitId, Kind};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -39,6 +39,9 @@ pub struct Change {
     pub before: Value,
     pub after: Value,
     pub hidden: Option<Hidden>,
+    /// For a Secret's value that is not new: the last commit that had it.
+    #[serde(rename = "backFrom", skip_serializing_if = "Option::is_none")]
+    pub back_from: Option<CommitId>,
 }
 
 #[derive(Clone, Copy, Serialize)]
@@ -58,6 +61,7 @@ pub fn fields(of: Option<&str>, before: &Value, after: &Value) -> Vec<Change> {
             before: before.clone(),
             after: after.clone(),
             hidden: None,
+            back_from: None,
         });
     });
     found
@@ -148,6 +152,7 @@ pub fn config(
             before,
             after,
             hidden,
+            back_from: None,
         }
     };
     keys.into_iter()

@@ -6,6 +6,7 @@ mod markdown;
 mod outline;
 mod report;
 mod restarts;
+mod returning;
 mod rollout;
 mod text;
 
@@ -69,6 +70,7 @@ impl Plan {
             },
         );
         if let Some(commit) = &base.commit {
+            returning::mark(&mut report, &mut workspace, commit)?;
             if workspace.checkout.head_contains(commit)? {
                 let hidden = hidden_by_a_merge(&mut workspace, &after, commit);
                 report.warnings.extend(hidden);

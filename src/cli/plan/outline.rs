@@ -112,7 +112,7 @@ fn warning(warning: &Warning, quote: Quote) -> String {
         ),
         Warning::RemovalHeld { removed, of } => format!(
             "This removes {removed} of {}. The agent holds that until a commit has the trailer {}.",
-            count(*of, "StackSet"),
+            count(*of, "workload"),
             quote("Stackpull-Prune: yes")
         ),
         Warning::NoTraffic { stack_set, stack } => format!(
@@ -260,7 +260,18 @@ fn change(change: &Change) -> Vec<(char, String)> {
         How::Removed => ('-', "removed"),
     };
     let mut lines = match (change.hidden, short(&change.before), short(&change.after)) {
-        (Some(Hidden::Secret), ..) => vec![(sign, format!("{field} (secret value {verb})"))],
+        (Some(Hidden::Secret), ..) => {
+            let what = change.back_from.as_ref().map_or_else(
+                || format!("secret value {verb}"),
+                |commit| {
+                    format!(
+                        "an earlier secret value comes back, last seen in {}",
+                        commit.short()
+                    )
+                },
+            );
+            vec![(sign, format!("{field} ({what})"))]
+        }
         (Some(Hidden::Binary), ..) => vec![(sign, format!("{field} (binary value {verb})"))],
         (None, Some(before), Some(after)) => {
             let values = match change.change {

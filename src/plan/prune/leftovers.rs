@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::{CLAIM, Hold, is_kept};
+use super::{Hold, is_kept};
 use crate::json::{items, members, text};
 use crate::manifest::Snapshot;
 use crate::marks;
@@ -168,7 +168,7 @@ fn needs(template: &Value) -> Vec<(Kind, String)> {
             ]
             .map(|name| (Kind::SECRET, name)),
         );
-        names.push((CLAIM, &source["claimName"]));
+        names.push((Kind::CLAIM, &source["claimName"]));
         names.push((
             Kind::known("secrets-store.csi.x-k8s.io", "SecretProviderClass"),
             &source["volumeAttributes"]["secretProviderClass"],

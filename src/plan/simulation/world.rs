@@ -366,7 +366,7 @@ impl World {
                         key: key.clone(),
                         verb,
                         why: why(),
-                        is_immutable_field: false,
+                        invalid: None,
                     },
                 });
                 break;

@@ -35,8 +35,14 @@ const ALLOCATED: [&str; 4] = [
     "healthCheckNodePort",
 ];
 
-fn is_earlier(entry: &Value) -> bool {
+pub fn is_earlier(entry: &Value) -> bool {
     text(&entry["manager"]).starts_with(EARLIER)
+}
+
+pub fn mark_as_earlier(entry: &mut Value) {
+    if !is_earlier(entry) {
+        entry["manager"] = format!("{EARLIER}-{}", text(&entry["manager"])).into();
+    }
 }
 
 fn earlier_entry(manager: &str, fields: Value) -> Value {
@@ -61,9 +67,7 @@ pub fn keep_earlier_fields(live: &Value, wished: &Value) -> Option<Value> {
                 && !is_earlier(entry))
     };
     let mut all = entries(live).to_vec();
-    for entry in all.iter_mut().filter(|entry| is_tool(entry)) {
-        entry["manager"] = format!("{EARLIER}-{}", text(&entry["manager"])).into();
-    }
+    (all.iter_mut().filter(|entry| is_tool(entry))).for_each(mark_as_earlier);
     if !wished["metadata"]["labels"][marks::SERVICE].is_null() {
         keep_service(live, &mut all);
     }

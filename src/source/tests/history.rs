@@ -191,19 +191,23 @@ fn a_shallow_clone_says_so_until_it_is_deepened() {
 #[test]
 fn trailers_come_from_the_first_parent_commits_since_the_last_one() {
     let repo = Repo::new();
-    let first = repo.commit_saying("One\n\nOld: 1");
+    let first = repo.commit_saying("One\n\nStackpull-Old: 1");
     repo.commit_saying("Two\r\n\r\nProse: is no trailer\r\n\r\nStackpull-Prune: yes\r\n");
-    let tip = repo.commit_saying("Three\n\nNew: 3");
+    let tip =
+        repo.commit_saying("Three\n\n* Stackpull-New: 3\n\nThe Stackpull-Prune: yes line is prose");
     let mut reader = repo.reader(&[]);
     let mut since = |since| {
         let trailers = reader.trailers(&tip, since).unwrap();
         Vec::from_iter(trailers.iter().map(|it| format!("{}={}", it.key, it.value)))
     };
-    assert_eq!(since(Some(&first)), ["New=3", "Stackpull-Prune=yes"]);
-    assert_eq!(since(None), ["New=3"]);
+    assert_eq!(
+        since(Some(&first)),
+        ["Stackpull-New=3", "Stackpull-Prune=yes"]
+    );
+    assert_eq!(since(None), ["Stackpull-New=3"]);
     assert!(since(Some(&tip)).is_empty());
     let stranger = CommitId::new(&repo.git(&["commit-tree", "-m", "Apart", "HEAD^{tree}"]));
-    assert_eq!(since(Some(&stranger)), ["New=3"]);
+    assert_eq!(since(Some(&stranger)), ["Stackpull-New=3"]);
 }
 
 /// The walk skips commits and files. Its answers must be those of a snapshot of every commit,

@@ -1,12 +1,18 @@
 //! Plans one object that Git defines by itself, outside any StackSet.
 
+mod blanks;
+mod replace;
+mod size;
+
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde_json::Value;
 
+pub use size::{Autoscaler, SCALED_OBJECT};
+
 use super::write::{Dependents, Progress, Wish, Writes};
-use super::{Live, Notice, Observed, Plan, Report, State, Wait, drift, generated, stamps};
+use super::{Live, Notice, Observed, Plan, Report, State, Verb, Wait, drift, generated, stamps};
 use crate::json::{self, members};
 use crate::manifest::{Document, Lookup, Snapshot};
 use crate::marks;
@@ -52,8 +58,11 @@ pub struct Input<'a> {
     pub agent: &'a str,
     /// Take it over even without an annotation of its own.
     pub adopt: bool,
-    /// The last write was refused for nothing but a field that cannot change.
-    pub is_immutable_field: bool,
+    /// The one in Git that scales it.
+    pub autoscaler: Option<Autoscaler>,
+    /// Whether a Secret's `regenerate` is back at a value that it had before. None until history
+    /// has answered `Plan::recall`.
+    pub is_revert: Option<bool>,
     /// See `note_jobs`.
     pub jobs: &'a BTreeMap<String, String>,
     pub now: Timestamp,
@@ -80,28 +89,32 @@ pub fn plan(input: &Input, observed: &Observed) -> Plan {
     let mut writes = Writes::new(observed);
     let mut object = object(key, document, input.agent);
     let (live, other) = (observed.objects.get(key), observed.foreign.get(key));
-    let order = generated::prepare(document, live, &mut object);
+    let request = generated::new_request(document, live);
+    let order = generated::prepare(document, live, input.is_revert == Some(true), &mut object);
     let mut stamped = stamps::Plain::default();
-    let annotation = |name: &str| document.annotations.get(name).map(String::as_str);
+    let (mut looks, mut recall) = (Vec::new(), Vec::new());
     let has_run = key.kind == Kind::JOB
         && live.is_none()
         && input
             .jobs
             .get(&job_name(key))
             .is_some_and(|ran| ran == Digest::of_json(&object).short());
-    let progress = match (observed.unavailable.get(&key.kind), live) {
-        (Some(why), _) => {
+    let is_in_its_own_way = |live: &&Live| {
+        (observed.invalid.get(key)).is_some_and(|invalid| invalid.is_valid_as_new)
+            && !live.is_terminating()
+            && writes.claim_refused_defaults(key, live, &object).is_none()
+    };
+    let replacement = (live.filter(is_in_its_own_way))
+        .map(|live| replace::check(key, &object, live).map(|()| live));
+    let progress = match (observed.unavailable.get(&key.kind), &replacement, request) {
+        (Some(why), ..) => {
             writes.waits.push(Wait::Unavailable(why.clone()));
             Progress::Blocked
         }
         _ if has_run || other.is_some_and(|other| is_shared_namespace(input, other)) => {
             Progress::Done
         }
-        (_, Some(live))
-            if input.is_immutable_field
-                && !live.is_terminating()
-                && annotation(marks::UPDATE_STRATEGY) == Some("fallback-on-replace") =>
-        {
+        (_, Some(Ok(live)), _) => {
             let notice = Notice::new(
                 "Replacing",
                 format!(
@@ -110,19 +123,35 @@ pub fn plan(input: &Input, observed: &Observed) -> Plan {
             );
             writes.delete(key, live, Dependents::Foreground, Some(notice))
         }
+        (_, _, Some(request)) if input.is_revert.is_none() => {
+            let refusal = observed.refused.get(&(key.clone(), Verb::Read));
+            recall.extend(refusal.is_none().then_some(request));
+            writes.waits.push(refusal.cloned().map_or_else(
+                || {
+                    Wait::Config(format!(
+                        "{key} is renewed unless history shows that its `regenerate` is a revert"
+                    ))
+                },
+                Wait::Refused,
+            ));
+            Progress::Blocked
+        }
         _ => {
-            // A Namespace is often made by hand before the agent is installed in it.
-            let adopt = input.adopt
-                || annotation(marks::ADOPT) == Some("true")
-                || key.kind == Kind::NAMESPACE;
-            let wish = Wish {
-                adopt,
-                conditional: order.is_some(),
-                ..object.into()
-            };
-            stamped
-                .stamp(key, document, observed, input.now, wish)
-                .map_or(Progress::Blocked, |wish| writes.ensure(wish))
+            let size = size::owner(key, &object, live.or(other), input.autoscaler, observed);
+            let wish = wish(input, object, live.or(other), order.is_some(), &size);
+            match (
+                stamped.stamp(key, document, observed, input.now, wish),
+                size,
+            ) {
+                (_, size::Owner::Unknown(look)) => {
+                    match observed.refused.get(&(look.key().clone(), Verb::Read)) {
+                        Some(why) => writes.waits.push(Wait::Refused(why.clone())),
+                        None => looks.push(look),
+                    }
+                    Progress::Blocked
+                }
+                (wish, _) => wish.map_or(Progress::Blocked, |wish| writes.ensure(wish)),
+            }
         }
     };
     writes.waits.extend(stamped.waits);
@@ -139,11 +168,8 @@ pub fn plan(input: &Input, observed: &Observed) -> Plan {
             document.fault("/metadata/name", "", "").place(),
             report.message
         );
-        if input.is_immutable_field {
-            report.message += &format!(
-                "; revert the change, or have the object deleted and created again with the annotation `{}: fallback-on-replace`",
-                marks::UPDATE_STRATEGY
-            );
+        if let Some(Err(way_out)) = replacement {
+            report.message += &format!("; {way_out}");
         }
     }
     Plan {
@@ -151,9 +177,49 @@ pub fn plan(input: &Input, observed: &Observed) -> Plan {
         waits: writes.waits,
         wake: stamped.wake,
         followed: stamped.followed,
+        looks,
+        recall,
         order,
         report,
         ..Plan::default()
+    }
+}
+
+/// Git decides the fields to which it gives a value, and which no autoscaler is there to decide.
+fn wish(
+    input: &Input,
+    object: Value,
+    live: Option<&Live>,
+    is_generated: bool,
+    size: &size::Owner,
+) -> Wish {
+    let kind = &input.key.kind;
+    // The generated values are blank until just before the write.
+    let mut omitted = match is_generated {
+        true => Vec::new(),
+        false => blanks::find(kind, &object, live),
+    };
+    // The spec of these can lose no field, so one that we once applied as null must stay filled in.
+    let is_storage = [Kind::CLAIM, Kind::VOLUME].contains(kind);
+    let of_spec = omitted
+        .iter()
+        .filter_map(|pointer| pointer.strip_prefix("/spec/"));
+    let mut released = Vec::from_iter(of_spec.filter(|_| is_storage).map(String::from));
+    if matches!(size, size::Owner::Autoscaler) {
+        omitted.push("/spec/replicas".into());
+        released.push("replicas".into());
+    }
+    let asks_to_adopt =
+        (input.document.annotations.get(marks::ADOPT)).is_some_and(|value| value == "true");
+    Wish {
+        // A Namespace is often made by hand before the agent is installed in it.
+        adopt: input.adopt || asks_to_adopt || *kind == Kind::NAMESPACE,
+        conditional: is_generated,
+        // No revert could bring back a key that Git never had.
+        is_exclusive: !is_storage && ![Kind::CONFIG_MAP, Kind::SECRET].contains(kind),
+        omitted,
+        released,
+        ..object.into()
     }
 }
 

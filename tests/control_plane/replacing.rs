@@ -1,0 +1,77 @@
+//! `fallback-on-replace`: what is deleted to be created again, and what never is.
+
+use crate::support::*;
+
+fn replaceable(manifest: Manifest) -> Manifest {
+    manifest.annotated("kapp.k14s.io/update-strategy", "fallback-on-replace")
+}
+
+#[test]
+fn what_pruning_protects_is_not_replaced() {
+    let w = control_plane!();
+    let frozen = |name: &str, message: &str| {
+        replaceable(config_map(name, message).with(json!({"immutable": true})))
+    };
+    let data = replaceable(claim("data"));
+    let scratch = replaceable(claim("scratch")).annotated("stackpull.dev/prune", "true");
+    let db = replaceable(workload("StatefulSet", "db"))
+        .spec(json!({"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}));
+    w.commit(&[&data, &scratch, &db, &frozen("marked", "one")]);
+    let agent = w.start_agent();
+    let uid = |kind, name| w.wait_for(kind, name)["metadata"]["uid"].clone();
+    let protected = || {
+        [
+            uid(Claim, "data"),
+            uid(StatefulSet, "db"),
+            uid(ConfigMap, "marked"),
+        ]
+    };
+    let before = protected();
+    w.wait_for(Claim, "scratch");
+
+    let shared = json!({"accessModes": ["ReadWriteMany"]});
+    w.commit(&[
+        &data.spec(shared.clone()),
+        &scratch.spec(shared),
+        &db.spec(json!({"podManagementPolicy": "Parallel"})),
+        &frozen("marked", "two").annotated("helm.sh/resource-policy", "keep"),
+    ]);
+
+    eventually_eq("the claim that may go", "ReadWriteMany", || {
+        w.wait_for(Claim, "scratch")["spec"]["accessModes"][0].clone()
+    });
+    agent.wait_for_status("three are not replaced", |status| {
+        status["objects"]
+            .to_string()
+            .matches("it is not replaced")
+            .count()
+            == 3
+    });
+    assert_eq!(protected(), before);
+    assert_eq!(
+        w.wait_for(Claim, "data")["metadata"]["deletionTimestamp"],
+        Value::Null
+    );
+}
+
+#[test]
+fn an_object_that_would_be_valid_as_a_new_one_is_replaced_however_the_refusal_is_worded() {
+    let w = control_plane!();
+    let path = format!("/apis/storage.k8s.io/v1/storageclasses/{}", w.namespace);
+    w.delete_afterwards(&path);
+    let class = |policy: &str| {
+        replaceable(object("storage.k8s.io/v1", "StorageClass", &w.namespace))
+            .with(json!({"provisioner": "example.org/disk", "reclaimPolicy": policy}))
+    };
+    let policy = || w.api.get(&path).unwrap_or_default()["reclaimPolicy"].clone();
+    w.commit(&[&class("Delete")]);
+    let agent = w.start_agent();
+    eventually_eq("the policy", "Delete", policy);
+
+    w.commit(&[&class("Retain")]);
+    eventually_eq("the policy", "Retain", policy);
+
+    w.commit(&[&class("Misspelt")]);
+    agent.wait_for_log("Misspelt");
+    assert_eq!(policy(), "Retain");
+}
