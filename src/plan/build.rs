@@ -80,7 +80,8 @@ fn build_awake(
     let key = member.key(scene, Kind::AUTOSCALER);
     let autoscaler = |draft: &mut Draft| match size.bounds {
         Some(_)
-            if scene.takeover.has_autoscaler() && !scene.observed.objects.contains_key(&key) =>
+            if (scene.takeover.has_autoscaler() || member.start == Start::Undecided)
+                && !scene.observed.objects.contains_key(&key) =>
         {
             Progress::Done
         }

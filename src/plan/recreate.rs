@@ -35,7 +35,11 @@ pub fn applies(scene: &Scene, members: &[Member]) -> bool {
 pub fn take_turns(scene: &Scene, members: &mut [Member], draft: &mut Draft) {
     // Until history has answered, an override may seem to name no stack, and the turn another's.
     if !draft.recall.is_empty() {
-        for member in members.iter_mut().filter(|m| m.live_replicas() == 0) {
+        for member in members.iter_mut() {
+            if member.live_replicas() > 0 {
+                member.start = Start::Undecided;
+                continue;
+            }
             let stored = member.live.map(|live| Memory::read(&live.value["status"]));
             member.memory = stored.unwrap_or_default();
             member.start = Start::NotYet;
@@ -86,6 +90,9 @@ pub enum Start {
     BesideOthers,
     Alone,
     NotYet,
+    /// It has pods, and may be about to stop. If it got back the autoscaler that it has just lost,
+    /// an agent that crashes after each write would never get further.
+    Undecided,
 }
 
 /// A pod that was evicted stays until someone deletes it, and holds nothing.

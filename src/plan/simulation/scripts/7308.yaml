@@ -1,0 +1,36 @@
+# Under Recreate, a plan that waited for history gave a stopping stack its autoscaler back.
+setup: {crashes: 100, lost_answers: 5, timing: 7308}
+steps:
+- commit: {autoscaler: [3, 5], limit: 1, recreates: true, replicas: 1, rollout: {failure_limit: 1, freezes: false, has_deadline: false, has_query: false, has_request: true, steps: []}, ttl: 0}
+- rest
+- commit: {release: {config: 2, image: 1, version: 1}}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {routers: {external: true, http_route: false, ingress: true, route_group: true}}
+- rest
+- wait: 61
+- rest
+- commit: {retry: 4}
+- load: 9
+- work: {passes: 4, prompt: 90}
+- delete: {kind: ConfigMap, place: 1}
+- work: {passes: 2, prompt: 0}
+- mend
+- work: {passes: 10, prompt: 0}
+- commit: {release: {config: 1, image: 1, version: 1}, retry: null, routers: {external: false, http_route: false, ingress: true, route_group: false}}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 0, version: 2}}
+- work: {passes: 6, prompt: 0}
+- point: {route: 1, stack: [1, 1]}
+- work: {passes: 8, prompt: 90}
+- override: [0, 0]
+- work: {passes: 12, prompt: 100}
