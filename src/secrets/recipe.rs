@@ -214,7 +214,9 @@ fn check_request(request: &str, keys: &BTreeSet<String>, data: &ConfigData) -> R
     let others: Vec<&str> = parts
         .filter(|part| !part.is_empty() && !keys.contains(*part))
         .collect();
-    let near = |part: &str| closest(part, keys.iter().map(String::as_str));
+    // Every counter, such as `2`, is one edit from a key such as `a`.
+    let near =
+        |part: &str| closest(part, keys.iter().map(String::as_str)).filter(|_| part.len() > 2);
     let is_like_a_key = |part: &&&str| near(part).is_some() || data.0.contains_key(**part);
     let is_date = |part: &&&str| part.starts_with(|c: char| c.is_ascii_digit());
     let typo = others
