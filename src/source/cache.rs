@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use git2::{Oid, Repository, RepositoryInitOptions};
 
 use super::Error;
+use crate::manifest::MAX_FILE_BYTES;
 
 /// Tells the server what we have, so that it sends only the rest.
 const TIP: &str = "refs/stackpull/tip";
@@ -105,11 +106,23 @@ impl Cache {
     fn join(&self, packs: &[PathBuf]) -> Result<(), Box<dyn std::error::Error>> {
         let repository = self.open()?;
         let mut builder = repository.packbuilder()?;
+        let odb = repository.odb()?;
+        let is_small =
+            |id: &Oid| (odb.read_header(*id)).is_ok_and(|(size, _)| size <= MAX_FILE_BYTES);
+        let mut taken = Vec::new();
         for pack in packs {
             let index = fs::read(pack.with_extension("idx"))?;
-            for id in indexed(&index).ok_or("a pack's index is malformed")? {
-                builder.insert_object(Oid::from_bytes(id)?, None)?;
+            let ids = indexed(&index).ok_or("a pack's index is malformed")?;
+            let ids: Vec<Oid> = ids.map(Oid::from_bytes).collect::<Result<_, _>>()?;
+            // To pack an object is to read it, and a huge file may shrink to a small pack.
+            if ids.iter().all(is_small) {
+                ids.iter()
+                    .try_for_each(|id| builder.insert_object(*id, None))?;
+                taken.push(pack);
             }
+        }
+        if taken.len() < 2 {
+            return Ok(());
         }
         builder.write(&self.git_dir.join("objects/pack"), 0)?;
         let joined = format!(
@@ -117,7 +130,7 @@ impl Cache {
             builder.name()?.ok_or("the pack has no name")?
         );
         // A reader that misses an object looks for new packs, and finds it there.
-        for pack in packs.iter().filter(|pack| !pack.ends_with(&joined)) {
+        for pack in taken.iter().filter(|pack| !pack.ends_with(&joined)) {
             fs::remove_file(pack.with_extension("idx"))?;
             fs::remove_file(pack)?;
         }

@@ -24,7 +24,7 @@ pub struct Fetch {
 #[error(transparent)]
 enum Failure {
     Git(#[from] git2::Error),
-    Cache(#[from] Error),
+    Ours(#[from] Error),
 }
 
 impl Fetch {
@@ -33,7 +33,7 @@ impl Fetch {
         match self.update_or_rebuild(&login) {
             Ok(tip) => tip.ok_or_else(|| self.reference.missing(&self.url)),
             Err(Failure::Git(error)) => Err(login.explain(&error)),
-            Err(Failure::Cache(error)) => Err(error),
+            Err(Failure::Ours(error)) => Err(error),
         }
     }
 
@@ -82,7 +82,14 @@ impl Fetch {
         // its deadline must not keep the next one out.
         let _cache = self.lock()?;
         libgit2::send_without_delay();
-        (connection.remote()).download(&wanted, Some(&mut login.options()))?;
+        let downloaded = (connection.remote()).download(&wanted, Some(&mut login.options()));
+        downloaded.map_err(|error| match libgit2::too_large() {
+            Some(why) => {
+                let cause = format!("cannot fetch {}: {why}", self.url);
+                Failure::Ours(Error::new(cause, libgit2::WITHOUT_DELTAS))
+            }
+            None => error.into(),
+        })?;
         drop(connection);
         let tip = self.reference.tip(repository, &chosen);
         match (&tip, &chosen) {

@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use git2::{ObjectType, Odb, OdbObject, Oid, Repository, RepositoryOpenFlags};
 
-use super::Error;
 use super::tree::{Kind, Node, Tree, join};
+use super::{Error, libgit2};
 use crate::manifest::MAX_FILE_BYTES;
 use crate::names::CommitId;
 
@@ -85,7 +85,13 @@ impl<'a> Objects<'a> {
         match self.odb.read(id) {
             Ok(object) if object.kind() == kind => Ok(object),
             Ok(_) => Err(Error::damaged(id, &format!("it is no {kind}"))),
-            Err(error) => Err(Error::damaged(id, error.message())),
+            Err(error) => Err(match libgit2::too_large() {
+                Some(why) => {
+                    let cause = format!("cannot read the Git object {id}: {why}");
+                    Error::new(cause, libgit2::WITHOUT_DELTAS)
+                }
+                None => Error::damaged(id, error.message()),
+            }),
         }
     }
 

@@ -1,7 +1,8 @@
 //! libgit2's process-wide settings, and what git2 does not wrap: the only unsafe code that we have.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString, c_int};
+use std::cell::Cell;
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
@@ -23,6 +24,55 @@ static HOME: LazyLock<PathBuf> = LazyLock::new(|| {
 /// The longest wait for a server to accept a connection, or to send its next byte.
 const SILENCE_MILLISECONDS: i32 = 30_000;
 
+/// Above the 100 MiB that GitHub lets a file have.
+const MAX_OBJECT_BYTES: usize = 128 << 20;
+
+thread_local! {
+    static REFUSED_BYTES: Cell<Option<usize>> = const { Cell::new(None) };
+}
+
+/// `git_allocator`. To apply a delta, libgit2 holds its base and its result in memory. Its own
+/// limit is checked only once the base is read, and also refuses what a fetch streams to the disk.
+#[repr(C)]
+struct Allocator {
+    malloc: unsafe extern "C" fn(usize, *const c_char, c_int) -> *mut c_void,
+    realloc: unsafe extern "C" fn(*mut c_void, usize, *const c_char, c_int) -> *mut c_void,
+    free: unsafe extern "C" fn(*mut c_void),
+}
+
+unsafe extern "C" fn malloc(size: usize, file: *const c_char, line: c_int) -> *mut c_void {
+    // SAFETY: from null, `realloc` allocates.
+    unsafe { realloc(std::ptr::null_mut(), size, file, line) }
+}
+
+unsafe extern "C" fn realloc(
+    old: *mut c_void,
+    size: usize,
+    _: *const c_char,
+    _: c_int,
+) -> *mut c_void {
+    if size > MAX_OBJECT_BYTES {
+        REFUSED_BYTES.set(Some(size));
+        return std::ptr::null_mut();
+    }
+    // SAFETY: `old` is null or from the C library, which libgit2's default allocator uses too.
+    unsafe { libc::realloc(old, size) }
+}
+
+/// Why libgit2 has just failed on this thread, if it was for the size of an object. Its own
+/// message may be "missing delta bases".
+pub fn too_large() -> Option<String> {
+    let (size, limit) = (REFUSED_BYTES.take()?, MAX_OBJECT_BYTES >> 20);
+    Some(format!(
+        "it takes an object of {} MiB, and none over {limit} MiB is read into memory",
+        size.div_ceil(1 << 20)
+    ))
+}
+
+/// The remedy for `too_large`.
+pub const WITHOUT_DELTAS: &str = "have Git store large files without deltas: in that repository, \
+    run `git config core.bigFileThreshold 100m` and `git repack -adf`";
+
 /// Sets libgit2's process-wide options. Call it before anything else of git2.
 pub fn configure() {
     static ONCE: Once = Once::new();
@@ -43,6 +93,14 @@ pub fn configure() {
                 git2::opts::set_verify_owner_validation(false),
             ]
         };
+        let allocator = Allocator {
+            malloc,
+            realloc,
+            free: libc::free,
+        };
+        let option = libgit2_sys::GIT_OPT_SET_ALLOCATOR as c_int;
+        // SAFETY: as above. The option takes a pointer to this struct, and copies it.
+        unsafe { libgit2_sys::git_libgit2_opts(option, &raw const allocator) };
         if let Ok(home) = CString::new(HOME.as_os_str().as_bytes()) {
             let option = libgit2_sys::GIT_OPT_SET_HOMEDIR as c_int;
             // SAFETY: as above. The option takes one C string, and copies it.

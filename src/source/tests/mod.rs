@@ -4,6 +4,7 @@ mod fetching;
 mod history;
 mod https;
 mod kustomize;
+mod large_files;
 mod reading;
 mod server;
 mod signatures;
