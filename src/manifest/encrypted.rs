@@ -48,7 +48,7 @@ pub fn mark(document: &mut Document) {
 }
 
 /// The body goes too, so that no stand-in can be applied by mistake.
-fn spoil(document: &mut Document, fault: Fault) {
+pub fn spoil(document: &mut Document, fault: Fault) {
     let body = document.body.unpack();
     document.body = Packed::new(&json!({
         "apiVersion": body["apiVersion"],

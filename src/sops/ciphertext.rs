@@ -73,7 +73,8 @@ pub fn stand_in(ciphertext: &[u8]) -> String {
     format!("{STAND_IN}{:.44}", Digest::of(ciphertext))
 }
 
-/// As it stands, or as it comes out of a field that takes base64.
+/// As it stands, or as it comes out of a field that takes base64. An encrypted file within a
+/// Secret stands in for itself.
 pub fn has_stand_in(value: &[u8]) -> bool {
     value
         .windows(STAND_IN.len())
@@ -81,6 +82,7 @@ pub fn has_stand_in(value: &[u8]) -> bool {
         || BASE64_STANDARD
             .decode(STAND_IN)
             .is_ok_and(|start| value.starts_with(&start))
+        || super::is_encrypted_file(value)
 }
 
 /// Whether a file has an encrypted value anywhere, and does not merely speak of them.

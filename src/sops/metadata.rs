@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::Keys;
 use super::ciphertext::Ciphertext;
-use crate::json::{items, text};
+use crate::json::{items, members, text};
 use crate::manifest::shown;
 
 /// What is wrong, and how to mend it.
@@ -32,6 +32,12 @@ enum Rule<'a> {
     /// By comments, which we do not read, or by a pattern that only Go understands. The values
     /// then speak for themselves, and the MAC vouches for them.
     Unknown,
+}
+
+/// A file that was encrypted as binary looks like one whose only key is `data`, except that it has
+/// no rule for which keys to encrypt. False is no proof: `sops rotate` and older versions add one.
+pub fn says_binary(block: &Value) -> bool {
+    !members(block).any(|(key, _)| key.ends_with("_suffix") || key.ends_with("_regex"))
 }
 
 impl<'a> Metadata<'a> {

@@ -10,11 +10,13 @@ mod keys;
 mod metadata;
 mod tokens;
 mod tree;
+mod whole;
 mod write;
 
 pub use ciphertext::{has_ciphertext, has_stand_in};
 pub use keys::Keys;
 pub use tokens::{Tokens, Use};
+pub use whole::{decrypt_value, is_encrypted_file};
 
 use crate::fault::Fault;
 use crate::manifest::yaml::Node;
@@ -45,7 +47,7 @@ pub fn may_be_encrypted(text: &str) -> bool {
     text.contains("sops") || text.contains(ciphertext::START)
 }
 
-pub fn views(file: &str, documents: &[Node], keys: &Keys) -> Vec<View> {
+pub fn views(file: &str, text: &str, documents: &[Node], keys: &Keys) -> Vec<View> {
     let view = |document: &Node, opened: &Option<Opened>| {
         let Some(opened) = opened else {
             return unguarded(file, document);
@@ -63,8 +65,9 @@ pub fn views(file: &str, documents: &[Node], keys: &Keys) -> Vec<View> {
         }
     };
     let mut views = Vec::new();
-    for (group, opened) in tree::open_all(file, documents, keys) {
-        views.extend(group.iter().map(|document| view(document, &opened)));
+    for (group, opened) in tree::open_all(file, text, documents, keys) {
+        let documents = group.iter().filter(|one| !tree::is_blank(one));
+        views.extend(documents.map(|document| view(document, &opened)));
     }
     views
 }

@@ -293,3 +293,82 @@ fn a_damaged_file_gives_the_true_values_or_none() {
         }
     });
 }
+
+#[test]
+fn empty_documents_and_merge_keys_mean_what_they_do_in_the_plain_file() {
+    let Some(sops) = Sops::new() else { return };
+    let merged = "apiVersion: v1\nkind: Secret\nmetadata:\n  name: db\n  labels: &all {a: b, c: d}
+  annotations: {<<: *all, c: e}\nstringData:\n  a: early\n  <<: [*all, {k: hunter2}]\n  c: late\n";
+    for plain in [
+        format!("{SECRET}---\n"),
+        format!("---\n{SECRET}---\n# Nothing.\n---\n{THING}"),
+        merged.into(),
+    ] {
+        for flags in [ONLY_DATA, ""] {
+            let text = sops.encrypt("f.yaml", &plain, flags);
+            assert_eq!(bodies(&text, &keys(&sops)), bodies(&plain, &Keys::Missing));
+            assert_eq!(faults(&read(&text, &Keys::Unneeded)), "");
+        }
+    }
+}
+
+/// As `kubectl create secret generic db --from-file KEY=FILE` writes it.
+fn wrapping(key: &str, file: &str) -> String {
+    let value = data_encoding::BASE64.encode(file.as_bytes());
+    format!(
+        "apiVersion: v1\nkind: Secret\nmetadata: {{name: db}}\ndata:\n  a: Yg==\n  {key}: {value}\n"
+    )
+}
+
+#[test]
+fn an_encrypted_file_within_a_secret_is_decrypted() {
+    let Some(sops) = Sops::new() else { return };
+    for (key, plain, flags) in [
+        ("password", "hunter2\n", ""),
+        ("app.env", "A=hunter2\r\n", ""),
+        ("app.yaml", "a: hunter2\n", ""),
+        ("app.json", "{\"a\":\"hunter2\"}\n", ""),
+        ("app.json", "{ \"a\": 1.0 }", "--input-type binary"),
+    ] {
+        let file = sops.encrypt(key, plain, flags);
+        let (text, wanted) = (wrapping(key, &file), wrapping(key, plain));
+        let wanted = bodies(&wanted, &Keys::Missing);
+        assert_eq!(bodies(&text, &keys(&sops)), wanted);
+        let twice = sops.encrypt("f.yaml", &text, ONLY_DATA);
+        assert_eq!(bodies(&twice, &keys(&sops)), wanted);
+        assert_eq!(faults(&read(&text, &Keys::Unneeded)), "");
+        // What a stack's hash sees is a stored format.
+        for keys in [keys(&sops), Keys::Missing] {
+            let committed = read(&text, &keys).documents[0].committed.clone();
+            assert_eq!(*committed.unwrap().0[key], *file.as_bytes());
+        }
+    }
+}
+
+#[test]
+fn an_encrypted_file_within_an_object_is_never_applied_unless_that_is_asked_for() {
+    let Some((sops, stranger)) = Sops::new().zip(Sops::new()) else {
+        return;
+    };
+    let file = sops.encrypt("a.yaml", "a: hunter2", "");
+    let whole = wrapping("a.yaml", &file);
+    let map = (whole.replace("Secret", "ConfigMap")).replace("\ndata:", "\nbinaryData:");
+    let cut_short = file.split("sops:").next().unwrap();
+    let ini = sops.encrypt("a.ini", "[a]\nb = hunter2", "");
+    for (text, keys, wanted) in [
+        (
+            whole.clone(),
+            keys(&stranger),
+            "f.yaml:6:11: the value of `a.yaml`",
+        ),
+        (whole, Keys::Missing, "--sops-age-key-file"),
+        (wrapping("k", cut_short), Keys::Unneeded, "not a whole"),
+        (wrapping("k", &ini), Keys::Unneeded, "not a whole"),
+        (wrapping("a.env", &file), Keys::Unneeded, "another format"),
+        (map, Keys::Unneeded, "only in a Secret"),
+    ] {
+        assert_locked(&text, &keys, wanted);
+        let mark = "annotations: {kustomize.toolkit.fluxcd.io/decrypt: Disabled}, name:";
+        bodies(&text.replace("name:", mark), &keys);
+    }
+}

@@ -10,12 +10,12 @@ use std::collections::HashMap;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use super::ciphertext::{self, Ciphertext, Type};
-use super::dotenv::Dotenv;
+use super::dotenv::{self, Dotenv};
 use super::tree::{self, Opened, Plaintexts};
-use super::{ENCRYPT_ONLY_DATA, Keys, Secrecy, View, write};
+use super::{ENCRYPT_ONLY_DATA, Keys, Secrecy, View, whole};
 use crate::fault::Fault;
 use crate::manifest::to_yaml;
-use crate::manifest::yaml::{self, Body, Node};
+use crate::manifest::yaml::{self, Body, Encoding, Node};
 use crate::names::Digest;
 
 /// Tokens feed the names of generated objects, and so those of stacks: they are a stored format.
@@ -33,6 +33,7 @@ pub enum Use {
 
 #[derive(Default)]
 pub struct Tokens {
+    /// By token. A dotenv file is here as a whole too, by the text that kustomize gets.
     values: HashMap<String, Hidden>,
     /// By file. An object without a token may still come from a file whose MAC is wrong.
     faults: HashMap<String, Fault>,
@@ -73,9 +74,7 @@ impl Tokens {
         r#use: &Use,
         keys: &Keys,
     ) -> Result<Option<String>, Fault> {
-        let text = yaml::decode(file, bytes)
-            .map(|(text, _)| text)
-            .unwrap_or_default();
+        let (text, encoding) = yaml::decode(file, bytes).unwrap_or(("".into(), Encoding::Utf8));
         let (Use::File(generator) | Use::Env(generator)) = r#use else {
             return match super::may_be_encrypted(&text) {
                 true => self.hide_manifest(file, &text, keys),
@@ -85,12 +84,9 @@ impl Tokens {
         if !ciphertext::has_ciphertext(&text) {
             return Ok(None);
         }
-        if let Some(dotenv) = Dotenv::of(&text) {
-            return Ok(Some(self.hide_dotenv(
-                &dotenv,
-                &dotenv.open(file, keys),
-                generator,
-            )));
+        if let Some(mut dotenv) = Dotenv::of(&text, encoding) {
+            let opened = dotenv.open(file, keys);
+            return Ok(Some(self.hide_dotenv(&dotenv, &opened, generator)));
         }
         let plain = match r#use {
             Use::Env(_) => Err(Fault::in_file(
@@ -98,7 +94,7 @@ impl Tokens {
                 "this file has SOPS ciphertext, but is not a whole encrypted dotenv file",
                 "encrypt it with `sops --input-type dotenv --output-type dotenv`",
             )),
-            _ => whole_file(file, &text, keys),
+            _ => whole::decrypt(file, &text, keys),
         };
         let hidden = Hidden {
             kind: Type::Text,
@@ -118,14 +114,14 @@ impl Tokens {
         text: &str,
         keys: &Keys,
     ) -> Result<Option<String>, Fault> {
-        let documents = documents(file, text).unwrap_or_default();
-        let groups = tree::open_all(file, &documents, keys);
+        let documents = tree::documents(file, text).unwrap_or_default();
+        let groups = tree::open_all(file, text, &documents, keys);
         if groups.iter().all(|(_, opened)| opened.is_none()) {
             return Ok(None);
         }
         let mut texts = Vec::new();
         for (group, opened) in &groups {
-            for document in *group {
+            for document in group.iter().filter(|one| !tree::is_blank(one)) {
                 let Some(opened) = opened else {
                     texts.push(to_yaml(&document.to_value()));
                     continue;
@@ -152,22 +148,23 @@ impl Tokens {
     }
 
     fn hide_dotenv(&mut self, dotenv: &Dotenv, opened: &Opened, generator: &str) -> String {
-        let mut out = String::new();
+        let (mut out, mut committed) = (String::new(), String::new());
         for &(_, key, written) in &dotenv.entries {
-            // As `sops decrypt` prints it, and so as kustomize would have read it.
-            let escaped = |all: &Plaintexts, value: &Ciphertext| {
-                let lines = all.bytes(value).split(|byte| *byte == b'\n');
-                Vec::from_iter(lines).join(&b"\\n"[..])
+            let (value, stand_in) = match Ciphertext::of(written) {
+                None => (written.into(), written.into()),
+                Some(value) => {
+                    let plain = |all: &Plaintexts| dotenv::value(written, all);
+                    let hidden = Hidden::new(Type::Text, value.stand_in(), opened, plain);
+                    (self.add(generator, key, hidden), value.stand_in())
+                }
             };
-            let value = Ciphertext::of(written).map_or(written.into(), |value| {
-                let hidden = Hidden::new(Type::Text, value.stand_in(), opened, |all| {
-                    escaped(all, &value)
-                });
-                self.add(generator, key, hidden)
-            });
             out += &format!("{key}={value}\n");
+            committed += &format!("{key}={stand_in}\n");
         }
-        if opened.is_err() && !out.contains(PREFIX) {
+        if out.contains(PREFIX) {
+            let whole = Hidden::new(Type::Text, committed, opened, |all| dotenv.plain(all));
+            self.values.insert(out.clone(), whole);
+        } else if opened.is_err() {
             let hidden = Hidden::new(Type::Text, String::new(), opened, |_| Vec::new());
             out += &format!("{0}={0}\n", self.add(generator, "", hidden));
         }
@@ -253,6 +250,9 @@ impl Tokens {
         text: &str,
         value_of: &mut dyn FnMut(&'a Hidden) -> &'a [u8],
     ) -> Vec<u8> {
+        if let Some(hidden) = self.values.get(text) {
+            return value_of(hidden).into();
+        }
         let (mut out, mut done) = (Vec::new(), 0);
         for (start, _) in text.match_indices(PREFIX) {
             if let Some(hidden) = text
@@ -267,45 +267,4 @@ impl Tokens {
         out.extend(text[done..].bytes());
         out
     }
-}
-
-fn documents(file: &str, text: &str) -> Option<Vec<Node>> {
-    let mut documents = Vec::new();
-    let faults = yaml::parse(file, text, |document| documents.push(document));
-    faults.is_empty().then_some(documents)
-}
-
-/// The content of a YAML or JSON file, or of any other, which SOPS wraps in JSON as `data`.
-fn whole_file(file: &str, text: &str, keys: &Keys) -> Result<Option<Vec<u8>>, Fault> {
-    let documents = documents(file, text).unwrap_or_default();
-    let mut groups = tree::open_all(file, &documents, keys);
-    let Some((_, Some(opened))) = groups.pop().filter(|_| groups.is_empty()) else {
-        return Err(Fault::in_file(
-            file,
-            "this file has SOPS ciphertext, but is not a whole encrypted YAML, JSON, dotenv or binary file",
-            "restore it from Git, or encrypt it with `sops --input-type binary --output-type binary`",
-        ));
-    };
-    let Some(plaintexts) = opened? else {
-        return Ok(None);
-    };
-    let contents = Vec::from_iter(documents.iter().map(tree::content));
-    let is_json = text.trim_start().starts_with('{');
-    if let [only] = &contents[..]
-        && is_json
-        && !file.ends_with(".json")
-        && only.members().count() == 1
-        && let Some(data) = only.get("data").and_then(Node::text)
-    {
-        let bytes = Ciphertext::of(data).map_or(data.as_bytes(), |value| plaintexts.bytes(&value));
-        return Ok(Some(bytes.into()));
-    }
-    let opened = contents.iter().map(|content| plaintexts.put_into(content));
-    let opened: Vec<Node> = opened
-        .collect::<Option<_>>()
-        .ok_or_else(|| super::not_text(file))?;
-    Ok(Some(match &opened[..] {
-        [only] if is_json => (write::json(only) + "\n").into(),
-        all => write::yaml(all).into(),
-    }))
 }

@@ -10,7 +10,7 @@ use super::Keys;
 use super::ciphertext::{Ciphertext, Type};
 use super::metadata::{Metadata, Problem};
 use crate::fault::{Fault, Position};
-use crate::manifest::yaml::{Body, Member, Node, Scalar};
+use crate::manifest::yaml::{self, Body, Member, Merges, Node, Scalar};
 use crate::names::hex;
 
 /// Of a file whose MAC has been verified, by their ciphertext.
@@ -54,22 +54,42 @@ fn block(document: &Node) -> Option<&Node> {
         .filter(|_| !is_for_an_operator(document))
 }
 
+/// As kustomize would read them. None if the text does not parse.
+pub fn documents(file: &str, text: &str) -> Option<Vec<Node>> {
+    let mut documents = Vec::new();
+    let faults = yaml::parse_with(file, text, Merges::OwnKeysWin, |one| documents.push(one));
+    faults.is_empty().then_some(documents)
+}
+
+/// What SOPS makes of an empty document, such as the one after a last `---`.
+pub fn is_blank(document: &Node) -> bool {
+    block(document).is_some() && document.members().count() == 1
+}
+
 /// The documents that were encrypted together repeat one block, whose MAC covers them all. Those
 /// of other runs of sops, and clear ones, may stand beside them.
 pub fn open_all<'a>(
     file: &str,
+    text: &str,
     documents: &'a [Node],
     keys: &Keys,
 ) -> Vec<(&'a [Node], Option<Opened>)> {
     let mac =
         |document: &'a Node| block(document).map(|block| block.get("mac").and_then(Node::text));
+    // A merge key is in the path of the values below it, and the MAC covers overridden ones too.
+    let mut unmerged = Vec::new();
+    if text.contains("<<") {
+        yaml::parse_with(file, text, Merges::None, |one| unmerged.push(one));
+    }
     let mut groups = Vec::new();
     let mut rest = documents;
     while let Some(first) = rest.first() {
         let (group, later) =
             rest.split_at(rest.iter().take_while(|one| mac(one) == mac(first)).count());
         let opened = block(first).map(|block| {
-            let trees = Vec::from_iter(group.iter().map(content));
+            let start = documents.len() - rest.len();
+            let written = unmerged.get(start..start + group.len()).unwrap_or(group);
+            let trees = Vec::from_iter(written.iter().map(content));
             open(
                 file,
                 (&block.to_value(), Some(first.place("/sops"))),

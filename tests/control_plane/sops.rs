@@ -122,3 +122,53 @@ fn a_key_file_that_cannot_be_used_ends_the_agent_at_once() {
             .contains("cannot use --sops-age-key-file missing.txt")
     );
 }
+
+#[test]
+fn secrets_hold_the_bytes_that_were_encrypted_and_never_ciphertext() {
+    let Some((sops, stranger)) = Sops::new().zip(Sops::new()) else {
+        return;
+    };
+    let w = control_plane!();
+    let write_wrapped = |sops: &Sops| {
+        let file = BASE64_STANDARD.encode(sops.encrypt("password", MARKER, ""));
+        let wrapped = object("v1", "Secret", "wrapped").with(json!({"data": {"password": file}}));
+        w.repo.write("wrapped.yaml", &wrapped.yaml());
+    };
+    write_wrapped(&sops);
+    let merged =
+        "apiVersion: v1\nkind: Secret\nmetadata: {name: merged}\nstringData: {<<: {a: b}}\n---\n";
+    let generator = "secretGenerator:
+- {name: generated, envs: [a.env], files: [a.json], options: {disableNameSuffixHash: true}}";
+    w.repo.write("app/kustomization.yaml", generator);
+    for (file, plain, flags) in [
+        ("a.yaml", merged, ONLY_DATA),
+        ("app/a.env", "\u{feff}A=b\r\n", ""),
+        ("app/a.json", "{ }", "--input-type binary"),
+    ] {
+        let name = file.trim_start_matches("app/");
+        w.repo.write(file, &sops.encrypt(name, plain, flags));
+    }
+    w.repo.commit();
+    let agent = start(&w, &sops);
+    let assert_plain = || {
+        for (name, key, plain) in [
+            ("wrapped", "password", MARKER),
+            ("merged", "a", "b"),
+            ("generated", "A", "b"),
+            ("generated", "a.json", "{ }"),
+        ] {
+            let data = &w.wait_for(Secret, name)["data"];
+            assert_eq!(data[key], BASE64_STANDARD.encode(plain), "{name} {key}");
+        }
+    };
+    assert_plain();
+
+    write_wrapped(&stranger);
+    w.repo.commit();
+
+    let faults = agent.catch_up();
+    assert!(faults.contains("wrapped.yaml:"), "{faults}");
+    agent.wait_for_silence();
+    assert_plain();
+    assert!(!agent.log().contains(MARKER));
+}

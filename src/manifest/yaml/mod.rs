@@ -9,7 +9,7 @@ mod write;
 
 pub use encoding::{Encoding, decode};
 pub use node::{Body, Flaw, Member, Node, escape, steps};
-pub use parse::parse;
+pub use parse::{Merges, parse, parse_with};
 pub use scalar::Scalar;
 pub use write::{flow_yaml, to_yaml};
 

@@ -26,9 +26,29 @@ const MAX_ALIASED: Size = Size {
 const MAX_VALUES: usize = 2_000_000;
 const MAX_SYNTAX_FAULTS: usize = 20;
 
+/// What `<<` does.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Merges {
+    /// As in kubectl: it overrides the keys above it.
+    InOrder,
+    /// As in kustomize.
+    OwnKeysWin,
+    /// As in SOPS: nothing, it is a key like any other.
+    None,
+}
+
 /// Hands over each document that is not empty. If any fault is returned, those documents may be
 /// fragments, and are good only for finding more faults.
-pub fn parse(file: &str, text: &str, mut each: impl FnMut(Node)) -> Vec<Fault> {
+pub fn parse(file: &str, text: &str, each: impl FnMut(Node)) -> Vec<Fault> {
+    parse_with(file, text, Merges::InOrder, each)
+}
+
+pub fn parse_with(
+    file: &str,
+    text: &str,
+    merges: Merges,
+    mut each: impl FnMut(Node),
+) -> Vec<Fault> {
     let pieces = json_values(text);
     if pieces.is_none()
         && let Some(fault) = syntax::unwanted_text(file, text)
@@ -37,6 +57,7 @@ pub fn parse(file: &str, text: &str, mut each: impl FnMut(Node)) -> Vec<Fault> {
     }
     let mut builder = Builder {
         file,
+        merges,
         origin: end_of(""),
         offset: 0,
         open: Vec::new(),
@@ -110,6 +131,7 @@ struct Open {
 
 struct Builder<'a> {
     file: &'a str,
+    merges: Merges,
     /// Where in the file the piece that is being parsed starts.
     origin: Position,
     offset: usize,
@@ -232,7 +254,7 @@ impl Builder<'_> {
                 node.span.end = end;
                 node.body = match event {
                     Event::SequenceEnd { .. } => Body::List(open.parts.into()),
-                    _ => map(open.parts, node.flow),
+                    _ => map(open.parts, node.flow, self.merges),
                 };
                 open.anchor
             }
@@ -342,15 +364,14 @@ fn scalar(text: &str, plain: bool, tag: Option<&Tag>) -> Body {
     }
 }
 
-/// As in kubectl, keys and merges take effect in the order written, so a `<<` overrides the keys
-/// above it. Within `<<: [a, b]`, the first wins.
-fn map(parts: Vec<Node>, flow: bool) -> Body {
+/// Within `<<: [a, b]`, the first wins.
+fn map(parts: Vec<Node>, flow: bool, merges: Merges) -> Body {
     let mut members = BTreeMap::<String, Member>::new();
     let mut merged = BTreeSet::new();
     let mut parts = parts.into_iter();
     while let Some((key, mut value)) = parts.next().zip(parts.next()) {
         let name = match &key.body {
-            Body::Scalar(..) if key.flow => {
+            Body::Scalar(..) if key.flow && merges != Merges::None => {
                 let sources = match &value.body {
                     Body::List(sources) => sources,
                     _ => std::slice::from_ref(&value),
@@ -360,6 +381,10 @@ fn map(parts: Vec<Node>, flow: bool) -> Body {
                         return Body::Flawed(Flaw::Merge);
                     };
                     for (name, member) in source.iter() {
+                        let is_own = members.contains_key(name) && !merged.contains(name);
+                        if is_own && merges == Merges::OwnKeysWin {
+                            continue;
+                        }
                         if members.insert(name.clone(), member.clone()).is_none() {
                             merged.insert(name.clone());
                         }

@@ -315,3 +315,97 @@ fn an_object_that_is_encrypted_whole_is_live_and_a_stack_set_cannot_be_encrypted
         assert!(faults(&read(keys)).contains("a StackSet cannot have encrypted values"));
     }
 }
+
+/// Builds `kustomization` twice: by kustomize alone with the plain file, and with the encrypted one.
+#[track_caller]
+fn assert_as_plain(sops: &Sops, kustomization: &str, file: &str, plain: &str, encrypted: &str) {
+    let repo = Repo::new();
+    repo.write("kustomization.yaml", kustomization)
+        .write(file, plain);
+    let kustomize = tool("kustomize");
+    let built = run(&repo.path(""), kustomize.to_str().unwrap(), &["build"]);
+    let wanted = crate::manifest::read("out.yaml", built.as_bytes()).documents;
+    let commit = repo.write(file, encrypted).commit();
+    let snapshot = reader(&repo, keys(sops)).snapshot(&commit).unwrap();
+    assert_eq!(faults(&snapshot), "", "{plain:?}");
+    let data = |one: &Arc<crate::manifest::Document>| match &one.content {
+        Content::Config(data) => data.0.clone(),
+        other => panic!("{other:?}"),
+    };
+    assert_eq!(
+        Vec::from_iter(snapshot.objects.values().map(data)),
+        Vec::from_iter(wanted.iter().map(data)),
+        "{plain:?}"
+    );
+    let offline = reader(&repo, Keys::Unneeded).snapshot(&commit).unwrap();
+    assert_eq!(names(&offline), names(&snapshot));
+}
+
+#[test]
+fn a_file_that_was_encrypted_as_binary_keeps_every_byte_whatever_its_name() {
+    let Some(sops) = Sops::new() else { return };
+    let generating = |file| format!("secretGenerator: [{{name: a, files: [{file}]}}]");
+    for (file, plain) in [
+        ("a.json", "{\n  \"a\": 1.0\n}"),
+        ("a.yaml", "# Why.\na:   b\n"),
+        ("a.env", "# Why.\nA=b\n\nC=d"),
+        ("a.txt", ""),
+    ] {
+        let binary = sops.encrypt(file, plain, "--input-type binary");
+        // This one has a rule for its keys, as those of older versions of sops have.
+        let rotated = sops.on(file, &binary, "rotate");
+        for encrypted in [binary, rotated] {
+            assert_as_plain(&sops, &generating(file), file, plain, &encrypted);
+        }
+    }
+    for (file, plain) in [
+        ("a.json", "{\"data\":\"b\"}\n"),
+        ("a.yaml", "data: b\n"),
+        ("a.env", "data=b\n"),
+    ] {
+        let encrypted = sops.encrypt(file, plain, "");
+        assert_as_plain(&sops, &generating(file), file, plain, &encrypted);
+    }
+}
+
+#[test]
+fn a_dotenv_file_from_windows_gives_what_kustomize_makes_of_the_plain_one() {
+    let Some(sops) = Sops::new() else { return };
+    let both = "secretGenerator: [{name: a, envs: [a.env]}, {name: b, files: [a.env]}]
+configMapGenerator: [{name: c, envs: [a.env]}, {name: d, files: [a.env]}]";
+    for plain in [
+        "A=b\r\nEMPTY=\r\nTWO=c\r\r\n",
+        "\u{feff}A=b\n",
+        "\u{feff}A=b\r\nB_unencrypted=c\r\n",
+    ] {
+        let encrypted = sops.encrypt("a.env", plain, "");
+        assert_as_plain(&sops, both, "a.env", plain, &encrypted);
+    }
+    // An editor has saved the encrypted file so.
+    let plain = "A=b\nB_unencrypted=c\n";
+    let saved = sops.encrypt("a.env", plain, "").replace('\n', "\r\n");
+    assert_as_plain(&sops, both, "a.env", plain, &format!("\u{feff}{saved}"));
+}
+
+#[test]
+fn an_encrypted_resource_with_an_empty_document_or_a_merge_key_builds_as_the_plain_one() {
+    let Some(sops) = Sops::new() else { return };
+    for rest in ["---\n", "  <<: {password: other, user: a, b: c}\n  b: d\n"] {
+        let plain = config("Secret", "db") + rest;
+        let encrypted = sops.encrypt("a.yaml", &plain, ONLY_DATA);
+        assert_as_plain(&sops, "resources: [a.yaml]", "a.yaml", &plain, &encrypted);
+    }
+}
+
+#[test]
+fn an_encrypted_file_within_a_secret_is_decrypted_in_a_build_too() {
+    let Some(sops) = Sops::new() else { return };
+    let secret = |value: &str| {
+        let data = json!({"key": data_encoding::BASE64.encode(value.as_bytes())});
+        json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data": data})
+            .to_string()
+    };
+    let wrapped = secret(&sops.encrypt("key", "hunter2", ""));
+    let plain = secret("hunter2");
+    assert_as_plain(&sops, "resources: [a.json]", "a.json", &plain, &wrapped);
+}
