@@ -37,6 +37,8 @@ pub struct Document {
     pub doubts: Vec<Fault>,
     /// Made by kustomize, which may have changed its name.
     pub built: bool,
+    /// Of a StackSet that kustomize has made: the name that its file gives it.
+    pub name_before_build: Option<String>,
     /// Some of its values were encrypted with SOPS, so any of them may be secret, whatever its kind.
     pub is_encrypted: bool,
     /// Of a ConfigMap or Secret from an encrypted file: its values with a stand-in for each

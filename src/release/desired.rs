@@ -93,10 +93,11 @@ pub fn desired(
             Err(found) => faults.extend(found),
         }
     }
+    let before = document.name_before_build.as_deref();
     let named = spec.traffic.iter().map(|entry| {
         let wanted = Wanted::of(set, entry);
         let here = wanted
-            .pick(&declared, document.built)
+            .pick(&declared, before)
             .filter(|_| wanted.commit.is_none());
         here.cloned()
             .map(Recalled::Found)
@@ -119,7 +120,7 @@ pub fn desired(
         rollout = checked.and_then(|checked| checked.map_err(|found| mistakes.extend(found)).ok());
     }
     let mirrored = current.and_then(|_| {
-        let found = preview::mirrored(set, spec, &declared, &named, document.built);
+        let found = preview::mirrored(set, spec, &declared, &named, before);
         found
             .map_err(|mistake| mistakes.push(mistake))
             .ok()
@@ -179,7 +180,8 @@ impl Desired {
                 // A pin asks for one revision, and the cluster cannot say which of its Stacks that is.
                 _ if entry.commit.is_some() => None,
                 Some(Recalled::Failed(_)) => None,
-                _ => Wanted::of(&self.id, entry).pick(in_cluster, self.document.built),
+                _ => Wanted::of(&self.id, entry)
+                    .pick(in_cluster, self.document.name_before_build.as_deref()),
             };
             let Some(found) = found else {
                 faults.push(self.unknown(index));

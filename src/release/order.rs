@@ -38,16 +38,15 @@ pub fn is_before_job(document: &Document) -> bool {
 }
 
 /// kustomize renames a set, but not the annotations that name it: `shop` still means `prod-shop`
-/// where that is the only set with `shop` in its name.
+/// where that is the only set that was `shop` before the build.
 fn find_set(written: &str, namespace: &str, by: &Document, snapshot: &Snapshot) -> Option<SetId> {
     let (namespace, name) = written.split_once('/').unwrap_or((namespace, written));
     let set = SetId::new(namespace, name);
     if !matches!(snapshot.lookup(&set.key()), Lookup::Absent) {
         return Some(set);
     }
-    let mut renamed = of_kind(snapshot, Kind::STACK_SET, namespace).filter(|(key, other)| {
-        by.built && other.built && !name.is_empty() && key.name.contains(name)
-    });
+    let mut renamed = of_kind(snapshot, Kind::STACK_SET, namespace)
+        .filter(|(_, other)| by.built && other.name_before_build.as_deref() == Some(name));
     renamed
         .next()
         .filter(|_| renamed.next().is_none())

@@ -65,7 +65,7 @@ pub(super) fn mirrored(
     spec: &StackSetSpec,
     declared: &[Arc<Stack>],
     named: &[Option<Recalled>],
-    built: bool,
+    before: Option<&str>,
 ) -> Result<Option<StackName>, Mistake> {
     let Some(mirror) = &spec.mirror else {
         return Ok(None);
@@ -77,7 +77,7 @@ pub(super) fn mirrored(
         name: mirror.stack_name.clone(),
         commit: None,
     };
-    match wanted.pick(&stacks, built) {
+    match wanted.pick(&stacks, before) {
         Some(stack) => Ok(Some(stack.name.clone())),
         None => Err(Mistake::at(
             "/spec/mirror/stackName",

@@ -49,8 +49,12 @@ impl Wanted {
         let Content::StackSet(spec) = &set.content else {
             return false;
         };
-        templates(spec)
-            .any(|(_, template)| self.may_be(template.spec.version.as_deref(), set.built))
+        templates(spec).any(|(_, template)| {
+            self.may_be(
+                template.spec.version.as_deref(),
+                set.name_before_build.as_deref(),
+            )
+        })
     }
 
     /// The stack, if the set declares it in this snapshot and it is valid there.
@@ -61,31 +65,38 @@ impl Wanted {
         let Content::StackSet(spec) = &document.content else {
             return None;
         };
+        let before = document.name_before_build.as_deref();
         let stacks: Vec<Arc<Stack>> = templates(spec)
-            .filter(|(_, template)| self.may_be(template.spec.version.as_deref(), document.built))
+            .filter(|(_, template)| self.may_be(template.spec.version.as_deref(), before))
             .filter_map(|(pointer, template)| {
                 Stack::build(&self.set, document, spec, (&pointer, template), snapshot).ok()
             })
             .map(Arc::new)
             .collect();
-        self.pick(&stacks, document.built).cloned()
+        self.pick(&stacks, before).cloned()
     }
 
-    /// The first stack of this version, or else the one of this full name.
-    pub fn pick<'a>(&self, stacks: &'a [Arc<Stack>], built: bool) -> Option<&'a Arc<Stack>> {
+    /// The first stack of this version, or else the one of this full name. `before` is the set's
+    /// name before kustomize built it.
+    pub fn pick<'a>(
+        &self,
+        stacks: &'a [Arc<Stack>],
+        before: Option<&str>,
+    ) -> Option<&'a Arc<Stack>> {
         let by_version = stacks
             .iter()
-            .find(|stack| self.is_version(stack.version(), built));
+            .find(|stack| self.is_version(stack.version(), before));
         by_version.or_else(|| stacks.iter().find(|stack| stack.name.as_str() == self.name))
     }
 
-    fn may_be(&self, version: Option<&str>, built: bool) -> bool {
-        self.is_version(version, built) || identity::could_name(&self.name, &self.set.name, version)
+    fn may_be(&self, version: Option<&str>, before: Option<&str>) -> bool {
+        self.is_version(version, before)
+            || identity::could_name(&self.name, &self.set.name, version)
     }
 
     /// kustomize renames the set but not the names in `traffic`: under `namePrefix: prod-`,
     /// `shop-v1` still means version v1 of `prod-shop`.
-    fn is_version(&self, version: Option<&str>, built: bool) -> bool {
+    fn is_version(&self, version: Option<&str>, before: Option<&str>) -> bool {
         let Some(version) = version else {
             return false;
         };
@@ -96,11 +107,8 @@ impl Wanted {
         let Some(stem) = name.strip_suffix(&format!("-{}", identity::dashed(version))) else {
             return false;
         };
-        stem == set
-            || (built
-                && !stem.is_empty()
-                && !name.starts_with(&format!("{set}-"))
-                && set.contains(stem))
+        let before = before.map(identity::dashed);
+        stem == set || (before.as_deref() == Some(stem) && !name.starts_with(&format!("{set}-")))
     }
 }
 
@@ -109,11 +117,12 @@ pub fn wanted(set: &SetId, snapshot: &Snapshot) -> Vec<Wanted> {
     let Some((document, spec)) = stack_set(set, snapshot) else {
         return Vec::new();
     };
+    let before = document.name_before_build.as_deref();
     let is_declared = |wanted: &Wanted| {
         wanted.commit.is_none()
-            && (templates(spec).any(|(_, template)| {
-                wanted.is_version(template.spec.version.as_deref(), document.built)
-            }) || wanted.answer(snapshot).is_some())
+            && (templates(spec)
+                .any(|(_, template)| wanted.is_version(template.spec.version.as_deref(), before))
+                || wanted.answer(snapshot).is_some())
     };
     spec.traffic
         .iter()

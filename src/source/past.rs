@@ -1,34 +1,46 @@
 //! What an unreadable file defined when it last parsed.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::Error;
 use super::changes::Walk;
 use super::git::Objects;
+use super::kustomize::MAX_BUILT_COMMITS;
 use super::parsed::{Parsed, Parser};
 use super::scan::scan;
 use super::tree::Sighting;
 use crate::fault::Fault;
 use crate::manifest::Manifest;
 
-/// Empty for what has never parsed.
+/// Empty for what has never parsed, or has not built for `MAX_BUILT_COMMITS`.
 pub type Past = Vec<Arc<Parsed>>;
 
-/// The past of each broken path, kept for as long as it stays broken in the same way: a file
+/// The past of each broken path, kept for as long as it stays broken: a file
 /// that has never parsed would otherwise cost its whole history at every commit.
 #[derive(Default)]
-pub struct Pasts(HashMap<Arc<str>, (Vec<Sighting>, Past)>);
+pub struct Pasts(HashMap<Arc<str>, Known>);
+
+struct Known {
+    seen: Vec<Sighting>,
+    past: Past,
+    /// Where it was found broken. A search that comes to one of these would go on to the same past.
+    commits: HashSet<git2::Oid>,
+}
 
 struct Search<'a> {
     broken: &'a Parsed,
     /// What decides whether it parses, at the commit where the walk stands.
     follows: Vec<Arc<str>>,
+    /// Where it has been found broken so far.
+    commits: HashSet<git2::Oid>,
+    /// From when it was broken in another way.
+    earlier: Option<Known>,
 }
 
 impl Pasts {
     pub fn of(&self, broken: &Parsed) -> &[Arc<Parsed>] {
-        self.0.get(&broken.path).map_or(&[], |(_, past)| past)
+        self.0.get(&broken.path).map_or(&[], |known| &known.past)
     }
 
     /// Makes `of` answer for what is broken in `parsed`, by one walk back from `start`.
@@ -45,12 +57,14 @@ impl Pasts {
             .filter(|parsed| parsed.is_broken() || parsed.is_empty())
         {
             match earlier.remove(&broken.path) {
-                Some(known) if known.0 == broken.seen => {
+                Some(known) if known.seen == broken.seen => {
                     self.0.insert(broken.path.clone(), known);
                 }
-                _ => searches.push(Search {
+                earlier => searches.push(Search {
                     broken,
                     follows: Vec::new(),
+                    commits: HashSet::new(),
+                    earlier,
                 }),
             }
         }
@@ -62,7 +76,7 @@ impl Pasts {
         loop {
             for mut search in due {
                 match search.look(objects, &mut walk, parser)? {
-                    Some(past) => self.settle(&search, past),
+                    Some(past) => self.settle(search, past),
                     None => searches.push(search),
                 }
             }
@@ -77,7 +91,7 @@ impl Pasts {
                 .extract_if(.., |search| search.follows.iter().any(changed))
                 .collect();
         }
-        for search in &searches {
+        for search in searches {
             self.settle(search, Past::new());
         }
         Ok(())
@@ -102,9 +116,14 @@ impl Pasts {
         })
     }
 
-    fn settle(&mut self, search: &Search, past: Past) {
+    fn settle(&mut self, search: Search, past: Past) {
         let Parsed { path, seen, .. } = search.broken;
-        self.0.insert(path.clone(), (seen.clone(), past));
+        let known = Known {
+            seen: seen.clone(),
+            past,
+            commits: search.commits,
+        };
+        self.0.insert(path.clone(), known);
     }
 }
 
@@ -116,6 +135,11 @@ impl Search<'_> {
         walk: &mut Walk,
         parser: &mut Parser,
     ) -> Result<Option<Past>, Error> {
+        let here = walk.commit.id;
+        if let Some(earlier) = self.earlier.take_if(|known| known.commits.contains(&here)) {
+            self.commits.extend(earlier.commits);
+            return Ok(Some(earlier.past));
+        }
         let path = self.broken.path.to_string();
         let found = scan(&objects.tree(&walk.commit), &[path], parser, None)?;
         let is_dangling = found.signposts.iter().any(|seen| seen.id.is_some());
@@ -128,6 +152,11 @@ impl Search<'_> {
         };
         if !is_broken {
             return Ok(Some(found.parsed));
+        }
+        self.commits.insert(here);
+        // It stays a fault, and while there is one, nothing is pruned.
+        if self.broken.is_built && self.commits.len() >= MAX_BUILT_COMMITS {
+            return Ok(Some(Past::new()));
         }
         let seen = found.parsed.iter().flat_map(|parsed| &parsed.seen);
         let seen = seen.chain(&found.signposts);

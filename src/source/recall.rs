@@ -13,6 +13,7 @@ use git2::ErrorCode;
 use super::answers::{Answers, Memory, Remembered};
 use super::changes::{Change, Walk};
 use super::git::{Ancestry, Commit, Objects, commit_id};
+use super::kustomize::MAX_BUILT_COMMITS;
 use super::parsed::{Parsed, may_hold};
 use super::reader::Loader;
 use super::scan::{IGNORE_FILE, Scan, is_manifest, scan};
@@ -24,9 +25,6 @@ use crate::release::{self, Recalled, Wanted};
 
 /// To skim files for a name is cheaper than to parse them, but only parsing is remembered.
 const MAX_SKIMS: usize = 4;
-/// A misspelt version would otherwise run kustomize for every commit there is, while the
-/// versions of other sets wait.
-const MAX_BUILT_COMMITS: usize = 1000;
 
 type Paths = HashSet<Arc<str>>;
 

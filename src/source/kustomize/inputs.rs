@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::FILE_NAMES;
+use super::{FILE_NAMES, origin};
 use crate::fault::Fault;
 use crate::manifest::yaml::{self, Body, Node as Yaml};
 use crate::manifest::{Manifest, Report, shown};
@@ -34,6 +34,9 @@ pub struct Inputs {
     pub build_metadata: Vec<String>,
     /// What `files` has in place of encrypted values.
     pub tokens: Tokens,
+    pub keys: Keys,
+    /// The names of the StackSets that each resource file has.
+    pub sets: BTreeMap<String, Vec<String>>,
     faults: Vec<Fault>,
     is_component: bool,
 }
@@ -45,6 +48,7 @@ impl Inputs {
             inputs: Self {
                 folder: folder.clone(),
                 file: folder.clone(),
+                keys: keys.clone(),
                 ..Self::default()
             },
             visited: HashSet::new(),
@@ -375,6 +379,10 @@ impl Gatherer<'_> {
         match (role, documents) {
             (Role::Schema, documents) if self.inputs.schema.is_none() => {
                 self.inputs.schema = documents.first().map(Yaml::to_value);
+            }
+            (Role::Resource, documents) => {
+                let names = documents.iter().flat_map(origin::set_names);
+                self.inputs.sets.insert(file.into(), names.collect());
             }
             (Role::Configuration(folder), documents) => {
                 self.configuration(Context { file, folder }, &documents)?;

@@ -1,6 +1,7 @@
 //! Folders with a kustomization file, built by the `kustomize` program.
 
 mod inputs;
+mod origin;
 mod output;
 mod program;
 
@@ -15,6 +16,9 @@ use super::tree::{Sighting, Tree, join};
 use inputs::Inputs;
 
 pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+/// A search through history ends after so many commits that need a build. It would otherwise run
+/// kustomize for every commit there is, while all else waits.
+pub const MAX_BUILT_COMMITS: usize = 1000;
 /// Each takes some 30 MiB.
 const MAX_AT_ONCE: usize = 4;
 

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::inputs::Inputs;
+use super::origin;
 use super::program::root;
 use crate::fault::Fault;
-use crate::manifest::{self, Content, Manifest};
+use crate::manifest::{self, Content, Manifest, yaml};
 use crate::source::tree::{clean, join};
 
-const ORIGIN: &str = "    config.kubernetes.io/origin: ";
 const MAX_COMPLAINT_CHARS: usize = 500;
 
 /// What kustomize says in its commoner errors, safe to repeat whatever stood around it.
@@ -36,7 +36,7 @@ const KNOWN_COMPLAINTS: &[&str] = &[
 ];
 
 /// Each object gets the file that first defined it, or else the kustomization's.
-pub fn objects(inputs: &Inputs, yaml: &str) -> Manifest {
+pub fn objects(inputs: &Inputs, printed: &str) -> Manifest {
     let root = root(inputs);
     let files: HashMap<_, _> = (inputs.files.keys())
         .map(|file| (clean(&join(&root, file)), file))
@@ -47,10 +47,20 @@ pub fn objects(inputs: &Inputs, yaml: &str) -> Manifest {
     };
     let mut all = Manifest::default();
     // kustomize indents all text within an object, so this is never a line of some value.
-    for text in yaml.split_inclusive("\n---\n") {
-        let (text, origin) = take_origin(text.strip_suffix("---\n").unwrap_or(text));
-        let file = origin.and_then(|path| files.get(&clean(&join("wrapper", &path))).copied());
-        let mut one = manifest::read_built(file.unwrap_or(&inputs.file), &text, &inputs.tokens);
+    for text in printed.split_inclusive("\n---\n") {
+        let mut one = Manifest::default();
+        let each = |mut object| {
+            let path = origin::take(&mut object);
+            let file = path.and_then(|path| files.get(&clean(&join("wrapper", &path))).copied());
+            let file = file.unwrap_or(&inputs.file);
+            one = manifest::read_built(file, &object, &inputs.tokens, &inputs.keys);
+        };
+        let text = text.strip_suffix("---\n").unwrap_or(text);
+        let syntax = match yaml::decode(&inputs.file, text.as_bytes()) {
+            Ok((text, _)) => yaml::parse(&inputs.file, &text, each),
+            Err(fault) => vec![fault],
+        };
+        one.faults.extend(syntax);
         one.faults
             .iter_mut()
             .chain(&mut one.skipped)
@@ -69,34 +79,8 @@ pub fn objects(inputs: &Inputs, yaml: &str) -> Manifest {
     if !all.faults.is_empty() {
         all.documents.clear();
     }
+    origin::name_sets(inputs, &mut all.documents);
     all
-}
-
-/// An object without the annotation that we had kustomize add, and the path that it held.
-fn take_origin(text: &str) -> (String, Option<String>) {
-    let mut lines: Vec<_> = text.split_inclusive('\n').collect();
-    let annotations =
-        (lines.windows(2)).position(|pair| pair == ["metadata:\n", "  annotations:\n"]);
-    let Some(first) = annotations.map(|index| index + 2) else {
-        return (text.to_owned(), None);
-    };
-    let end_of = |from: usize, indent: &str| {
-        let is_within = |line: &&&str| line.starts_with(indent) || **line == "\n";
-        from + lines[from..].iter().take_while(is_within).count()
-    };
-    let last = end_of(first, "    ");
-    let Some(start) = (first..last).find(|index| lines[*index].starts_with(ORIGIN)) else {
-        return (text.to_owned(), None);
-    };
-    let end = end_of(start + 1, "      ");
-    let mut path = None;
-    manifest::yaml::parse("", &lines[start + 1..end].concat(), |origin| {
-        let found = origin.get("path").or(origin.get("configuredIn"));
-        path = found.and_then(|found| found.text()).map(str::to_owned);
-    });
-    let is_alone = (start, end) == (first, last);
-    lines.drain(start - usize::from(is_alone)..end);
-    (lines.concat(), path)
 }
 
 /// kustomize quotes patches, literals and whole objects in its errors. So where its input has a

@@ -461,3 +461,111 @@ fn an_ignored_overlay_is_not_built_but_an_ignored_base_is_still_taken_in() {
     assert_eq!((snapshot.objects.len(), faults(&snapshot)), (2, "".into()));
     assert_eq!(names(&snapshot)[1], "prod-shop");
 }
+
+#[test]
+fn a_renamed_set_answers_to_its_name_before_the_build_and_to_no_piece_of_it() {
+    let repo = Repo::new();
+    let Some(mut reader) = reader(&repo, &[]) else {
+        return;
+    };
+    let names = ["shop-api", "prod", "ui"];
+    let job = |name, set| {
+        format!(
+            "apiVersion: batch/v1\nkind: Job\nmetadata: {{name: {name}, annotations: {{stackpull.dev/before: {set}}}}}\n"
+        )
+    };
+    let mut all = Vec::from(names.map(|name| set(name, "v1")));
+    all.extend([job("whole", "ui"), job("piece", "hop")]);
+    repo.write("all.yaml", all.join("---\n"));
+    // The second loses the annotation that tells which file a set is from.
+    let patch = "patches: [{target: {kind: StackSet}, patch: '- {op: add, path: /metadata/annotations, value: {a: b}}'}]";
+    for rest in ["", patch] {
+        let overlay = format!("namePrefix: prod-\nresources: [all.yaml]\n{rest}");
+        let commit = repo.write("kustomization.yaml", overlay).commit();
+        let snapshot = reader.snapshot(&commit).unwrap();
+        let knows = |set, name: &str| {
+            let name = format!("{name}-v1");
+            let wanted = Wanted {
+                name,
+                ..wanted(set, "v1")
+            };
+            wanted.answer(&snapshot).is_some()
+        };
+        assert!(knows("prod-shop-api", "shop-api") && knows("prod-shop-api", "prod-shop-api"));
+        assert!(knows("prod-ui", "ui") && !knows("prod-ui", "prod"));
+        for piece in ["shop", "hop-api", "api", "prod"] {
+            assert!(!knows("prod-shop-api", piece), "{piece}");
+        }
+        let strays = Vec::from_iter(crate::release::order::strays(&snapshot));
+        assert_eq!(strays.len(), 1, "{strays:?}");
+    }
+}
+
+#[test]
+fn the_origin_annotation_is_not_applied_and_the_names_of_stacks_stay() {
+    let repo = Repo::new();
+    let Some(mut reader) = reader(&repo, &[]) else {
+        return;
+    };
+    let copying = |to| {
+        format!(
+            "resources: [shop.yaml, a.yaml]
+replacements:
+- source: {{kind: StackSet, fieldPath: metadata.annotations}}
+  targets:
+  - {{select: {{kind: StackSet}}, fieldPaths: [{to}.metadata.annotations], options: {{create: true}}}}
+  - {{select: {{kind: Certificate}}, fieldPaths: [spec.secretTemplate.annotations], options: {{create: true}}}}
+patches: [{{target: {{kind: StackSet}}, patch: '- {{op: add, path: /spec/stackTemplate/spec/replicas, value: 2}}'}}]"
+        )
+    };
+    let shop = set("shop", "v1").replacen("metadata:\n", "metadata:\n  annotations: {a: b}\n", 1);
+    let other = "{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: a}}";
+    repo.write("shop.yaml", shop).write("a.yaml", other);
+    let commit = (repo.write("kustomization.yaml", copying("spec.stackTemplate"))).commit();
+    let snapshot = reader.snapshot(&commit).unwrap();
+    assert_eq!(faults(&snapshot), "");
+    for name in ["a", "shop"] {
+        let body = body(&snapshot, name).to_string();
+        assert!(body.contains(r#"{"annotations":{"a":"b""#), "{body}");
+        assert!(
+            !body.contains("io/origin") && !body.contains("io/transformations"),
+            "{body}"
+        );
+    }
+
+    // As version 0.1.0 names it.
+    let into_pods = copying("spec.stackTemplate.spec.podTemplate");
+    let commit = repo.write("kustomization.yaml", into_pods).commit();
+    assert_eq!(
+        name_at(&mut reader, &commit, &wanted("shop", "v1")),
+        "shop-v1-0c4881ee"
+    );
+}
+
+#[test]
+fn the_past_of_a_kustomization_that_has_never_built_is_searched_once_and_not_to_its_end() {
+    let repo = Repo::new();
+    let mut reader = repo.reader(&[]);
+    reader.loader.parser.kustomize.path = "false".into();
+    let commit = |number| {
+        format!(
+            "commit refs/heads/main\ncommitter T <t@example.com> 1 +0000\ndata 0\n\
+             M 644 inline kustomization.yaml\ndata <<END\nnamePrefix: p{number}\nEND\n"
+        )
+    };
+    repo.write(".git/script", String::from_iter((0..1300).map(commit)));
+    let script = fs::File::open(repo.path(".git/script")).unwrap();
+    let mut import = git_in(&repo.path(""));
+    let import = import.args(["fast-import", "--quiet"]).stdin(script);
+    assert!(import.status().unwrap().success());
+    let mut builds_at = |revision| {
+        let before = reader.loader.parser.builds;
+        let commit = CommitId::new(&repo.git(&["rev-parse", revision]));
+        let snapshot = reader.snapshot(&commit).unwrap();
+        assert!(crate::plan::prune::hold(&snapshot.faults(), false).is_some());
+        reader.loader.parser.builds - before
+    };
+    assert_eq!(builds_at("main~1"), 1000);
+    // A new commit, and an old one, as in the search for a version.
+    assert_eq!((builds_at("main"), builds_at("main~5")), (1, 1));
+}
