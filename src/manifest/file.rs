@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::recognise::{Recognised, Type, recognise};
 use super::report::Report;
 use super::yaml::{self, Node};
-use super::{Content, Manifest, encrypted, object};
+use super::{Content, Manifest, encrypted, object, wrapped};
 use crate::fault::Fault;
 use crate::sops::{self, Keys, Secrecy, Tokens, View};
 
@@ -25,7 +25,7 @@ pub fn read_with(file: &str, bytes: &[u8], keys: &Keys) -> Manifest {
             let syntax = yaml::parse(file, &text, |node| documents.push(node));
             // Part of a file never matches its MAC, and that is no news.
             if syntax.is_empty() {
-                let views = sops::views(file, &documents, keys);
+                let views = sops::views(file, &text, &documents, keys);
                 views.iter().for_each(|view| reader.take_view(view));
             }
             syntax
@@ -33,19 +33,14 @@ pub fn read_with(file: &str, bytes: &[u8], keys: &Keys) -> Manifest {
         Ok((text, _)) => yaml::parse(file, &text, |node| reader.take(&node, None, false)),
         Err(fault) => vec![fault],
     };
-    reader.finish(syntax)
+    reader.finish(syntax, keys)
 }
 
 /// Reads what kustomize has made of `file`, with `tokens` in place of encrypted values.
-pub fn read_built(file: &str, text: &str, tokens: &Tokens) -> Manifest {
+pub fn read_built(file: &str, object: &Node, tokens: &Tokens, keys: &Keys) -> Manifest {
     let mut reader = Reader::new(file);
-    let syntax = match yaml::decode(file, text.as_bytes()) {
-        Ok((text, _)) => yaml::parse(file, &text, |node| {
-            reader.take_view(&tokens.view(file, &node))
-        }),
-        Err(fault) => vec![fault],
-    };
-    reader.finish(syntax)
+    reader.take_view(&tokens.view(file, object));
+    reader.finish(Vec::new(), keys)
 }
 
 struct Reader {
@@ -126,8 +121,11 @@ impl Reader {
         }
     }
 
-    fn finish(self, syntax: Vec<Fault>) -> Manifest {
+    fn finish(self, syntax: Vec<Fault>, keys: &Keys) -> Manifest {
         let mut manifest = self.manifest;
+        for document in &mut manifest.documents {
+            wrapped::decrypt(document, keys);
+        }
         if manifest.documents.is_empty() {
             manifest.skipped.extend(self.strays.into_iter().take(1));
         } else {

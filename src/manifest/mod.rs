@@ -15,6 +15,7 @@ mod set;
 pub mod shape;
 mod snapshot;
 pub mod stackset;
+mod wrapped;
 pub mod yaml;
 
 pub use document::{ConfigData, Content, Document, Manifest};

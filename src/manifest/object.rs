@@ -52,6 +52,7 @@ pub fn document(file: &Arc<str>, mut report: Report<'_>, identity: &Identity<'_>
         content,
         doubts: report.doubts,
         built: false,
+        name_before_build: None,
         is_encrypted: false,
         committed: None,
     }

@@ -329,7 +329,7 @@ fn overriding(scene: &Scene, draft: &mut Draft) -> Option<Arc<Stack>> {
         .flat_map(|goal| goal.stacks.values());
     let known: Vec<Arc<Stack>> = committed.chain(&scene.intent.in_cluster).cloned().collect();
     let found = wanted
-        .pick(&known, false)
+        .pick(&known, None)
         .cloned()
         .or_else(|| identity::is_dns_name(name).then(|| recall(scene, name, draft))?);
     draft.wait(match &found {
