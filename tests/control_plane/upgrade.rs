@@ -7,7 +7,7 @@ use crate::client::wait;
 use crate::order::{annotated, finish_migration, jobs, migration};
 use crate::support::*;
 
-fn released_program() -> Option<String> {
+pub fn released_program() -> Option<String> {
     let target = Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap();
     let program = target.join("released/stackpull");
     if !program.exists() {

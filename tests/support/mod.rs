@@ -61,7 +61,7 @@ pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Runs a command that must succeed, and returns its output.
 #[track_caller]
-fn output_of(command: &mut std::process::Command) -> String {
+pub fn output_of(command: &mut std::process::Command) -> String {
     let output = match command.output() {
         Ok(output) => output,
         Err(error) => panic!("{command:?} did not start: {error}"),
