@@ -1,13 +1,14 @@
 //! Makes each flag of `run` a `STACKPULL_*` variable and a key of `--config FILE`.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, Command};
-use serde_json::Value;
 
 use crate::fault::Fault;
-use crate::manifest::{closest, yaml};
+use crate::manifest::closest;
+use crate::manifest::yaml::{self, Body, Flaw, Member, Node, Scalar};
 
 /// The whole command line, ready to parse. Ends the process if the file is at fault.
 pub fn with_variables_and_file(root: Command) -> Command {
@@ -56,25 +57,26 @@ fn with_defaults(mut run: Command, file: &str, bytes: &[u8]) -> Result<Command, 
     if let Some(fault) = faults.into_iter().next() {
         return Err(fault);
     }
-    for node in documents {
+    let mut seen = BTreeMap::new();
+    for node in &documents {
         let fault = |at, message: String, remedy: &str| Fault {
             position: Some(at),
             ..Fault::in_file(file, message, remedy)
         };
-        let Value::Object(keys) = node.to_value() else {
+        let Body::Map(keys) = &node.body else {
             return Err(fault(
                 node.at,
                 "this is not a map of flags".into(),
                 "write lines such as `interval: 10s`",
             ));
         };
-        for (key, value) in keys {
-            let at = node.member(&key).map_or(node.at, |member| member.key_at);
+        for (key, Member { key_at, value }) in keys.iter() {
+            let at = *key_at;
             let Some(flag) = run
                 .get_arguments()
-                .find(|flag| flag.get_long() == Some(&key) && key != "config")
+                .find(|flag| flag.get_long() == Some(key) && key != "config")
             else {
-                let near = closest(&key, run.get_arguments().filter_map(Arg::get_long));
+                let near = closest(key, run.get_arguments().filter_map(Arg::get_long));
                 let remedy = near.map_or_else(
                     || "see `stackpull run --help`".into(),
                     |near| format!("did you mean `{near}`?"),
@@ -85,21 +87,25 @@ fn with_defaults(mut run: Command, file: &str, bytes: &[u8]) -> Result<Command, 
                     &remedy,
                 ));
             };
-            let values = match value {
-                Value::Null => continue,
-                Value::Array(list) if matches!(flag.get_action(), ArgAction::Append) => list,
-                one => vec![one],
+            let first = match value.body {
+                Body::Flawed(Flaw::Duplicate { first }) => Some(first),
+                _ => seen.insert(key, at),
             };
-            let texts = values.into_iter().map(|value| match value {
-                Value::String(text) => Ok(text),
-                Value::Bool(_) | Value::Number(_) if !value.is_f64() => Ok(value.to_string()),
-                _ => Err(fault(
-                    at,
-                    format!("`{key}` takes text"),
-                    "write one value, in quotes",
-                )),
-            });
-            let texts = texts.collect::<Result<Vec<_>, _>>()?;
+            if let Some(first) = first {
+                let message = format!("`{key}` is written twice, here and on line {}", first.line);
+                let remedy = match flag.get_action() {
+                    ArgAction::Append => "write it once, with a list such as [a, b]",
+                    _ => "keep one of them",
+                };
+                return Err(fault(at, message, remedy));
+            }
+            let values = match (&value.body, flag.get_action()) {
+                (Body::List(list), ArgAction::Append) => &**list,
+                _ => std::slice::from_ref(value),
+            };
+            let texts = values.iter().map(|value| text(flag, value));
+            let texts = (texts.collect::<Result<Vec<_>, _>>())
+                .map_err(|(message, remedy)| fault(at, format!("`{key}` {message}"), remedy))?;
             for text in &texts {
                 let alone = Command::new("run").no_binary_name(true).arg(
                     Arg::new("value")
@@ -122,4 +128,19 @@ fn with_defaults(mut run: Command, file: &str, bytes: &[u8]) -> Result<Command, 
         }
     }
     Ok(run)
+}
+
+/// One value as it would be typed after its flag, or else a message and a remedy.
+fn text(flag: &Arg, value: &Node) -> Result<String, (&'static str, &'static str)> {
+    match (&value.body, flag.get_action().takes_values()) {
+        // As when a template's variable was not set. To go on would be to drop a check or a limit.
+        (Body::Scalar(Scalar::Null, _), _) => {
+            Err(("has no value", "write one, or remove the line"))
+        }
+        (Body::Scalar(Scalar::Bool(is_on), _), false) => Ok(is_on.to_string()),
+        // As written: the commit 0123456 is an octal number to YAML.
+        (Body::Scalar(Scalar::Text | Scalar::Integer(_), written), _) => Ok(written.to_string()),
+        (_, true) => Err(("takes text", "write one value, in quotes")),
+        (_, false) => Err(("takes true or false", "write one of them")),
+    }
 }

@@ -54,4 +54,31 @@ fn a_bad_variable_or_key_is_a_usage_error_that_names_its_place() {
         "'Bad'",
     );
     assert_has(&run("", &[]), "--repo");
+    for (lines, said) in [
+        (
+            "path: a\npath: b",
+            "3:1: `path` is written twice, here and on line 2",
+        ),
+        (
+            "path: a\n---\npath: b",
+            "4:1: `path` is written twice, here and on line 2",
+        ),
+        ("allowed-signers:", "2:1: `allowed-signers` has no value"),
+        (
+            "allowed-signers: {{file}}",
+            "2:1: `allowed-signers` takes text",
+        ),
+        (
+            "allowed-signers: false",
+            "2:1: `allowed-signers` takes text",
+        ),
+        ("allowed-signers: [a]", "2:1: `allowed-signers` takes text"),
+        ("path: .inf", "2:1: `path` takes text"),
+        ("path: !!int a", "2:1: `path` takes text"),
+        ("path: [a, {b: c}]", "2:1: `path` takes text"),
+        ("ref: 1.0", "2:1: `ref` takes text"),
+        ("once: [true]", "2:1: `once` takes true or false"),
+    ] {
+        assert_has(&run(&format!("repo: .\n{lines}\n"), &[]), said);
+    }
 }
