@@ -1,5 +1,5 @@
-//! `stackpull install`: turns `run`'s flags into those of a pod. It knows them by their types,
-//! so a new flag of `run` needs no change here.
+//! `stackpull install` and `uninstall`: turn `run`'s flags into those of a pod. They are known by
+//! their types, so a new flag of `run` needs no change here.
 
 use std::any::TypeId;
 use std::collections::{BTreeMap, BTreeSet};
@@ -43,6 +43,15 @@ pub struct Install {
     /// Each flag of `run` that was given, with its values as they were typed.
     given: Vec<(Arg, Vec<String>)>,
     id: String,
+}
+
+/// `uninstall` takes any command line of `install`, and needs only what names the objects.
+pub fn for_removal(flag: Arg) -> Arg {
+    let is_needed = matches!(
+        long(&flag),
+        "id" | "namespace" | "state-namespace" | "config"
+    );
+    flag.required(false).hide(!is_needed)
 }
 
 impl Args for Install {
@@ -102,26 +111,49 @@ impl Install {
                 }
             }
         }
-        let first = |flag| self.values(flag).first().cloned();
-        let home = (first("state-namespace").or_else(|| first("namespace")))
-            .unwrap_or_else(|| agent_name(&self.id));
+        let home = self.home();
         for (flag, value) in [("state-namespace", home.as_str()), ("cache-dir", CACHE)] {
             pod.flags
                 .insert(flag.into(), vec![format!("--{flag}={value}")]);
         }
         let install = install::Install {
-            id: self.id.clone(),
-            home,
-            namespaces: BTreeSet::from_iter(self.values("namespace").iter().cloned()),
-            image: self.own.image.clone(),
             arguments: pod.flags.into_values().flatten().collect(),
             ports: pod.ports,
-            grants: self.own.grant.clone(),
-            has_crds: !self.own.no_crds,
+            ..self.without_flags()
         };
         print(&install.yaml())?;
         self.advise(&install, &pod.files);
         Ok(ExitCode::SUCCESS)
+    }
+
+    pub fn remove(self) -> Result<ExitCode, Refusal> {
+        let install = self.without_flags();
+        print(&install.removal())?;
+        eprintln!(
+            "note: the CRDs and the namespace {} stay, with the agent's state and any Secret {}",
+            install.home,
+            install.files_secret()
+        );
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn home(&self) -> String {
+        let first = |flag| self.values(flag).first().cloned();
+        (first("state-namespace").or_else(|| first("namespace")))
+            .unwrap_or_else(|| agent_name(&self.id))
+    }
+
+    fn without_flags(&self) -> install::Install {
+        install::Install {
+            id: self.id.clone(),
+            home: self.home(),
+            namespaces: BTreeSet::from_iter(self.values("namespace").iter().cloned()),
+            image: self.own.image.clone(),
+            arguments: Vec::new(),
+            ports: BTreeMap::new(),
+            grants: self.own.grant.clone(),
+            has_crds: !self.own.no_crds,
+        }
     }
 
     fn values(&self, name: &str) -> &[String] {

@@ -48,6 +48,9 @@ enum Command {
     Init(init::Init),
     /// Print all that a cluster needs to run the agent, for kubectl apply
     Install(install::Install),
+    /// Print the objects of one agent alone, for kubectl delete
+    #[command(mut_args(install::for_removal))]
+    Uninstall(install::Install),
     /// Print the CRDs, for kubectl apply
     Crds,
     /// Print the JSON Schema of a StackSet, for editors
@@ -69,6 +72,7 @@ pub fn main() -> ExitCode {
         Command::Traffic(traffic) => traffic.run(),
         Command::Pin(pin) => pin.run(),
         Command::Install(install) => install.run(),
+        Command::Uninstall(install) => install.remove(),
         Command::Init(init) => init.run(),
         Command::Schema => schema::run(),
         Command::Completions(completions) => completions.run(Command::command()),

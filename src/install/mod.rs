@@ -40,17 +40,30 @@ pub struct Install {
 impl Install {
     /// In an order that one `kubectl apply` can follow.
     pub fn yaml(&self) -> String {
-        let mut objects = Vec::from_iter(self.namespace());
-        if self.has_crds {
-            objects.extend(crate::crds::all());
-        }
-        objects.extend(rights::objects(self));
+        let crds = self.has_crds.then(crate::crds::all).into_iter().flatten();
+        documents(
+            self.namespace()
+                .into_iter()
+                .chain(crds)
+                .chain(self.own_objects()),
+        )
+    }
+
+    /// For `kubectl delete`, with the pods first. Not the CRDs, which would take every agent's
+    /// StackSets with them, nor the Namespace, which others may have moved into.
+    pub fn removal(&self) -> String {
+        documents(self.own_objects().into_iter().rev().map(|object| {
+            json!({"apiVersion": object["apiVersion"], "kind": object["kind"], "metadata": object["metadata"]})
+        }))
+    }
+
+    fn own_objects(&self) -> Vec<Value> {
+        let mut objects = rights::objects(self);
         if self.namespaces.is_empty() {
             objects.extend(self.policy());
         }
         objects.extend(workload::objects(self));
-        let document = |object| format!("---\n{}", to_yaml(object));
-        objects.iter().map(document).collect()
+        objects
     }
 
     pub fn name(&self) -> String {
@@ -113,6 +126,11 @@ impl Install {
         };
         built_in(POLICY).into_iter().map(narrow).collect()
     }
+}
+
+fn documents(objects: impl Iterator<Item = Value>) -> String {
+    let document = |object| format!("---\n{}", to_yaml(&object));
+    objects.map(document).collect()
 }
 
 /// The documents of a file in the binary. Tests show that it has no faults.

@@ -136,6 +136,26 @@ fn flags_reach_the_pod_from_the_command_line_and_the_file() {
 }
 
 #[test]
+fn a_commit_that_looks_like_an_octal_number_is_passed_as_written() {
+    let folder = Folder::with(&[("agent.yaml", &format!("repo: {REPO}\nref: 0123456\n"))]);
+    let printed = folder.run("install --config agent.yaml").exits(0);
+    assert!(printed.contains("--ref=0123456"));
+}
+
+#[test]
+fn uninstall_names_what_install_makes_but_for_the_crds_and_the_namespace() {
+    for flags in [
+        "--id blue",
+        "--namespace shop --namespace cart --state-namespace ops",
+    ] {
+        let printed = Folder::with(&[]).run(&format!("uninstall {flags}"));
+        let mut made = install(&format!("{flags} --no-crds"));
+        made.remove("Namespace /stackpull-blue");
+        assert!(objects(&printed.exits(0)).keys().eq(made.keys()));
+    }
+}
+
+#[test]
 fn with_namespaces_nothing_but_the_crds_is_cluster_wide() {
     let objects = install("--namespace shop --namespace cart --no-crds");
     assert_eq!(

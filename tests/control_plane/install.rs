@@ -136,3 +136,69 @@ fn a_cluster_wide_install_is_enough_and_protects_serving_stacks() {
             .len()
     });
 }
+
+/// On a control plane of its own, since a failure would take the CRDs from all other tests.
+#[test]
+fn the_documented_removal_takes_nothing_from_another_agent() {
+    let Some(cluster) = Cluster::bare_control_plane() else {
+        return;
+    };
+    let w = World::new(cluster);
+    let programs = std::path::Path::new(STACKPULL).parent().unwrap().display();
+    let path = std::env::var("PATH").unwrap();
+    let shell = |script: &str| {
+        output_of(
+            std::process::Command::new("sh")
+                .args(["-ec", script])
+                .current_dir(CHECKOUT)
+                .env_clear()
+                .env(
+                    "PATH",
+                    format!("{programs}:{CHECKOUT}/.tools/env/bin:{path}"),
+                )
+                .env("HOME", w.folder())
+                .env("KUBECONFIG", &w.cluster.kubeconfig)
+                .env("URL", REPO),
+        )
+    };
+    let manual = std::fs::read_to_string(format!("{CHECKOUT}/docs/install.md")).unwrap();
+    let (_, section) = manual.split_once("## Removing it").unwrap();
+    let removal = section
+        .split("```")
+        .nth(1)
+        .unwrap()
+        .strip_prefix("sh")
+        .unwrap();
+    let kinds = "crds,namespaces,deployments,services,poddisruptionbudgets,roles,rolebindings,clusterroles,clusterrolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings,serviceaccounts";
+    let inventory = || {
+        let columns = "K:.kind,N:.metadata.name,D:.metadata.deletionTimestamp";
+        let all = shell(&format!(
+            "kubectl get {kinds} -A -o custom-columns={columns} | tr -s ' '"
+        ));
+        let is_ours = |line: &&str| line.contains("stack");
+        Vec::from_iter(all.lines().filter(is_ours).map(String::from))
+    };
+    let apply = "kubectl apply --server-side";
+    shell(&format!(
+        "kubectl create namespace stackpull
+         stackpull install --repo $URL --id other --state-namespace stackpull | {apply} -f -"
+    ));
+    let before = inventory();
+
+    for (install, remove) in [
+        (
+            &*format!("stackpull install --repo $URL | {apply} -f -"),
+            removal,
+        ),
+        (&format!("{apply} -k deploy/base"), removal),
+        (
+            "helm install stackpull deploy/chart --namespace stackpull --set flags.repo=$URL",
+            "helm uninstall stackpull --namespace stackpull",
+        ),
+    ] {
+        shell(install);
+        assert_ne!(inventory(), before);
+        shell(remove);
+        assert_eq!(inventory(), before, "after {install}");
+    }
+}
