@@ -22,6 +22,8 @@ pub struct AgentBuilder<'w> {
     /// A namespace and a name.
     account: Option<(String, String)>,
     api_server: Option<String>,
+    login: Option<Value>,
+    descriptors: Option<String>,
 }
 
 pub struct Agent<'w> {
@@ -43,6 +45,8 @@ impl World {
             has_rights: true,
             account: None,
             api_server: None,
+            login: None,
+            descriptors: None,
         }
         .flag("--repo", self.repo.path.to_str().unwrap())
         .flag("--id", &self.namespace)
@@ -112,6 +116,18 @@ impl<'w> AgentBuilder<'w> {
         self
     }
 
+    /// The `user` of its kubeconfig, in place of its service account's token.
+    pub fn logging_in(mut self, user: Value) -> Self {
+        self.login = Some(user);
+        self
+    }
+
+    /// Limits its open files, as `SOFT:HARD`. An empty one stays as it is.
+    pub fn with_descriptors(mut self, limits: &str) -> Self {
+        self.descriptors = Some(format!("--nofile={limits}"));
+        self
+    }
+
     /// Starts it with `--once`.
     pub fn once(mut self) -> Agent<'w> {
         self.flags.insert("--once".into(), vec!["--once".into()]);
@@ -138,6 +154,9 @@ impl<'w> AgentBuilder<'w> {
         if let Some(url) = &self.api_server {
             config["clusters"][0]["cluster"] = json!({"server": url});
         }
+        if let Some(user) = &self.login {
+            config["users"][0]["user"] = user.clone();
+        }
         std::fs::write(&kubeconfig, config.to_string()).unwrap();
         if self.has_rights {
             self.grant_everything(&account, &user);
@@ -147,7 +166,14 @@ impl<'w> AgentBuilder<'w> {
         let since_start = audit_log.map(|log| Audit::from_now(log, &user));
         let log = world.agent_log(number);
         let file = File::create(&log).unwrap();
-        let child = tied_to_this_thread(&self.program)
+        let mut command = tied_to_this_thread(match self.descriptors {
+            Some(_) => "prlimit",
+            None => &self.program,
+        });
+        if let Some(limits) = &self.descriptors {
+            command.args([limits, &self.program]);
+        }
+        let child = command
             .arg("run")
             .args(self.flags.values().flatten())
             .env_clear()
