@@ -10,6 +10,7 @@ use crate::edit::convert::convert;
 use crate::manifest::{self, Content, MAX_FILE_BYTES, Snapshot, to_yaml};
 use crate::names::{ObjectKey, SetId};
 use crate::release::{self, Settings};
+use crate::secrets::reloader;
 use crate::sops::Keys;
 
 #[derive(clap::Args)]
@@ -98,6 +99,9 @@ fn check(output: &str) -> Result<(), Refusal> {
     let manifest = manifest::read("output", output.as_bytes());
     let mut faults = manifest.faults;
     for document in manifest.documents {
+        for warning in reloader::warnings(&document) {
+            eprintln!("warning: {warning}");
+        }
         let set = SetId::new(
             document.namespace.as_deref().unwrap_or("default"),
             &document.name,

@@ -28,6 +28,7 @@ const WATCH_SECONDS: u32 = 60;
 const CALM: Duration = Duration::from_secs(30);
 
 pub enum Select {
+    All,
     Labels(String),
     Name(String),
 }
@@ -53,6 +54,7 @@ pub fn changes(
         .page_size(PAGE_SIZE)
         .timeout(WATCH_SECONDS);
     let config = match select {
+        Select::All => config,
         Select::Labels(labels) => config.labels(labels),
         Select::Name(name) => config.fields(&format!("metadata.name={name}")),
     };

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::json::{self, items, members, set, text};
 use crate::names::{Kind, ObjectKey};
+use crate::secrets::reloader;
 
 pub struct Conversion {
     pub stack_set: Value,
@@ -116,6 +117,13 @@ impl Conversion {
                 "kubectl.kubernetes.io/restartedAt",
             ],
         );
+        reloader::remove_traces(&mut template);
+        if reloader::is_mentioned(deployment) || reloader::is_mentioned(&template) {
+            self.notes.push(format!(
+                "{}: the agent follows Reloader's annotations; turn Reloader off for it, or its pods restart twice",
+                ObjectKey::of(deployment)
+            ));
+        }
         self.set_in_stack(&["podTemplate"], &template);
         self.note_the_rest(
             deployment,

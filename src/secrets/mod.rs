@@ -1,7 +1,8 @@
-//! The annotations of Wave and of kubernetes-secret-generator, and the making of secret values.
+//! The annotations of Wave, Reloader and kubernetes-secret-generator, and the making of secret values.
 //! Only `values` and `rsa` are not pure: they draw on the system's random source.
 
 pub mod recipe;
+pub mod reloader;
 mod rsa;
 pub mod values;
 pub mod wave;

@@ -95,3 +95,36 @@ fn files_without_a_deployment_or_with_an_unusable_one_are_refused() {
     folder.run("init settings.yaml").refuses("no Deployment");
     folder.run("init all.yaml").refuses("needs mending by hand");
 }
+
+#[test]
+fn reloaders_annotations_are_kept_and_its_traces_are_not() {
+    let deployment = r#"
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: shop
+  annotations: {reloader.stakater.com/auto: "true", deployment.reloader.stakater.com/pause-period: 5m}
+spec:
+  template:
+    metadata:
+      annotations: {reloader.stakater.com/last-reloaded-from: "{}"}
+    spec:
+      containers:
+      - name: shop
+        image: shop
+        env: [{name: STAKATER_DB_SECRET, value: 0a1b}, {name: MODE, value: fast}]
+"#;
+    let (set, notes) = init(deployment);
+    assert!(
+        set.contains("reloader.stakater.com/auto") && set.contains("MODE"),
+        "{set}"
+    );
+    assert!(
+        !set.contains("STAKATER") && !set.contains("last-reloaded"),
+        "{set}"
+    );
+    assert!(
+        notes.contains("turn Reloader off") && notes.contains("pause-period"),
+        "{notes}"
+    );
+}

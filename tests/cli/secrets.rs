@@ -63,3 +63,51 @@ fn a_generated_secret_in_configuration_resources_must_stay_live() {
         0,
     );
 }
+
+#[test]
+fn reloaders_annotations_that_restart_nothing_are_named() {
+    let annotations = [
+        "reloader.stakater.com/auto: \"yes\"",
+        "secret.reloader.stakater.com/reload: \"db, tls-(\"",
+        "configmap.reloader.stakater.com/reload: \"flags-.*\"",
+        "secretproviderclass.reloader.stakater.com/auto: \"true\"",
+    ];
+    let annotated = format!(
+        "  name: shop\n  annotations:\n    {}\n",
+        annotations.join("\n    ")
+    );
+    insta::assert_snapshot!(validate(&SHOP.replace("  name: shop\n", &annotated), "", 0));
+}
+
+#[test]
+fn plan_names_the_restarts_that_reloaders_annotations_ask_for() {
+    let worker = |name: &str, annotation: &str| {
+        let pod = "{spec: {containers: [{name: a, image: a, envFrom: [{secretRef: {name: db}}]}]}}";
+        format!(
+            "---\n{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: {name}, annotations: {{{annotation}}}}}, spec: {{template: {pod}}}}}\n"
+        )
+    };
+    let workers = [
+        worker("by-auto", "reloader.stakater.com/auto: 'true'"),
+        worker("by-pattern", "secret.reloader.stakater.com/reload: 'd.*'"),
+        worker("by-search", "reloader.stakater.com/search: 'true'"),
+        worker("by-type", "configmap.reloader.stakater.com/auto: 'true'"),
+    ];
+    for (mark, restarted) in [
+        ("other", &["by-auto", "by-pattern"][..]),
+        ("match", &["by-auto", "by-pattern", "by-search"]),
+        ("ignore", &[]),
+    ] {
+        let db = secret("db", &[&format!("reloader.stakater.com/{mark}: 'true'")]);
+        let db = db + "stringData: {password: one}\n";
+        let folder = Folder::checkout(&[("db.yaml", &db), ("workers.yaml", &workers.concat())]);
+        folder.replace("db.yaml", "one", "two");
+        let said = folder.run("plan --base HEAD").exits(0);
+        let all = ["by-auto", "by-pattern", "by-search", "by-type"].into_iter();
+        assert_eq!(
+            Vec::from_iter(all.filter(|name| said.contains(name))),
+            restarted,
+            "{said}"
+        );
+    }
+}

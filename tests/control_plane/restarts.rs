@@ -4,7 +4,7 @@ use crate::support::*;
 
 const WAVE: &str = "wave.pusher.com/update-on-config-change";
 
-fn annotated(file: &Manifest, annotations: Value) -> Manifest {
+pub fn annotated(file: &Manifest, annotations: Value) -> Manifest {
     file.with(json!({"metadata": {"annotations": annotations}}))
 }
 
@@ -17,7 +17,7 @@ fn stamp(workload: &Value) -> String {
         .into()
 }
 
-fn set_key(w: &World, secret: &str, key: &str, value: &str) {
+pub fn set_key(w: &World, secret: &str, key: &str, value: &str) {
     w.patch_as("vault", Secret, secret, json!({"stringData": {key: value}}));
 }
 
@@ -25,9 +25,16 @@ fn key_secret(w: &World) -> String {
     format!("stackpull-{}-key", w.namespace)
 }
 
+/// Kubernetes dates writes in whole seconds.
+pub fn next_second() {
+    let now = || jiff::Timestamp::now().as_second();
+    let this = now();
+    eventually("the next second has begun", || now() > this);
+}
+
 /// A restart that is only put off shows as a wait, so silence and Ready mean that none is coming.
 #[track_caller]
-fn come_to_rest(w: &World, agent: &Agent) {
+pub fn come_to_rest(w: &World, agent: &Agent) {
     agent.wait_for_silence();
     w.wait_for_condition("shop", "Ready", true, "");
     agent.wait_for_silence();
@@ -192,6 +199,40 @@ fn a_lost_key_restarts_nothing_and_a_change_in_the_agents_absence_does() {
     w.commit(&[&secret("db", "two")]);
     let _agent = w.start_agent();
     w.wait_for_rollouts(&v1, 2);
+}
+
+#[test]
+fn a_change_while_the_key_is_lost_restarts_its_pods_and_no_others() {
+    let w = control_plane!();
+    let sets = ["shop", "blog", "cart", "wiki"];
+    for set in sets {
+        w.commit(&[&with_wave(&w.stackset(set).password_from(set))]);
+    }
+    w.commit(&[&secret("shop", "one"), &secret("cart", "one")]);
+    w.create(Secret, &secret("blog", "one").object);
+    w.create(Secret, &secret("wiki", "one").object);
+    let agent = w.start_agent();
+    let stacks = sets.map(|set| w.serves(set, [(&format!("{set}-v1"), 100)])[0].clone());
+    come_to_rest(&w, &agent);
+    next_second();
+    // Kubernetes dates the password by this write, which leaves it as it is.
+    w.commit(&[&secret("cart", "one").with(json!({"stringData": {"unused": "x"}}))]);
+    come_to_rest(&w, &agent);
+    agent.stop();
+
+    w.delete(Secret, &key_secret(&w));
+    w.commit(&[&secret("shop", "two")]);
+    set_key(&w, "blog", "password", "two");
+    set_key(&w, "wiki", "unused", "x");
+    let agent = w.start_agent();
+
+    w.wait_for_rollouts(&stacks[0], 2);
+    w.wait_for_rollouts(&stacks[1], 2);
+    come_to_rest(&w, &agent);
+    for set in sets {
+        w.wait_for_condition(set, "Ready", true, "");
+    }
+    assert_eq!(stacks.map(|stack| w.rollouts(&stack)), [2, 2, 1, 1]);
 }
 
 #[test]

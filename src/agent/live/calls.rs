@@ -1,14 +1,16 @@
-//! The watches and reads of live objects, and what comes of them.
+//! The reads of live objects and of the key, and what comes of them.
 
-use futures::StreamExt;
+use std::sync::Arc;
+
 use tokio::task::AbortHandle;
 
 use super::key::Key;
+use super::versions::{Event, Scope};
 use crate::agent::{self, Agent};
 use crate::cluster::Resource;
-use crate::cluster::watch::{Change, Select, changes};
 use crate::names::ObjectKey;
 use crate::plan::stamps::Reading;
+use crate::secrets::reloader::Marks;
 
 #[derive(Clone, PartialEq)]
 pub enum Version {
@@ -33,16 +35,16 @@ pub struct Message {
     news: News,
 }
 
-enum News {
+pub enum News {
     Key(Result<Key, String>),
-    Watched(ObjectKey, Result<Version, String>),
-    Read(ObjectKey, Version, Result<Reading, String>),
+    Watched(Scope, Event),
+    Read(ObjectKey, Version, Result<(Reading, Option<Marks>), String>),
 }
 
 type Tell = Box<dyn Fn(News) + Send + Sync>;
 
 impl Agent {
-    fn start_task<F>(&mut self, work: impl FnOnce(Tell) -> F) -> Task
+    pub(super) fn start_task<F>(&mut self, work: impl FnOnce(Tell) -> F) -> Task
     where
         F: Future<Output = ()> + Send + 'static,
     {
@@ -69,38 +71,6 @@ impl Agent {
         }));
     }
 
-    pub(super) fn watch_by_name(&mut self, key: &ObjectKey) {
-        let Some(resource) = Resource::known(&key.kind) else {
-            return;
-        };
-        let select = Select::Name(key.name.to_string());
-        let mut stream = changes(&self.api, &resource, &key.namespace, &select);
-        let watched = key.clone();
-        let task = self.start_task(|tell| async move {
-            let mut is_listed = false;
-            while let Some(change) = stream.next().await {
-                let news = match change {
-                    Change::Listing => {
-                        is_listed = false;
-                        continue;
-                    }
-                    Change::Listed if is_listed => continue,
-                    Change::Listed | Change::Gone(_) => Ok(Version::Absent),
-                    Change::Put(object) => {
-                        is_listed = true;
-                        Ok(Version::At(object.version.to_string()))
-                    }
-                    Change::Failed(failure) if failure.code == 410 => continue,
-                    Change::Failed(failure) => Err(failure.explain()),
-                };
-                tell(News::Watched(watched.clone(), news));
-            }
-        });
-        if let Some(object) = self.live.objects.get_mut(key) {
-            object.watch = Some((task, None));
-        }
-    }
-
     pub(super) fn read_to_digest(&mut self, key: &ObjectKey, version: Version, secret: Key) {
         let Some(resource) = Resource::known(&key.kind) else {
             return;
@@ -108,8 +78,11 @@ impl Agent {
         let (api, read) = (self.api.clone(), key.clone());
         let task = self.start_task(|tell| async move {
             let reading = match api.get(&resource.whole(), &read).await {
-                Ok(Some(object)) => Ok(secret.read(&read, &object)),
-                Ok(None) => Ok(Reading::Absent),
+                Ok(Some(object)) => {
+                    let marks = Marks::of(&|name| object["metadata"]["annotations"][name].as_str());
+                    Ok((secret.read(&read, &object), Some(marks)))
+                }
+                Ok(None) => Ok((Reading::Absent, None)),
                 Err(failure) => Err(failure.explain()),
             };
             tell(News::Read(read, version, reading));
@@ -126,25 +99,9 @@ impl Agent {
                     self.hear_key(key);
                 }
             }
-            News::Watched(key, version) => {
-                let Some(object) = live.objects.get_mut(&key) else {
-                    return;
-                };
-                let Some((_, shown)) = object.watch.as_mut().filter(|(known, _)| is_sender(known))
-                else {
-                    return;
-                };
-                match version {
-                    Ok(version) => {
-                        *shown = Some(version);
-                        if !object.has_read_failed {
-                            object.set_trouble(&key, None);
-                        }
-                        self.stir(&key);
-                    }
-                    Err(why) if shown.is_none() => object.set_trouble(&key, Some(why)),
-                    // It resumes where it was, as the watches of our own objects do.
-                    Err(why) => tracing::debug!("the watch of {key} broke: {why}"),
+            News::Watched(scope, event) => {
+                if (live.watches.get(&scope)).is_some_and(|watch| is_sender(&watch.task)) {
+                    self.hear_versions(&scope, event);
                 }
             }
             News::Read(key, version, reading) => {
@@ -158,7 +115,11 @@ impl Agent {
                 (object.read, object.has_read_failed) = (Some(version), reading.is_err());
                 object.set_trouble(&key, reading.as_ref().err().cloned());
                 match reading {
-                    Ok(reading) => object.note(reading),
+                    Ok((reading, marks)) => {
+                        object.note(reading);
+                        Arc::make_mut(&mut object.source).marks =
+                            marks.unwrap_or(object.source.marks);
+                    }
                     Err(_) => live.retry_later(),
                 }
             }

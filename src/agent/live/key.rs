@@ -111,12 +111,15 @@ impl Key {
 
 /// Whoever changes a value takes it from its other owners, so it is older than each owner's last write.
 fn written(metadata: &Value, field: &str, name: &str) -> Option<Timestamp> {
-    let (field, name) = (format!("f:{field}"), format!("f:{name}"));
-    items(&metadata["managedFields"])
-        .iter()
-        .filter(|entry| !entry["fieldsV1"][&field][&name].is_null())
-        .filter_map(|entry| parse_stamp(&entry["time"]))
-        .min()
+    let times = |field: &str| {
+        let (field, name) = (format!("f:{field}"), format!("f:{name}"));
+        items(&metadata["managedFields"])
+            .iter()
+            .filter(move |entry| !entry["fieldsV1"][&field][&name].is_null())
+            .filter_map(|entry| parse_stamp(&entry["time"]))
+    };
+    // A server-side apply of `stringData` owns that alone, and leaves `data` its old owners.
+    times(field).min().max(times("stringData").min())
 }
 
 #[cfg(test)]

@@ -1,10 +1,11 @@
 //! Follows the ConfigMaps and Secrets that pods use live, and hands their digests to the planner.
 //!
-//! Our own objects are in the cache already. Any other gets a watch of its metadata, by name. An
+//! Our own objects are in the cache already. Of any other, a watch of metadata tells. An
 //! object is read when its version changes, and only digests of its values are kept.
 
 mod calls;
 mod key;
+mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -16,9 +17,10 @@ use tokio::time::Instant;
 use super::{Agent, Unit};
 use crate::manifest::Lookup;
 use crate::names::{self, Kind, ObjectKey};
-use crate::plan::stamps::{Followed, QUIET, Reading, Source, Sources};
+use crate::plan::stamps::{Followed, QUIET, Reading, Source, Sources, listing};
 use calls::{Task, Version};
 use key::Key;
+use versions::{Scope, Watch};
 
 pub use calls::Message;
 
@@ -40,6 +42,9 @@ pub struct LiveConfig {
     /// The objects that have lost a user.
     released: BTreeSet<ObjectKey>,
     reads: BTreeMap<ObjectKey, Task>,
+    watches: BTreeMap<Scope, Watch>,
+    /// When the first plan of this term was made.
+    began: Option<Timestamp>,
     /// When to try again what has failed.
     retry: Option<Instant>,
     tasks_started: u64,
@@ -50,8 +55,8 @@ struct Object {
     /// Each with whether it follows the object even outside Git.
     users: BTreeMap<Unit, bool>,
     source: Arc<Source>,
-    /// With what it last showed.
-    watch: Option<(Task, Option<Version>)>,
+    /// Its version comes from a `Watch`, and not from the cache.
+    is_watched: bool,
     /// The version for which the last read was made.
     read: Option<Version>,
     has_read_failed: bool,
@@ -103,6 +108,8 @@ impl LiveConfig {
             stirred: BTreeSet::new(),
             released: BTreeSet::new(),
             reads: BTreeMap::new(),
+            watches: BTreeMap::new(),
+            began: None,
             retry: None,
             tasks_started,
         }
@@ -148,6 +155,7 @@ impl Agent {
         if let Some(object) = self.live.objects.get_mut(key) {
             let source = Arc::make_mut(&mut object.source);
             source.is_in_git = !matches!(self.revision.snapshot.lookup(key), Lookup::Absent);
+            source.leading_since = self.live.began.unwrap_or_default();
             source.pending_since.get_or_insert_with(Timestamp::now);
             self.live.stirred.insert(key.clone());
         }
@@ -159,6 +167,7 @@ impl Agent {
         if !self.commits.may_act() {
             return;
         }
+        self.live.began.get_or_insert_with(Timestamp::now);
         for key in before.keys().filter(|key| !followed.contains_key(key)) {
             if let Some(object) = self.live.objects.get_mut(key) {
                 object.users.remove(unit);
@@ -199,6 +208,7 @@ impl Agent {
         if self.live.key.is_some() && !self.live.objects.is_empty() {
             self.confirm_key();
         }
+        let count = self.live.objects.len();
         // A plan that ends early follows nothing, and the next may follow it all again.
         if self.queue.is_idle() {
             for key in std::mem::take(&mut self.live.released) {
@@ -218,13 +228,16 @@ impl Agent {
             }
         }
         let has_users = !users.is_empty();
+        if has_users || self.live.objects.len() < count {
+            self.end_unused_watches();
+        }
         users.into_iter().for_each(|unit| self.touch(unit));
         has_users
     }
 
     /// Takes the next step for one object. Returns whether its source is as current as it can be.
     fn catch_up(&mut self, key: &ObjectKey) -> bool {
-        let unit = Unit::Manifest(key.clone());
+        let (unit, scope) = (Unit::Manifest(key.clone()), self.scope_of(key));
         let is_being_written = self.queue.has(&unit)
             || (self.work.get(&unit))
                 .is_some_and(|work| work.is_paused() || work.is_still_trying());
@@ -243,18 +256,25 @@ impl Agent {
             return false;
         }
         let own = self.cache.get(key);
-        let version = match (
-            own.filter(|_| self.cache.set_of(key).is_none()),
-            &object.watch,
-        ) {
-            (Some(own), _) => {
-                object.watch = None;
-                Version::At(own.resource_version().into())
+        let own = own.filter(|_| self.cache.set_of(key).is_none());
+        object.is_watched = own.is_none();
+        let version = match (own, self.live.watches.get(&scope)) {
+            (Some(own), _) => Version::At(own.resource_version().into()),
+            (None, Some(watch)) => {
+                if !object.has_read_failed {
+                    object.set_trouble(key, watch.trouble.clone());
+                }
+                let Some(versions) = &watch.versions else {
+                    return watch.trouble.is_some();
+                };
+                if *key == listing(&key.kind, &key.namespace) {
+                    Arc::make_mut(&mut object.source).names = Some(versions.names(&key.namespace));
+                    return true;
+                }
+                versions.of(key)
             }
-            (None, Some((_, Some(version)))) => version.clone(),
-            (None, Some((_, None))) => return object.trouble.is_some(),
             (None, None) => {
-                self.watch_by_name(key);
+                self.watch_versions(scope);
                 return false;
             }
         };

@@ -1,12 +1,17 @@
 //! Whose pods restart because live config in Git changes.
 
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
 use super::diff::{self, How};
 use super::report::Cause;
 use crate::manifest::{ConfigData, Content, Document, Snapshot};
 use crate::names::ObjectKey;
-use crate::plan::stamps::{Use, Uses};
+use crate::plan::stamps::{Reason, Use, Uses};
 use crate::release::Stack;
 use crate::secrets::recipe::Recipe;
+use crate::secrets::reloader::Marks;
 use crate::secrets::wave;
 use crate::sops;
 
@@ -19,33 +24,52 @@ pub struct Snapshots<'a> {
 impl Snapshots<'_> {
     /// References to copies have been rewritten, so those that Git has by name are live.
     pub fn of_stack(self, namespace: &str, set: &Document, stack: &Stack) -> Vec<Cause> {
-        let annotation = |name: &str| set.annotations.get(name).map(String::as_str);
-        self.causes(&Uses::of(
+        self.causes(
             namespace,
+            set,
             &stack.spec.pod_template.unpack(),
-            &annotation,
-        ))
+            Some(stack),
+        )
     }
 
     /// Of a plain Deployment or its like, which has to opt in.
     pub fn of_workload(self, key: &ObjectKey, workload: &Document) -> Vec<Cause> {
-        let annotation = |name: &str| workload.annotations.get(name).map(String::as_str);
-        if !wave::WORKLOADS.contains(&key.kind) || annotation(wave::OPT_IN) != Some("true") {
+        if !wave::WORKLOADS.contains(&key.kind) {
             return Vec::new();
         }
         let template = &workload.body.unpack()["spec"]["template"];
-        self.causes(&Uses::of(&key.namespace, template, &annotation))
+        self.causes(&key.namespace, workload, template, None)
     }
 
-    fn causes(self, uses: &Uses) -> Vec<Cause> {
-        let objects = uses.objects.iter();
-        objects
-            .filter_map(|(key, r#use)| self.cause(key, r#use))
-            .collect()
+    fn causes(
+        self,
+        namespace: &str,
+        workload: &Document,
+        template: &Value,
+        stack: Option<&Stack>,
+    ) -> Vec<Cause> {
+        let annotation = |name: &str| workload.annotations.get(name).map(String::as_str);
+        let names = |all: &ObjectKey| {
+            let keys = self.after.objects.keys();
+            let keys = keys.filter(|key| key.kind == all.kind && key.namespace == all.namespace);
+            keys.map(|key| key.name.clone()).collect()
+        };
+        let uses = Uses::of(namespace, template, &annotation, stack, &names);
+        // An object's place in Reloader's list comes last, and has all the keys.
+        let causes = uses
+            .objects
+            .iter()
+            .filter_map(|(key, r#use)| Some((key, self.cause(key, r#use)?)));
+        BTreeMap::from_iter(causes).into_values().collect()
     }
 
     fn cause(self, key: &ObjectKey, r#use: &Use) -> Option<Cause> {
         let (old, new) = (self.before.objects.get(key), self.after.objects.get(key)?);
+        let marks = Marks::of(&|name| new.annotations.get(name).map(String::as_str));
+        let is_new_match = old.is_none() && r#use.by_reloader == Some(Reason::Pattern);
+        if !r#use.counts(true, marks) || is_new_match {
+            return None;
+        }
         let (was, is) = (old.and_then(|old| data(old)), data(new)?);
         let mut changes = diff::config(&key.kind, None, was.unwrap_or(&ConfigData::default()), is);
         changes.retain(|change| r#use.sees(&change.field));

@@ -1,12 +1,13 @@
 //! Whether pods start, restart or stay.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::record::{Entry, Record};
-use super::uses::{Use, Uses};
+use super::uses::{Reason, Use, Uses};
 use super::{PATIENCE, QUIET, Reading, Source, Sources};
 use crate::names::ObjectKey;
 use crate::time::after;
@@ -36,28 +37,39 @@ pub struct Verdict {
     pub wake: Option<Timestamp>,
 }
 
-/// An object that restarts pods.
+/// An object that may restart pods.
 struct Object<'a> {
     key: &'a ObjectKey,
     usage: &'a Use,
     source: &'a Source,
 }
 
-fn entry_name(key: &ObjectKey) -> String {
-    format!("{}/{}", key.kind, key.name)
+impl Object<'_> {
+    fn entry_name(&self) -> String {
+        self.usage.entry_name(self.key)
+    }
 }
 
 pub fn decide(uses: &Uses, sources: &Sources, pods: Pods, now: Timestamp) -> Verdict {
     let objects: Vec<Object> = (uses.objects.iter())
         .filter_map(|(key, usage)| {
             let source = sources.get(key)?;
-            (uses.is_opted_in || source.is_in_git).then_some(Object { key, usage, source })
+            usage
+                .may_count(source.is_in_git)
+                .then_some(Object { key, usage, source })
         })
         .collect();
     // The agent learns from this very plan which objects it should look at.
-    let is_unasked = uses.objects.keys().any(|key| !sources.contains_key(key));
-    let pending_since = (objects.iter())
-        .filter_map(|object| object.source.pending_since)
+    let mut keys = (uses.objects.iter().map(|(key, _)| key)).chain(&uses.listings);
+    let is_unasked = keys.any(|key| !sources.contains_key(key));
+    let listings = || {
+        uses.listings
+            .iter()
+            .map(|key| sources.get(key).map(Arc::as_ref))
+    };
+    let pending_since = (objects.iter().map(|object| object.source))
+        .chain(listings().flatten())
+        .filter_map(|source| source.pending_since)
         .chain(is_unasked.then_some(now))
         .min();
     let pending = |patience| Some(after(pending_since?, patience)).filter(|until| *until > now);
@@ -80,8 +92,13 @@ pub fn decide(uses: &Uses, sources: &Sources, pods: Pods, now: Timestamp) -> Ver
         } => {
             // Our own next write would move the time that an unrecorded start is told by.
             record.is_kept |= !objects.is_empty();
-            let used: Vec<String> = uses.objects.keys().map(entry_name).collect();
-            record.objects.retain(|name, _| used.contains(name));
+            // Until the names are known, any entry may be that of a pattern's match.
+            if listings().all(|source| source.is_some_and(|it| it.names.is_some())) {
+                let used = uses.objects.iter().map(|(key, it)| it.entry_name(key));
+                let used = BTreeSet::from_iter(used);
+                record.objects.retain(|name, _| used.contains(name));
+                record.rewritten.retain(|name, _| used.contains(name));
+            }
             compare(&objects, record, is_urgent_to_keep, pending(PATIENCE), now)
         }
     }
@@ -90,7 +107,7 @@ pub fn decide(uses: &Uses, sources: &Sources, pods: Pods, now: Timestamp) -> Ver
 fn current(objects: &[Object], now: Timestamp) -> Record {
     let entry = |object: &Object| {
         let reading = object.source.reading.as_ref()?;
-        Some((entry_name(object.key), object.usage.entry(reading)))
+        Some((object.entry_name(), object.usage.entry(reading)))
     };
     Record::new(BTreeMap::from_iter(objects.iter().filter_map(entry)), now)
 }
@@ -109,7 +126,7 @@ fn compare(
         let Some(reading) = &object.source.reading else {
             continue;
         };
-        let name = entry_name(object.key);
+        let name = object.entry_name();
         let (old, new) = (record.objects.get(&name), object.usage.entry(reading));
         let (first_change, last_change) = object.source.changes;
         can_start &= new.lets_pods_start();
@@ -119,10 +136,19 @@ fn compare(
                 time if time > now => verdict.wake = Some(time),
                 _ => verdict.missing.push(object.key.to_string()),
             }
-        } else if new.lets_pods_start() && has_changed(object, reading, old, &new, record.since) {
-            verdict.changed.push(object.key.to_string());
+        } else if new.lets_pods_start() && has_changed(object, reading, &record, &new) {
+            if !verdict.changed.contains(&object.key.to_string()) {
+                verdict.changed.push(object.key.to_string());
+            }
             (first, last) = (first.min(first_change), last.max(last_change));
         } else if object.source.pending_since.is_none() {
+            if let Some(written) = object
+                .usage
+                .written(reading)
+                .filter(|it| *it > record.since)
+            {
+                record.rewritten.insert(name.clone(), written);
+            }
             record.objects.insert(name, new);
         }
     }
@@ -148,25 +174,32 @@ fn compare(
     verdict
 }
 
-/// Whether running pods may have other values than `new`.
-fn has_changed(
-    object: &Object,
-    reading: &Reading,
-    old: Option<&Entry>,
-    new: &Entry,
-    started: Timestamp,
-) -> bool {
-    let written = object.usage.written(reading);
-    match (old, new, reading) {
+/// Whether running pods may have other values than `new`, and should restart for that.
+fn has_changed(object: &Object, reading: &Reading, record: &Record, new: &Entry) -> bool {
+    let Object { usage, source, .. } = object;
+    if !usage.counts(source.is_in_git, source.marks) {
+        return false;
+    }
+    let (name, written) = (object.entry_name(), usage.written(reading));
+    let is_edited = matches!(reading, Reading::Present { created, .. } if written > Some(*created));
+    match (record.objects.get(&name), new) {
         // It could not be read when they started, or did not count then.
-        (None, ..) => written >= Some(started),
-        // The kubelet started them when it came, with what it was then.
-        (Some(Entry::Absent), _, Reading::Present { created, .. }) => written > Some(*created),
-        (Some(Entry::Absent | Entry::Incomplete), ..) => false,
-        // Nothing can be told, and the loss of a key must not restart a whole cluster.
-        (Some(Entry::Values { key: old, .. }), Entry::Values { key: new, .. }, _) if old != new => {
-            false
+        (None, _) if usage.counts_without_reloader(source.is_in_git) => {
+            written >= Some(record.since)
         }
-        (Some(old), ..) => old != new,
+        // An earlier agent may not have followed Reloader, and an upgrade must restart nothing.
+        // Nor is it a change that one more object matches a pattern.
+        (None, _) => {
+            written >= Some(record.since.max(source.leading_since))
+                && (is_edited || usage.by_reloader != Some(Reason::Pattern))
+        }
+        // The kubelet started them when it came, with what it was then.
+        (Some(Entry::Absent), _) => is_edited,
+        (Some(Entry::Incomplete), _) => false,
+        // The digests cannot be compared, so only the time of the last write can tell.
+        (Some(Entry::Values { key: old, .. }), Entry::Values { key: new, .. }) if old != new => {
+            written > Some(*record.rewritten.get(&name).unwrap_or(&record.since))
+        }
+        (Some(old), _) => old != new,
     }
 }

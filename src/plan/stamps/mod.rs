@@ -20,10 +20,11 @@ use super::{Draft, Live, Notice, Observed, Scene, Wait};
 use crate::json::{condition, condition_if};
 use crate::manifest::Document;
 use crate::names::{Digest, ObjectKey};
+use crate::secrets::reloader::Marks;
 use crate::secrets::wave;
 use decide::{Pods, Verdict};
 use record::Record;
-pub use uses::{Use, Uses};
+pub use uses::{Reason, Use, Uses, listing};
 
 /// Changes that are closer together than this cause one restart.
 pub const QUIET: Duration = Duration::from_secs(5);
@@ -46,6 +47,12 @@ pub struct Source {
     pub pending_since: Option<Timestamp>,
     /// The first and the last of its latest changes, which had no quiet time between them.
     pub changes: (Timestamp, Timestamp),
+    /// As it last had them, so that one that is ignored restarts nothing by going either.
+    pub marks: Marks,
+    /// What was written before this time, this agent has not seen change.
+    pub leading_since: Timestamp,
+    /// Of a `listing`, in place of a reading.
+    pub names: Option<Vec<Arc<str>>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -76,10 +83,9 @@ pub(super) fn of_stack(
 ) -> Option<Wish> {
     let annotation = |name: &str| scene.live.annotation(name);
     let template = &wish.object["spec"]["template"];
-    let mut uses = Uses::of(&scene.input.set.namespace, template, &annotation);
-    for (kind, name) in member.stack.iter().flat_map(|stack| stack.copy_names()) {
-        uses.objects.remove(&scene.input.set.beside(kind, name));
-    }
+    let (namespace, stack) = (&scene.input.set.namespace, member.stack.as_deref());
+    let names = |key: &ObjectKey| names(scene.observed, key);
+    let uses = Uses::of(namespace, template, &annotation, stack, &names);
     draft.followed.extend(uses.followed());
 
     let earlier = member.deployment.map(Record::read);
@@ -112,6 +118,11 @@ pub(super) fn of_stack(
         draft.has_come(time, scene.now);
     }
     verdict.grant(&name, wish)
+}
+
+fn names(observed: &Observed, listing: &ObjectKey) -> Vec<Arc<str>> {
+    let source = observed.sources.as_ref().and_then(|all| all.get(listing));
+    source.and_then(|it| it.names.clone()).unwrap_or_default()
 }
 
 /// For a write of a stack's Deployment that starts no pod.
@@ -167,13 +178,16 @@ impl Plain {
         }
         let template = &wish.object["spec"]["template"];
         let annotation = |name: &str| document.annotations.get(name).map(String::as_str);
-        let uses = Uses::of(&key.namespace, template, &annotation);
+        let names = |key: &ObjectKey| names(observed, key);
+        let uses = Uses::of(&key.namespace, template, &annotation, None, &names);
         let template = Some(Digest::of_json(template).short().to_owned());
         let earlier = match (observed.objects.get(key), observed.foreign.get(key)) {
-            // Another template replaces the pods anyway.
-            (Some(live), _) => {
-                Some(Record::read(live)).filter(|record| record.template == template)
-            }
+            (Some(live), _) => match Record::read(live) {
+                // Its pods ran before it opted in, or before the agent knew its annotation.
+                record if !record.is_kept && !Record::is_stamped(live) => Some(record),
+                // Another template replaces the pods anyway.
+                record => Some(record).filter(|record| record.template == template),
+            },
             // Taking a workload over should not restart it. One `kubectl apply` often made both it
             // and its Secret within a second.
             (None, Some(other)) => {
@@ -196,13 +210,13 @@ impl Plain {
         });
         let mut verdict = decide::decide(&uses, sources, pods, now);
         if let Some(record) = &mut verdict.record {
-            record.template = template;
+            (record.template, record.is_kept) = (template, true);
         }
         let name = key.to_string();
         *self = Self {
             waits: verdict.waits(&name),
             wake: verdict.wake,
-            followed: uses.followed().collect(),
+            followed: uses.followed(),
         };
         verdict.grant(&name, wish)
     }

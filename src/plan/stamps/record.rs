@@ -22,8 +22,12 @@ const STAMP: [&str; 5] = [
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Record {
-    /// By `Secret/<name>` or `ConfigMap/<name>`. One that could not be read has no entry.
+    /// By `Secret/<name>` or `ConfigMap/<name>`, with `/*` if Reloader's list names it. One that
+    /// could not be read has no entry.
     pub objects: BTreeMap<String, Entry>,
+    /// For each entry, the last write after `since` that is known to have left the values alone.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub rewritten: BTreeMap<String, Timestamp>,
     /// The second in which the pods were started.
     pub since: Timestamp,
     /// They replaced pods that had other config.
@@ -92,6 +96,18 @@ impl Record {
             is_kept: stamp.is_string(),
             ..Self::default()
         }
+    }
+
+    /// Even where the agent sees only the metadata.
+    pub fn is_stamped(live: &Live) -> bool {
+        items(&live.value["metadata"]["managedFields"])
+            .iter()
+            .any(|entry| {
+                let steps = STAMP.iter().map(|key| format!("f:{key}"));
+                !steps
+                    .fold(&entry["fieldsV1"], |fields, key| &fields[key])
+                    .is_null()
+            })
     }
 
     pub fn write(&self, workload: &mut Value) {

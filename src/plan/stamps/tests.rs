@@ -18,9 +18,8 @@ fn uses() -> Uses {
         "envFrom": [{"secretRef": {"name": "extras", "optional": true}}],
     });
     let template = json!({"spec": {"initContainers": [container]}});
-    Uses::of("n", &template, &|name| {
-        (name == wave::OPT_IN).then_some("true")
-    })
+    let annotation = |name: &str| (name == wave::OPT_IN).then_some("true");
+    Uses::of("n", &template, &annotation, None, &|_| Vec::new())
 }
 
 fn source(reading: Option<Reading>, changed: i64) -> Source {
@@ -99,7 +98,8 @@ fn what_restarts_pods_and_what_does_not() {
         ("a new value", old(), password(2, 10), true),
         ("the same value, written again", old(), password(1, 10), false),
         ("a key that is not in use", old(), other_key(7), false),
-        ("another key of the agent's", old(), with_key("k2", &[("password", 9)], -100, 10), false),
+        ("another key of the agent's", old(), with_key("k2", &[("password", 9)], -100, -9), false),
+        ("another key, and a write since", old(), with_key("k2", &[("password", 9)], -100, 10), true),
         ("it cannot be read", old(), unread(), false),
         ("it is gone", old(), absent(10), false),
         ("it came late", absent(-9), with_key("k1", &[("password", 1)], 10, 10), false),
@@ -121,8 +121,13 @@ fn what_restarts_pods_and_what_does_not() {
 #[test]
 fn a_change_after_a_new_key_restarts() {
     let record = start(password(1, -9), absent(-9));
+    let record = later(&record, password(1, 10), absent(-9), 30)
+        .record
+        .unwrap();
     let rekeyed = |byte| with_key("k2", &[("password", byte)], -100, 10);
-    let record = later(&record, rekeyed(5), absent(-9), 60).record.unwrap();
+    let verdict = later(&record, rekeyed(5), absent(-9), 60);
+    assert!(!verdict.restarts, "that write is known to be harmless");
+    let record = verdict.record.unwrap();
     assert!(later(&record, rekeyed(6), absent(-9), 90).restarts);
 }
 
@@ -184,4 +189,36 @@ fn new_pods_wait_for_a_write_that_is_under_way_but_not_forever() {
     let verdict = |now| decide::decide(&uses(), &sources, Pods::Starting(PATIENCE), at(now));
     assert_eq!((verdict(1).record, verdict(1).wake), (None, Some(at(30))));
     assert!(verdict(30).record.is_some());
+}
+
+#[test]
+fn reloaders_annotations_on_the_workload_hide_those_on_its_template_kind_by_kind() {
+    const AUTO: &str = "reloader.stakater.com/auto";
+    let from = json!([{"secretRef": {"name": "db"}}, {"configMapRef": {"name": "flags"}}]);
+    let template = json!({
+        "metadata": {"annotations": {AUTO: "True"}},
+        "spec": {"containers": [{"envFrom": from}]},
+    });
+    let secrets = "secret.reloader.stakater.com/reload";
+    for (own, wanted) in [
+        (json!({}), "ConfigMap/flags Secret/db"),
+        (json!({AUTO: "false"}), ""),
+        (
+            json!({AUTO: "false", "secret.reloader.stakater.com/auto": "1"}),
+            "Secret/db",
+        ),
+        (
+            json!({secrets: "a, tls-., ("}),
+            "ConfigMap/flags Secret/a/* Secret/tls-1/*",
+        ),
+        (
+            json!({AUTO: "true", secrets: "db"}),
+            "ConfigMap/flags Secret/db Secret/db/*",
+        ),
+    ] {
+        let names = |_: &ObjectKey| ["tls-1", "tls-12", "my-tls-1"].map(Arc::from).into();
+        let uses = Uses::of("n", &template, &|name| own[name].as_str(), None, &names);
+        let entries = uses.objects.iter().map(|(key, it)| it.entry_name(key));
+        assert_eq!(Vec::from_iter(entries).join(" "), wanted, "{own}");
+    }
 }
