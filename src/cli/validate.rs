@@ -70,6 +70,8 @@ impl Validate {
             warnings.extend(exclusive::warnings(desired, snapshot));
             warnings.extend(header::warnings(desired));
         }
+        let documents = snapshot.objects.values();
+        warnings.extend(documents.flat_map(|it| crate::secrets::reloader::warnings(it)));
         let doubts = snapshot
             .objects
             .values()
