@@ -6,7 +6,7 @@ use super::{Agent, Unit};
 use crate::cluster::Object;
 use crate::cluster::writer::{Outcome, Seen, Stop};
 use crate::names::{Kind, ObjectKey, SetId};
-use crate::plan::{Action, Live, Notice, Write};
+use crate::plan::{Action, Live, Notice, Verb, Write};
 
 impl Agent {
     pub(super) fn hear_outcome(&mut self, unit: Unit, outcome: Outcome) {
@@ -20,10 +20,15 @@ impl Agent {
             work.forget_others();
         }
         work.looked.extend(outcome.looked);
-        for write in &outcome.done {
-            work.refused
-                .remove(&(write.key.clone(), write.action.verb()));
-            work.invalid.remove(&write.key);
+        for write in outcome
+            .done
+            .iter()
+            .filter(|write| write.action.verb() != Verb::Read)
+        {
+            // That write was the plan's remedy for the refusal.
+            if work.invalid.remove(&write.key).is_some() {
+                work.refused.remove(&(write.key.clone(), Verb::Write));
+            }
         }
         match outcome.stop {
             Some(Stop::Refused {

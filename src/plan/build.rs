@@ -1,5 +1,7 @@
 //! Builds one stack, or puts it back: its Stack, its memory, then config, Service, autoscaler and pods.
 
+use serde_json::Value;
+
 use super::member::Member;
 use super::memory::Memory;
 use super::objects::{self, Owner};
@@ -7,7 +9,7 @@ use super::recreate::{self, Start};
 use super::size::{self, Size};
 use super::write::{Progress, Wish};
 use super::{Draft, Notice, Scene, Wait, order, stamps, status};
-use crate::names::Kind;
+use crate::names::{Kind, ObjectKey};
 use crate::release::{Stack, autoscaler};
 
 /// `is_serving` is whether any stack of the set has traffic.
@@ -177,12 +179,24 @@ fn ensure_deployment(scene: &Scene, member: &Member, wish: Wish, draft: &mut Dra
     progress
 }
 
+/// A copy is immutable. One with other bytes than Git's, as from a faulty decryption, would be
+/// refused for ever, and would block the way back to its stack. Running pods do not read it again.
+fn ensure_copy(scene: &Scene, copy: Value, draft: &mut Draft) -> Progress {
+    let key = ObjectKey::of(&copy);
+    let invalid = scene.observed.invalid.get(&key);
+    match scene.observed.objects.contains_key(&key) && invalid.is_some_and(|it| it.is_valid_as_new)
+    {
+        true => draft.writes.remove(&key).max(Progress::Blocked),
+        false => draft.writes.ensure(copy),
+    }
+}
+
 fn config(scene: &Scene, stack: &Stack, owner: &Owner, draft: &mut Draft) -> Progress {
     if !stack.copies.is_empty() {
         return stack
             .copies
             .iter()
-            .map(|copy| draft.writes.ensure(objects::copy(owner, stack, copy)))
+            .map(|copy| ensure_copy(scene, objects::copy(owner, stack, copy), draft))
             .fold(Progress::Done, Ord::max);
     }
     let mut keys = stack

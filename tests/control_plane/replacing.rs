@@ -75,3 +75,27 @@ fn an_object_that_would_be_valid_as_a_new_one_is_replaced_however_the_refusal_is
     agent.wait_for_log("Misspelt");
     assert_eq!(policy(), "Retain");
 }
+
+#[test]
+fn a_stacks_copy_that_holds_other_bytes_is_made_again_and_its_pods_stay() {
+    let w = control_plane!();
+    w.commit(&[
+        &w.stackset("shop").mounting("settings"),
+        &config_map("settings", "one"),
+    ]);
+    let agent = w.start_agent();
+    let [v1] = w.serves("shop", [("shop-v1", 100)]);
+    agent.stop();
+    let (pods, copy) = (w.pods(&v1), w.mounted_config(&v1));
+    w.delete(ConfigMap, name(&copy));
+    let metadata = json!({"name": name(&copy), "labels": copy["metadata"]["labels"]});
+    w.create(
+        ConfigMap,
+        &json!({"metadata": metadata, "immutable": true, "data": {"message": "one\r"}}),
+    );
+
+    assert_eq!(w.agent().once().exit_code(), Some(0));
+
+    assert_eq!(w.mounted_config(&v1)["data"], copy["data"]);
+    assert_eq!(w.pods(&v1), pods);
+}

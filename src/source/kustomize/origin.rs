@@ -36,17 +36,12 @@ pub fn take(object: &mut Node) -> Option<String> {
 }
 
 /// From all annotations below `node`, since a replacement or a patch may have copied the object's
-/// own. A copy that pods get stays: it is in a stack's hash, which is a stored format, and to take
-/// it away would restart them.
+/// own. In a pod template, it would restart the pods whenever their file is moved.
 fn remove(node: &mut Node, names: &[&str]) {
     match &mut node.body {
         Body::List(items) => (Rc::make_mut(items).iter_mut()).for_each(|item| remove(item, names)),
         Body::Map(members) => Rc::make_mut(members).retain(|key, member| {
-            let is_for_pods = key.starts_with("pod")
-                || key == "volumeClaimTemplates"
-                || member.value.find("/spec/containers").is_some();
             match (key.as_str(), &mut member.value.body) {
-                _ if is_for_pods => {}
                 ("annotations", Body::Map(all)) if all.contains_key(ORIGIN) => {
                     Rc::make_mut(all).retain(|name, _| !names.contains(&name.as_str()));
                     return !all.is_empty();

@@ -502,7 +502,7 @@ fn a_renamed_set_answers_to_its_name_before_the_build_and_to_no_piece_of_it() {
 }
 
 #[test]
-fn the_origin_annotation_is_not_applied_and_the_names_of_stacks_stay() {
+fn the_origin_annotation_is_not_applied_wherever_it_is_copied() {
     let repo = Repo::new();
     let Some(mut reader) = reader(&repo, &[]) else {
         return;
@@ -521,25 +521,19 @@ patches: [{{target: {{kind: StackSet}}, patch: '- {{op: add, path: /spec/stackTe
     let shop = set("shop", "v1").replacen("metadata:\n", "metadata:\n  annotations: {a: b}\n", 1);
     let other = "{apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: a}}";
     repo.write("shop.yaml", shop).write("a.yaml", other);
-    let commit = (repo.write("kustomization.yaml", copying("spec.stackTemplate"))).commit();
-    let snapshot = reader.snapshot(&commit).unwrap();
-    assert_eq!(faults(&snapshot), "");
-    for name in ["a", "shop"] {
-        let body = body(&snapshot, name).to_string();
-        assert!(body.contains(r#"{"annotations":{"a":"b""#), "{body}");
-        assert!(
-            !body.contains("io/origin") && !body.contains("io/transformations"),
-            "{body}"
-        );
+    for to in ["spec.stackTemplate", "spec.stackTemplate.spec.podTemplate"] {
+        let commit = repo.write("kustomization.yaml", copying(to)).commit();
+        let snapshot = reader.snapshot(&commit).unwrap();
+        assert_eq!(faults(&snapshot), "");
+        for name in ["a", "shop"] {
+            let body = body(&snapshot, name).to_string();
+            assert!(body.contains(r#"{"annotations":{"a":"b""#), "{body}");
+            assert!(
+                !body.contains("io/origin") && !body.contains("io/transformations"),
+                "{body}"
+            );
+        }
     }
-
-    // As version 0.1.0 names it.
-    let into_pods = copying("spec.stackTemplate.spec.podTemplate");
-    let commit = repo.write("kustomization.yaml", into_pods).commit();
-    assert_eq!(
-        name_at(&mut reader, &commit, &wanted("shop", "v1")),
-        "shop-v1-0c4881ee"
-    );
 }
 
 #[test]
