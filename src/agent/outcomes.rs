@@ -38,7 +38,7 @@ impl Agent {
                 invalid,
             }) => {
                 match invalid {
-                    Some(invalid) => work.invalid.insert(key.clone(), invalid),
+                    Some(invalid) => work.invalid.insert(key.clone(), *invalid),
                     None => work.invalid.remove(&key),
                 };
                 work.refused.insert((key, verb), why);

@@ -49,7 +49,7 @@ pub enum Stop {
         key: ObjectKey,
         verb: Verb,
         why: String,
-        invalid: Option<Invalid>,
+        invalid: Option<Box<Invalid>>,
     },
     /// `is_timeout` where the server has given up on this call, as on a webhook that hangs.
     Unreachable {
@@ -201,10 +201,10 @@ impl Writer {
                     // A Service's dry run would find its own address taken.
                     let is_valid_as_new = failure.is_immutable_field()
                         || self.is_valid_as_new(&resource, key, object).await;
-                    *invalid = Some(Invalid {
+                    *invalid = Some(Box::new(Invalid {
                         fields,
                         is_valid_as_new,
-                    });
+                    }));
                 }
                 return Err(stop);
             }

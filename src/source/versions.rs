@@ -15,6 +15,9 @@ use crate::names::{CommitId, ObjectKey};
 /// Runs of kustomize for one search.
 const MOST_BUILDS: usize = 100;
 
+/// An object, with the file or build that defines it.
+type Found = (Arc<Parsed>, Arc<Document>);
+
 impl Reader {
     /// The valid versions of an object along first parents, from that of `tip` back. It may leave
     /// out those that differ only in files that never mention one of the `words`.
@@ -105,7 +108,7 @@ fn find(
     commit: &Commit,
     key: &ObjectKey,
     home: Option<&Parsed>,
-) -> Result<Option<(Arc<Parsed>, Arc<Document>)>, Error> {
+) -> Result<Option<Found>, Error> {
     let tree = objects.tree(commit);
     let default_namespace = loader.default_namespace.clone();
     let pick = |all: Vec<Arc<Parsed>>| {
