@@ -33,6 +33,7 @@ struct Tally {
     histories: u64,
     plans: usize,
     writes: usize,
+    trace: u64,
     events: BTreeMap<&'static str, u64>,
     failures: Vec<String>,
 }
@@ -49,6 +50,7 @@ impl Tally {
             self.failures.push(format!("SEED={seed}"));
         }
         self.histories += 1;
+        self.trace ^= std::hash::Hasher::finish(&world.trace);
         self.plans += world.plans;
         self.writes += world.written.len();
         for event in &world.events {
@@ -105,10 +107,11 @@ fn every_history_keeps_the_promises() {
         histories,
         plans,
         writes,
+        trace,
         events,
         failures,
     } = tally.into_inner().unwrap();
-    println!("{histories} histories, {plans} plans, {writes} writes, {events:?}");
+    println!("{histories} histories, {plans} plans, {writes} writes, trace {trace:x}, {events:?}");
     assert!(
         failures.is_empty(),
         "run this test again with one of these variables to see its history:\n{}",

@@ -1,6 +1,7 @@
 //! A repository, a cluster, and between them a loop that drives the planner as the agent does.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash};
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -58,6 +59,8 @@ pub struct World {
     /// The reasons of their events.
     pub events: Vec<&'static str>,
     pub plans: usize,
+    /// Of every write and report, to show that a change of the code is no change of behaviour.
+    pub trace: DefaultHasher,
     /// Whether to print all that happens.
     pub verbose: bool,
 }
@@ -100,6 +103,7 @@ impl World {
             written: Vec::new(),
             events: Vec::new(),
             plans: 0,
+            trace: DefaultHasher::new(),
             verbose: false,
         }
     }
@@ -276,6 +280,7 @@ impl World {
         }
         let plan = self.plan();
         self.checker.words(&plan)?;
+        (json!(plan.report).to_string(), plan.wake).hash(&mut self.trace);
         self.agent.wake = plan.wake;
         for look in &plan.looks {
             match look {
@@ -423,6 +428,7 @@ impl World {
             let gist = gist(after.as_deref());
             self.say(format_args!("  {action:?} {key} {gist}"));
         }
+        (key, &after, notice.as_ref().map(|notice| &notice.message)).hash(&mut self.trace);
         self.written.push(key.clone());
         self.events.extend(notice.iter().map(|notice| {
             if notice.message.ends_with(" again") {
