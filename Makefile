@@ -49,7 +49,7 @@ image:
 HISTORIES ?= 1000000
 
 soak:
-	HISTORIES=$(HISTORIES) $(UNIT) plan::simulation -- --nocapture
+	HISTORIES=$(HISTORIES) $(UNIT) simulation -- --nocapture
 
 bench:
 	@scripts/tools control-plane test

@@ -4,26 +4,21 @@
 mod agent;
 mod cli;
 mod cluster;
-mod crds;
 mod edit;
-mod fault;
 #[cfg(test)]
 mod generated;
 mod install;
-mod json;
 mod manifest;
-mod marks;
-mod names;
+mod model;
 mod notify;
 mod plan;
 mod release;
 mod report;
-mod runtime;
-mod secrets;
+#[cfg(test)]
+mod simulation;
 mod sops;
 mod source;
-mod time;
-mod weights;
+mod yaml;
 
 /// Runs the `stackpull` command with this process's arguments.
 pub fn main() -> std::process::ExitCode {

@@ -6,8 +6,8 @@ use std::sync::{Mutex, PoisonError};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use crate::fault::Fault;
-use crate::names::{CommitId, ObjectKey, SetId};
+use crate::model::fault::Fault;
+use crate::model::names::{CommitId, ObjectKey, SetId};
 use crate::plan::Report;
 use crate::report::journal::Journal;
 use crate::report::metrics::Counters;

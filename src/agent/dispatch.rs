@@ -10,8 +10,8 @@ use super::queue::Turn;
 use super::work::Work;
 use super::{Agent, Message, Unit};
 use crate::cluster::writer::Writer;
-use crate::marks;
-use crate::names::{Kind, SetId};
+use crate::model::marks;
+use crate::model::names::{Kind, SetId};
 use crate::plan::{Action, Plan, Report, State, Wait, manifests};
 use crate::release::{self, Wanted};
 
@@ -277,7 +277,7 @@ impl Agent {
         {
             self.set_timer(
                 &Unit::Leftovers,
-                Some(crate::time::after(Timestamp::now(), PRUNING_DELAY)),
+                Some(crate::model::time::after(Timestamp::now(), PRUNING_DELAY)),
             );
         }
     }
@@ -298,7 +298,7 @@ impl Agent {
         }
         // Only the status waits. A commit would be judged by the report before, perhaps Ready.
         self.show(unit, plan.report.clone());
-        let soon = crate::time::after(Timestamp::now(), PROGRESS_DELAY);
+        let soon = crate::model::time::after(Timestamp::now(), PROGRESS_DELAY);
         self.set_timer(unit, Some(plan.wake.map_or(soon, |wake| wake.min(soon))));
         true
     }

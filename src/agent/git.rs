@@ -14,12 +14,12 @@ use super::rollouts::authors::{self, Author};
 use super::{Inbox, Options};
 use crate::cluster::lease::Request;
 use crate::manifest::Snapshot;
-use crate::marks;
-use crate::names::{CommitId, ObjectKey, SetId};
+use crate::manifest::annotations::recipe::Recipe;
+use crate::model::marks;
+use crate::model::names::{CommitId, ObjectKey, SetId};
 use crate::plan::prune::WORKLOADS;
 use crate::release::{Recalled, Wanted};
 use crate::report::journal::HISTORY_LIMIT;
-use crate::secrets::recipe::Recipe;
 use crate::source::{self, Reach, Reader, Remote};
 
 /// Deeply nested manifests are read by recursion.
@@ -56,7 +56,7 @@ pub struct Reading {
 pub struct Commit {
     pub id: CommitId,
     pub snapshot: Arc<Snapshot>,
-    pub lineage: source::Lineage,
+    pub lineage: crate::model::lineage::Lineage,
     /// The workloads that Git had at the newest commit with the trailer that allows pruning.
     pub workloads_at_consent: Option<BTreeSet<ObjectKey>>,
     pub authors: BTreeMap<SetId, Author>,

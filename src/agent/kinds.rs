@@ -10,8 +10,8 @@ use tokio::time::Instant;
 use super::{Inbox, Options};
 use crate::cluster::watch::{Change, Select, changes};
 use crate::cluster::{Api, Cache, Failure, Resource, Resources, Touched};
-use crate::marks;
-use crate::names::Kind;
+use crate::model::marks;
+use crate::model::names::Kind;
 use crate::plan::routes;
 
 /// No StackSet is planned without these.

@@ -36,7 +36,7 @@ use crate::cluster::events::Events;
 use crate::cluster::lease::{self, Leadership, News};
 use crate::cluster::writer::Outcome;
 use crate::cluster::{Api, Cache, Touched};
-use crate::names::{Kind, ObjectKey, SetId};
+use crate::model::names::{Kind, ObjectKey, SetId};
 use crate::notify::{Notifier, Receiver};
 use crate::plan::State as Standing;
 use crate::release::Settings;

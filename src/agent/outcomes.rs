@@ -5,7 +5,7 @@ use tokio::time::Instant;
 use super::{Agent, Unit};
 use crate::cluster::Object;
 use crate::cluster::writer::{Outcome, Seen, Stop};
-use crate::names::{Kind, ObjectKey, SetId};
+use crate::model::names::{Kind, ObjectKey, SetId};
 use crate::plan::{Action, Live, Notice, Verb, Write};
 
 impl Agent {

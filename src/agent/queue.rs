@@ -133,7 +133,7 @@ impl Queue {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::names::SetId;
+    use crate::model::names::SetId;
 
     fn set(name: impl ToString) -> Unit {
         Unit::Set(SetId::new("n", &name.to_string()))

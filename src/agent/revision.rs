@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use super::{Options, Unit};
 use crate::cluster::Resources;
-use crate::fault::Fault;
 use crate::manifest::{Content, Document, Lookup, Snapshot};
-use crate::names::{Kind, ObjectKey, SetId};
+use crate::model::fault::Fault;
+use crate::model::names::{Kind, ObjectKey, SetId};
 use crate::plan::Live;
 use crate::plan::manifests::{Autoscaler, SCALED_OBJECT};
 use crate::release::{self, Desired, Recalled, Settings, Wanted, claims, order};

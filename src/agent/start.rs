@@ -19,7 +19,7 @@ use crate::notify::{Notifier, Sender};
 
 /// Returns whether it ended well. An error is one that kept it from starting.
 pub fn run(options: Options) -> Result<bool, String> {
-    crate::runtime::block_on(serve(options))?
+    crate::cluster::runtime::block_on(serve(options))?
 }
 
 async fn serve(mut options: Options) -> Result<bool, String> {
@@ -45,7 +45,7 @@ async fn serve(mut options: Options) -> Result<bool, String> {
     let election = lease::start(
         api.clone(),
         home,
-        &crate::names::agent_name(id),
+        &crate::model::names::agent_name(id),
         id,
         &identity.name,
         tell,

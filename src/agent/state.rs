@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::Inbox;
 use crate::cluster::{Api, Body, Failure, Resource};
-use crate::json::text;
-use crate::marks;
-use crate::names::{self, CommitId, Kind, ObjectKey};
+use crate::model::json::text;
+use crate::model::marks;
+use crate::model::names::{self, CommitId, Kind, ObjectKey};
 use crate::plan::prune::Consent;
 use crate::report::journal::Journal;
 
@@ -159,7 +159,7 @@ impl Store {
                         .await
                 }
                 None => {
-                    crate::json::drop_nulls(&mut data);
+                    crate::model::json::drop_nulls(&mut data);
                     let object = json!({"metadata": {"name": key.name, "labels": {marks::AGENT: agent}}, "data": data});
                     api.write(
                         resource,
@@ -211,7 +211,7 @@ mod tests {
                 .contains(&ObjectKey::new(Kind::STACK_SET, "shop", "cart"))
         );
         let mut written = state.data();
-        crate::json::drop_nulls(&mut written);
+        crate::model::json::drop_nulls(&mut written);
         assert_eq!(written, stored);
     }
 }

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use super::work::Work;
 use super::{Agent, Unit};
 use crate::manifest::Lookup;
-use crate::names::{Kind, ObjectKey, SetId};
+use crate::model::names::{Kind, ObjectKey, SetId};
 use crate::plan::prune::{self, Hold};
 use crate::plan::{self, Input, Live, Look, Observed, Plan, Report, State, Wait, manifests};
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use crate::names::ObjectKey;
+use crate::model::names::ObjectKey;
 use crate::plan::{Invalid, Live, Look, Verb};
 use crate::release::Recalled;
 

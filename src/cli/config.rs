@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, Command};
 
-use crate::fault::Fault;
-use crate::manifest::closest;
-use crate::manifest::yaml::{self, Body, Flaw, Member, Node, Scalar};
+use crate::model::fault::Fault;
+use crate::model::text::closest;
+use crate::yaml::{self, Body, Flaw, Member, Node, Scalar};
 
 /// The whole command line, ready to parse. Ends the process if the file is at fault.
 pub fn with_variables_and_file(root: Command) -> Command {

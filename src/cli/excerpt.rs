@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::fault::Position;
-use crate::manifest::{MAX_FILE_BYTES, yaml};
+use crate::model::fault::Position;
+use crate::yaml::{self, MAX_FILE_BYTES};
 
 /// Of a long line, this many characters are shown on each side of the place.
 const REACH: usize = 60;

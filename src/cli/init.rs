@@ -7,11 +7,12 @@ use std::process::ExitCode;
 
 use super::workspace::{Refusal, print};
 use crate::edit::convert::convert;
-use crate::manifest::{self, Content, MAX_FILE_BYTES, Snapshot, to_yaml};
-use crate::names::{ObjectKey, SetId};
+use crate::manifest::annotations::reloader;
+use crate::manifest::{self, Content, Snapshot};
+use crate::model::names::{ObjectKey, SetId};
 use crate::release::{self, Settings};
-use crate::secrets::reloader;
 use crate::sops::Keys;
+use crate::yaml::{MAX_FILE_BYTES, to_yaml};
 
 #[derive(clap::Args)]
 pub struct Init {
@@ -72,7 +73,7 @@ impl Init {
         }
         eprintln!(
             "To take over from objects that are running, add the annotation `{}: \"true\"`.",
-            crate::marks::ADOPT
+            crate::model::marks::ADOPT
         );
         check(&output).map(|()| ExitCode::SUCCESS)
     }

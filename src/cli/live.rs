@@ -6,12 +6,13 @@ use serde_json::Value;
 use super::shape::{id, namespace};
 use super::workspace::Refusal;
 use crate::cluster::{Api, Failure, Resource};
-use crate::json::text;
-use crate::marks;
-use crate::names::{self, Kind, ObjectKey};
+use crate::model::json::text;
+use crate::model::marks;
+use crate::model::names::{self, Kind, ObjectKey};
+use crate::model::text::plain;
+use crate::model::time::parse_stamp;
+use crate::report::age;
 use crate::report::journal::Journal;
-use crate::report::{age, plain};
-use crate::time::parse_stamp;
 
 /// Where `stackpull install` puts an agent.
 const USUAL_NAMESPACE: &str = "stackpull";
@@ -40,7 +41,7 @@ pub struct Agent {
 
 pub fn on_cluster<T>(work: impl AsyncFnOnce(Api) -> Result<T, Refusal>) -> Result<T, Refusal> {
     let connected = async { work(Api::connect().await.map_err(Refusal)?).await };
-    crate::runtime::block_on(connected).map_err(Refusal)?
+    crate::cluster::runtime::block_on(connected).map_err(Refusal)?
 }
 
 pub fn config_maps() -> Resource {

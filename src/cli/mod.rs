@@ -63,7 +63,9 @@ pub fn main() -> ExitCode {
     let matches = config::with_variables_and_file(Command::command()).get_matches();
     let outcome = match Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()) {
         Command::Run(run) => Ok(run.run()),
-        Command::Crds => workspace::print(&crate::crds::yaml()).map(|()| ExitCode::SUCCESS),
+        Command::Crds => {
+            workspace::print(&crate::install::crds::yaml()).map(|()| ExitCode::SUCCESS)
+        }
         Command::Validate(validate) => validate.run(),
         Command::Render(render) => render.run(),
         Command::Plan(plan) => plan.run(),

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::shape::Shape;
 use super::workspace::{Refusal, Workspace, harmless, print};
-use crate::manifest::to_yaml;
-use crate::names::{Kind, ObjectKey};
+use crate::model::names::{Kind, ObjectKey};
+use crate::model::{json, marks};
 use crate::plan::{self, generated, manifests};
 use crate::release::{Goal, IngressRouter, order};
-use crate::{json, marks};
+use crate::yaml::to_yaml;
 
 /// Not base64, so the API server refuses a masked Secret, and none is overwritten by mistake.
 const MASK: &str = "***";

@@ -14,10 +14,10 @@ use super::git::Git;
 use super::notify::Notify;
 use super::shape::{Shape, namespace};
 use crate::agent::{self, Options};
+use crate::model::time::parse_duration;
 use crate::release::{IngressRouter, Settings};
 use crate::sops::Keys;
 use crate::source::{Layout, Origin};
-use crate::time::parse_duration;
 
 #[derive(clap::Args)]
 pub struct Run {

@@ -15,12 +15,11 @@ use super::live::{self, Agent, Scope};
 use super::workspace::{Refusal, print};
 use crate::cluster::watch::{self, Change, Select};
 use crate::cluster::{Api, Object, Resource};
-use crate::json::{condition_if, text};
-use crate::manifest::closest;
-use crate::marks;
-use crate::names::{Kind, ObjectKey, SetId};
+use crate::model::json::{condition_if, text};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey, SetId};
+use crate::model::text::{closest, plain};
 use crate::plan::rollout::{Progress, Record};
-use crate::report::plain;
 
 const BAR_CELLS: f64 = 20.;
 /// A switch changes several statuses within this, and they are shown together.

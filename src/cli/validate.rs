@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::excerpt::Excerpts;
 use super::shape::Shape;
 use super::workspace::{Refusal, Workspace, count, fault_json, harmless, print};
-use crate::fault::Fault;
+use crate::model::fault::Fault;
 use crate::release::{IngressRouter, Settings, exclusive, header};
 
 #[derive(clap::Args)]
@@ -71,7 +71,8 @@ impl Validate {
             warnings.extend(header::warnings(desired));
         }
         let documents = snapshot.objects.values();
-        warnings.extend(documents.flat_map(|it| crate::secrets::reloader::warnings(it)));
+        warnings
+            .extend(documents.flat_map(|it| crate::manifest::annotations::reloader::warnings(it)));
         let doubts = snapshot
             .objects
             .values()

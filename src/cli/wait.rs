@@ -13,12 +13,12 @@ use super::status::Set;
 use super::workspace::{Refusal, print};
 use crate::cluster::Api;
 use crate::cluster::watch::{self, Change, Select};
-use crate::json::Packed;
-use crate::marks;
+use crate::model::json::Packed;
+use crate::model::marks;
+use crate::model::text::plain;
+use crate::model::time::parse_duration;
 use crate::report::journal::{Outcome, Progress};
-use crate::report::plain;
 use crate::source::LocalHistory;
-use crate::time::parse_duration;
 
 /// Git's own shortest abbreviation is four digits, which two of 200 commits may well share.
 const SHORTEST_ID: usize = 7;

@@ -8,9 +8,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::edit::Editor;
-use crate::fault::Fault;
-use crate::manifest::{self, Content, Document, Lookup, Snapshot, closest, shown};
-use crate::names::SetId;
+use crate::manifest::{self, Content, Document, Lookup, Snapshot};
+use crate::model::fault::Fault;
+use crate::model::names::SetId;
+use crate::model::text::{closest, shown};
 use crate::release::{self, Desired, Goal, Settings};
 use crate::sops;
 use crate::source::{self, Checkout};
@@ -219,7 +220,7 @@ impl SetFile {
         }
         let path = workspace.checkout.disk_path(&document.file);
         let bytes = std::fs::read(&path).map_err(|error| Refusal::io("read", &path, &error))?;
-        let text = manifest::yaml::decode(&document.file, &bytes)?.0;
+        let text = crate::yaml::decode(&document.file, &bytes)?.0;
         if sops::has_ciphertext(&text) {
             let message = "this file is encrypted with SOPS, and an edit would break its MAC";
             return Err(document

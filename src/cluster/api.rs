@@ -7,9 +7,9 @@ use http::{Method, Request};
 use serde_json::Value;
 
 use super::{Failure, Resource};
-use crate::json::items;
-use crate::marks;
-use crate::names::ObjectKey;
+use crate::model::json::items;
+use crate::model::marks;
+use crate::model::names::ObjectKey;
 
 const READ_DEADLINE: Duration = Duration::from_secs(15);
 /// An admission webhook may take 30 s, and its name is in the server's answer.

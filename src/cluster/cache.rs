@@ -7,8 +7,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::Object;
-use crate::json::{self, Packed};
-use crate::names::{Kind, ObjectKey, SetId};
+use crate::model::json::{self, Packed};
+use crate::model::names::{Kind, ObjectKey, SetId};
 use crate::plan::Live;
 
 /// Longer than a plan's answers can take to arrive.

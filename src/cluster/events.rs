@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
 use super::{Api, Body, Resource};
-use crate::names::{Kind, SetId};
+use crate::model::names::{Kind, SetId};
 use crate::plan::Notice;
 
 /// Beyond this, events are dropped; the log has them all.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::json::{items, text};
+use crate::model::json::{items, text};
 
 const MESSAGE_LIMIT: usize = 500;
 

@@ -13,9 +13,9 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::watch::{Change, Select, changes};
 use super::{Api, Body, Failure, Resource};
-use crate::json::text;
-use crate::marks;
-use crate::names::{Kind, ObjectKey};
+use crate::model::json::text;
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey};
 
 pub const DURATION: Duration = Duration::from_secs(15);
 const TRUSTED: Duration = Duration::from_secs(11);

@@ -9,6 +9,7 @@ mod identity;
 pub mod lease;
 mod object;
 mod resource;
+pub mod runtime;
 pub mod watch;
 pub mod writer;
 

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::json::{self, Packed, text};
-use crate::marks;
-use crate::names::{Kind, ObjectKey, SetId};
+use crate::model::json::{self, Packed, text};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey, SetId};
 use crate::plan::pods;
 
 #[derive(Clone, Debug)]

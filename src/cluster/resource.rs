@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use super::api::escape;
 use super::{Api, Failure};
-use crate::json::{items, text};
-use crate::names::{Kind, ObjectKey};
+use crate::model::json::{items, text};
+use crate::model::names::{Kind, ObjectKey};
 
 #[derive(Clone, Debug)]
 pub struct Resource {

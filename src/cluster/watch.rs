@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::object::Item;
 use super::{Api, Failure, Object, Resource};
-use crate::names::Kind;
+use crate::model::names::Kind;
 
 /// A page is in memory twice, as bytes and as objects.
 const PAGE_SIZE: u32 = 250;

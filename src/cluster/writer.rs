@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::lease::Leadership;
 use super::{Api, Body, Failure, Resource, Resources};
-use crate::json::{self, text};
-use crate::marks;
-use crate::names::{Kind, ObjectKey};
+use crate::model::json::{self, text};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey};
 use crate::plan::{Action, Dependents, Invalid, Look, Verb, Write};
 
 #[derive(Clone)]

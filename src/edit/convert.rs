@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use crate::json::{self, items, members, set, text};
-use crate::names::{Kind, ObjectKey};
-use crate::secrets::reloader;
+use crate::manifest::annotations::reloader;
+use crate::model::json::{self, items, members, set, text};
+use crate::model::names::{Kind, ObjectKey};
 
 pub struct Conversion {
     pub stack_set: Value,

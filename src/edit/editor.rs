@@ -7,9 +7,9 @@ use std::ops::Range;
 
 use serde_json::{Value, json};
 
-use crate::fault::Fault;
 use crate::manifest::Document;
-use crate::manifest::yaml::{self, Body, Encoding, Node, flow_yaml, to_yaml};
+use crate::model::fault::Fault;
+use crate::yaml::{self, Body, Encoding, Node, flow_yaml, to_yaml};
 
 pub struct Editor<'a> {
     document: &'a Document,
@@ -59,9 +59,9 @@ impl<'a> Editor<'a> {
     /// Appends to the list `key` of the map at `pointer`, and starts the list if there is none.
     pub fn append(&mut self, pointer: &str, key: &str, item: &Value) -> Result<(), Fault> {
         let extend = |map: &mut Value| {
-            let mut list = crate::json::items(&map[key]).to_vec();
+            let mut list = crate::model::json::items(&map[key]).to_vec();
             list.push(item.clone());
-            crate::json::set(map, &[key], list);
+            crate::model::json::set(map, &[key], list);
         };
         self.change(pointer, extend, |editor, map| {
             editor.appending(map, key, item)

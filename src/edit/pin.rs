@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 
-use crate::json;
-use crate::names::Kind;
+use crate::model::json;
+use crate::model::names::Kind;
 use crate::release::{Copy, Stack};
 use crate::sops;
 

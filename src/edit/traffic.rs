@@ -5,9 +5,9 @@ use std::str::FromStr;
 use serde_json::{Value, json};
 
 use super::Editor;
-use crate::fault::Fault;
-use crate::manifest::shown;
 use crate::manifest::stackset::TrafficEntry;
+use crate::model::fault::Fault;
+use crate::model::text::shown;
 use crate::release::identity::dashed;
 
 #[derive(Clone, Debug, PartialEq)]

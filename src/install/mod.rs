@@ -1,5 +1,6 @@
 //! The objects that run the agent in a cluster. `deploy/chart` makes the same ones.
 
+pub mod crds;
 mod rights;
 #[cfg(test)]
 mod tests;
@@ -11,8 +12,8 @@ use serde_json::{Value, json};
 
 pub use rights::Grant;
 
-use crate::manifest::{to_yaml, yaml};
-use crate::{json, marks, names};
+use crate::model::{json, marks, names};
+use crate::yaml::{self, to_yaml};
 
 /// No registry holds this: it is the name that `make image` gives.
 pub const IMAGE: &str = concat!("localhost/stackpull:", env!("CARGO_PKG_VERSION"));
@@ -40,7 +41,11 @@ pub struct Install {
 impl Install {
     /// In an order that one `kubectl apply` can follow.
     pub fn yaml(&self) -> String {
-        let crds = self.has_crds.then(crate::crds::all).into_iter().flatten();
+        let crds = self
+            .has_crds
+            .then(crate::install::crds::all)
+            .into_iter()
+            .flatten();
         documents(
             self.namespace()
                 .into_iter()

@@ -26,7 +26,7 @@ fn the_generated_files_in_deploy_are_current() {
     // Neither kustomize nor Helm reads a file outside its own folder.
     for (file, content) in [
         ("base/stackpull.yaml", base.yaml()),
-        ("chart/crds/crds.yaml", crate::crds::yaml()),
+        ("chart/crds/crds.yaml", crate::install::crds::yaml()),
         ("chart/policy.yaml", POLICY.into()),
     ] {
         let update = "`UPDATE_GENERATED=1 cargo test --lib deploy`";

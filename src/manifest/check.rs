@@ -2,9 +2,10 @@
 
 use serde_json::{Map, Value};
 
-use super::report::{FILL_IT_IN, Report, closest, has_placeholder, shown};
+use super::report::{FILL_IT_IN, Report, has_placeholder};
 use super::shape::{Object, Shape};
-use super::yaml::{escape, steps};
+use crate::model::text::{closest, shown};
+use crate::yaml::{escape, steps};
 
 /// `value` is the part of the document at `pointer`.
 pub fn check(report: &mut Report<'_>, pointer: &str, value: &Value, shape: &Shape) {

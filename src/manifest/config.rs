@@ -10,8 +10,8 @@ use serde_json::Value;
 use super::ConfigData;
 use super::metadata::nulls_to_text;
 use super::report::{FILL_IT_IN, Report, has_placeholder, is_config_key};
-use super::yaml::escape;
-use crate::json;
+use crate::model::json;
+use crate::yaml::escape;
 
 const MAX_BYTES: usize = 1 << 20;
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use super::places::Places;
 use super::stackset::StackSetSpec;
-use crate::fault::Fault;
-use crate::json::Packed;
-use crate::names::Kind;
+use crate::model::fault::Fault;
+use crate::model::json::Packed;
+use crate::model::names::Kind;
 
 /// What one file holds.
 #[derive(Debug, Default)]

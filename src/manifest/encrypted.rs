@@ -5,9 +5,9 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{Content, Document};
-use crate::fault::Fault;
-use crate::json::Packed;
-use crate::names::Kind;
+use crate::model::fault::Fault;
+use crate::model::json::Packed;
+use crate::model::names::Kind;
 use crate::sops::{self, Secrecy, View};
 
 /// `document` is as committed, and becomes what the command at hand may use.

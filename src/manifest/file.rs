@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use super::recognise::{Recognised, Type, recognise};
 use super::report::Report;
-use super::yaml::{self, Node};
 use super::{Content, Manifest, encrypted, hooks, object, wrapped};
-use crate::fault::Fault;
+use crate::model::fault::Fault;
 use crate::sops::{self, Keys, Secrecy, Tokens, View};
+use crate::yaml::{self, Node};
 
 /// Enough to mend at one go; a file of nothing but faults must not fill the memory.
 const MAX_FAULTS: usize = 1000;

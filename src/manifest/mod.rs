@@ -1,5 +1,6 @@
 //! From a file's bytes to documents with positions. Pure: no I/O, no clock.
 
+pub mod annotations;
 mod check;
 mod config;
 mod document;
@@ -18,14 +19,12 @@ pub mod shape;
 mod snapshot;
 pub mod stackset;
 mod wrapped;
-pub mod yaml;
 
 pub use document::{ConfigData, Content, Document, Manifest};
 pub use file::{read, read_built, read_with};
-pub use report::{Report, closest, is_config_key, shown};
+pub use report::{Report, is_config_key};
 pub use schema::editor_schema;
 pub use snapshot::{Lookup, Part, Snapshot};
-pub use yaml::{MAX_FILE_BYTES, to_yaml};
 
 #[cfg(test)]
 mod tests;

@@ -8,10 +8,9 @@ use super::check::check;
 use super::places::Places;
 use super::recognise::Identity;
 use super::report::Report;
-use super::{Content, Document, config, metadata, repeats, set, shape};
-use crate::json::{self, Packed};
-use crate::names::Kind;
-use crate::secrets;
+use super::{Content, Document, annotations as secrets, config, metadata, repeats, set, shape};
+use crate::model::json::{self, Packed};
+use crate::model::names::Kind;
 
 pub fn document(file: &Arc<str>, mut report: Report<'_>, identity: &Identity<'_>) -> Document {
     let root = report.root;

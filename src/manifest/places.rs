@@ -5,9 +5,9 @@
 
 use serde_json::Value;
 
-use super::yaml::{Node, steps};
-use crate::fault::Position;
-use crate::json::{items, members};
+use crate::model::fault::Position;
+use crate::model::json::{items, members};
+use crate::yaml::{Node, steps};
 
 /// Pairs of varints: lines below the document's first, and the column.
 #[derive(Clone, Debug, Default)]

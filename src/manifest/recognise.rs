@@ -2,8 +2,9 @@
 //!
 //! Skipping the remains of an object would delete it from the cluster, so doubt means a fault.
 
-use super::report::{Report, closest, shown};
-use super::yaml::{Body, Node};
+use super::report::Report;
+use crate::model::text::{closest, shown};
+use crate::yaml::{Body, Node};
 
 pub enum Recognised<'a> {
     Object(Identity<'a>),

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::report::{Report, shown};
-use crate::json::{items, text};
-use crate::names::Kind;
+use super::report::Report;
+use crate::model::json::{items, text};
+use crate::model::names::Kind;
+use crate::model::text::shown;
 
 /// A list's name, and the fields of its key.
 type List = (&'static str, &'static [&'static str]);

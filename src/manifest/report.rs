@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use super::yaml::{Body, Flaw, Node, escape, steps};
-use crate::fault::{Fault, Position};
+use crate::model::fault::{Fault, Position};
+use crate::model::text::shown;
+use crate::yaml::{Body, Flaw, Node, escape, steps};
 
 /// More would bury the first ones, and a small file of aliases can hold a great many.
 const MAX_FAULTS: usize = 100;
-const MAX_SHOWN: usize = 80;
 
 pub const FILL_IT_IN: &str =
     "write the real value: stackpull applies files as they are committed, and fills nothing in";
@@ -188,19 +188,6 @@ fn push(list: &mut Vec<Fault>, mut fault: Fault) {
     }
 }
 
-/// A user's text for a message: on one line, of bounded length, in backticks.
-pub fn shown(text: &str) -> String {
-    let mut out = String::from('`');
-    for (index, c) in text.chars().take(MAX_SHOWN + 1).enumerate() {
-        match c {
-            _ if index == MAX_SHOWN => out.push('…'),
-            '"' | '\'' | '\\' => out.push(c),
-            _ => out.extend(c.escape_debug()),
-        }
-    }
-    out + "`"
-}
-
 /// Whether Kubernetes takes it as a key of a ConfigMap or a Secret.
 pub fn is_config_key(key: &str) -> bool {
     (1..=253).contains(&key.len())
@@ -209,26 +196,6 @@ pub fn is_config_key(key: &str) -> bool {
         && key
             .chars()
             .all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
-}
-
-/// The candidate that `word` is most likely a slip for.
-pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    if word.len() > MAX_SHOWN {
-        return None;
-    }
-    let fold = |text: &str| text.to_lowercase().replace(['-', '_'], "");
-    let word = fold(word);
-    let distance = |candidate: &str| {
-        let candidate = fold(candidate);
-        let edits = strsim::osa_distance(&word, &candidate);
-        // `scaleDownTTL` for `scaledownTTLSeconds` is many edits away, but no less clear.
-        let cut_short = word.len() >= 5 && candidate.starts_with(&word);
-        (edits <= (word.len() / 4).max(1) || cut_short).then_some(edits)
-    };
-    let scored = candidates
-        .into_iter()
-        .filter_map(|name| Some((distance(name)?, name)));
-    scored.min().map(|(_, name)| name)
 }
 
 /// Whether text that should be a name, a version, a host or an image still holds the marks of a

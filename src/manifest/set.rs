@@ -7,9 +7,9 @@ use super::check::check;
 use super::metadata::{check_maps, placeholder};
 use super::report::Report;
 use super::stackset::{MetricType, StackSetSpec};
-use super::yaml::escape;
 use super::{config, shape};
-use crate::json::{self, items, members};
+use crate::model::json::{self, items, members};
+use crate::yaml::escape;
 
 /// Normalises `body`. Returns nothing if the report has a fault.
 pub fn stack_set(report: &mut Report<'_>, body: &mut Value) -> Option<StackSetSpec> {

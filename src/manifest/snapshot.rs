@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Content, Document, Manifest};
-use crate::fault::Fault;
-use crate::json::text;
-use crate::names::{CommitId, Kind, ObjectKey, SetId};
+use crate::model::fault::Fault;
+use crate::model::json::text;
+use crate::model::names::{CommitId, Kind, ObjectKey, SetId};
 
 #[derive(Debug, Default)]
 pub struct Snapshot {

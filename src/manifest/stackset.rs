@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::json::Packed;
+use crate::model::json::Packed;
 
 macro_rules! format_types {
     ($($item:item)*) => {$(

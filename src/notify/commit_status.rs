@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::delivery::{DEADLINE, Failure};
 use super::{SecretFile, Sender};
-use crate::report::clip;
+use crate::model::text::clip;
 use crate::report::journal::{Outcome, Progress};
 use crate::source::{GithubApp, Network};
 

@@ -13,7 +13,7 @@ pub use commit_status::{CommitStatus, Host, Token};
 pub use webhook::Webhook;
 
 use crate::cluster::lease::Leadership;
-use crate::names::agent_name;
+use crate::model::names::agent_name;
 use crate::report::journal::Outcome;
 use crate::report::metrics::Counters;
 

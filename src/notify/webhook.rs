@@ -8,8 +8,8 @@ use sha2::Sha256;
 
 use super::delivery::{DEADLINE, Failure};
 use super::{SecretFile, Sender};
-use crate::names::hex;
-use crate::report::clip;
+use crate::model::names::hex;
+use crate::model::text::clip;
 use crate::report::journal::{Outcome, Progress};
 
 /// Slack advises at most 4,000 characters, and cuts at 40,000, which escaping cannot reach.

@@ -9,7 +9,7 @@ use super::recreate::{self, Start};
 use super::size::{self, Size};
 use super::write::{Progress, Wish};
 use super::{Draft, Notice, Scene, Wait, order, stamps, status};
-use crate::names::{Kind, ObjectKey};
+use crate::model::names::{Kind, ObjectKey};
 use crate::release::{Stack, autoscaler};
 
 /// `is_serving` is whether any stack of the set has traffic.

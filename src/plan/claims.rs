@@ -7,8 +7,8 @@ use serde_json::{Map, Value, json};
 
 use super::drift::{self, entries, is_by_hand, is_ours, merge, our_fields, take};
 use super::takeover::ownership;
-use crate::json::{self, items, members};
-use crate::marks;
+use crate::model::json::{self, items, members};
+use crate::model::marks;
 
 /// Nobody expects Git to undo these: labels and annotations, the size, and `rollout restart`.
 const NEVER_CLAIMED: [&[&str]; 4] = [

@@ -6,8 +6,8 @@
 
 use serde_json::{Value, json};
 
-use crate::json::{items, members, text};
-use crate::marks;
+use crate::model::json::{items, members, text};
+use crate::model::marks;
 
 pub fn entries(live: &Value) -> &[Value] {
     items(&live["metadata"]["managedFields"])
@@ -35,7 +35,7 @@ pub fn our_fields(live: &Value) -> Option<&Value> {
 
 /// When an apply of ours last changed the object, by the server's clock.
 pub fn applied_at(live: &Value) -> Option<jiff::Timestamp> {
-    crate::time::parse_stamp(&entries(live).iter().find(|entry| is_ours(entry))?["time"])
+    crate::model::time::parse_stamp(&entries(live).iter().find(|entry| is_ours(entry))?["time"])
 }
 
 /// Whether one of the `labels` or `annotations` has the value that we gave it.

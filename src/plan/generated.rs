@@ -9,12 +9,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Live;
-use crate::json::{self, items};
 use crate::manifest::Document;
-use crate::marks;
-use crate::names::{Digest, Kind};
-use crate::secrets::recipe::{self, Recipe};
-use crate::secrets::values::Order;
+use crate::manifest::annotations::recipe::{self, Recipe};
+use crate::model::json::{self, items};
+use crate::model::marks;
+use crate::model::names::{Digest, Kind};
 
 /// More than a year of daily renewals, in 6 kB.
 const MOST_REMEMBERED: usize = 500;
@@ -103,4 +102,14 @@ fn has_key(live: &Live, key: &str) -> bool {
     items(&live.value["metadata"]["managedFields"])
         .iter()
         .any(|entry| !entry["fieldsV1"]["f:data"][&field].is_null())
+}
+
+/// What the planner has left to be filled in.
+#[derive(Clone, Debug)]
+pub struct Order {
+    /// None where Git no longer asks for any key.
+    pub recipe: Option<Recipe>,
+    /// These keep the value that they have in the cluster, if they have one.
+    pub kept: BTreeSet<String>,
+    pub renewed: BTreeSet<String>,
 }

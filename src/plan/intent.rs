@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::objects::{self, Texts};
 use super::{Draft, Input, Live, Observed, Wait};
 use crate::manifest::stackset::StackSetSpec;
-use crate::marks;
-use crate::names::Kind;
+use crate::model::marks;
+use crate::model::names::Kind;
 use crate::release::{Desired, Goal, Routing, Stack};
 
 pub struct Intent<'a> {
@@ -107,9 +107,9 @@ impl<'a> Intent<'a> {
 
 /// The labels that came from Git, as opposed to those that others added.
 fn own_labels(live: &Live) -> Texts {
-    let labels = crate::json::members(&live.value["metadata"]["labels"]);
+    let labels = crate::model::json::members(&live.value["metadata"]["labels"]);
     labels
         .filter(|(key, _)| *key != marks::AGENT && super::drift::owns(&live.value, "labels", key))
-        .map(|(key, value)| (key.clone(), crate::json::text(value).into()))
+        .map(|(key, value)| (key.clone(), crate::model::json::text(value).into()))
         .collect()
 }

@@ -10,10 +10,10 @@ use super::recreate::Start;
 use super::rollout::Course;
 use super::write::Progress;
 use super::{Draft, Live, Scene, Wait, drift};
-use crate::marks;
-use crate::names::{Kind, ObjectKey, StackName};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey, StackName};
+use crate::model::weights::{Split, Weight};
 use crate::release::{Recalled, Stack, Wanted, identity};
-use crate::weights::{Split, Weight};
 
 pub struct Member<'a> {
     pub name: StackName,
@@ -331,7 +331,7 @@ fn overriding(scene: &Scene, draft: &mut Draft) -> Option<Arc<Stack>> {
     let found = wanted
         .pick(&known, None)
         .cloned()
-        .or_else(|| identity::is_dns_name(name).then(|| recall(scene, name, draft))?);
+        .or_else(|| crate::model::names::is_dns_name(name).then(|| recall(scene, name, draft))?);
     draft.wait(match &found {
         Some(stack) => Wait::Overridden(stack.name.clone()),
         None => Wait::UnknownOverride(written.into()),

@@ -10,10 +10,10 @@ use serde_json::{Value, json};
 use super::member::Member;
 use super::{Draft, Scene, size};
 use crate::manifest::stackset::Lifecycle;
-use crate::names::StackName;
+use crate::model::names::StackName;
+use crate::model::time::{after, parse_stamp, stamp};
+use crate::model::weights::Weight;
 use crate::release::autoscaler;
-use crate::time::{after, parse_stamp, stamp};
-use crate::weights::Weight;
 
 const SCALEDOWN_TTL: u64 = 300;
 const UNUSED_TTL: u64 = 3600;

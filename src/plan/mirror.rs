@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::member::Member;
 use super::{Draft, Live, Scene, Wait, routes};
-use crate::json::items;
 use crate::manifest::stackset::HttpRoute;
-use crate::names::{Kind, ObjectKey};
+use crate::model::json::items;
+use crate::model::names::{Kind, ObjectKey};
 
 const GATEWAY: Kind = Kind::known("gateway.networking.k8s.io", "Gateway");
 pub const MIRROR: &str = "HTTPRouteRequestMirror";
@@ -61,7 +61,7 @@ fn filter(
     let spell = |member: &Member| {
         let backend = json!({"group": "", "kind": "Service", "name": member.name, "port": member.backend_port()?});
         let mut filter = json!({"type": "RequestMirror", "requestMirror": {"backendRef": backend, "percent": percent}});
-        crate::json::drop_nulls(&mut filter);
+        crate::model::json::drop_nulls(&mut filter);
         Some(filter)
     };
     let rules = live

@@ -45,8 +45,8 @@ pub use status::{Report, StackReport, State};
 pub use wait::Wait;
 pub use write::{Action, Dependents, Notice, Write};
 
-use crate::fault::Fault;
-use crate::names::{CommitId, Kind, ObjectKey, SetId};
+use crate::model::fault::Fault;
+use crate::model::names::{CommitId, Kind, ObjectKey, SetId};
 use crate::release::{Desired, Recalled, Settings};
 use intent::Intent;
 use pointers::Pointers;
@@ -80,7 +80,7 @@ pub struct Plan {
     /// The live ConfigMaps and Secrets that the next plan should find in `Observed::sources`.
     pub followed: stamps::Followed,
     /// For the write of a generated Secret: the values that it still lacks.
-    pub order: Option<crate::secrets::values::Order>,
+    pub order: Option<crate::plan::generated::Order>,
     /// Measurements to take for a rollout's checks.
     pub probes: Vec<Probe>,
     /// Gateways whose features the plan depends on.
@@ -114,7 +114,7 @@ impl Scene<'_> {
     }
 
     fn drained(&self, since: Timestamp) -> Timestamp {
-        crate::time::after(since, self.input.settings.drain)
+        crate::model::time::after(since, self.input.settings.drain)
     }
 }
 
@@ -187,7 +187,7 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
             return draft.finish_early();
         }
         if live
-            .annotation(crate::marks::SUSPEND)
+            .annotation(crate::model::marks::SUSPEND)
             .is_some_and(|value| value != "false")
         {
             status::suspended(input, live, now, &mut draft);
@@ -269,7 +269,5 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
     }
 }
 
-#[cfg(test)]
-mod simulation;
 #[cfg(test)]
 mod tests;

@@ -6,13 +6,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::Live;
-use crate::json;
 use crate::manifest::stackset::StackSpec;
-use crate::marks;
-use crate::names::{Digest, Kind, SetId, StackName};
+use crate::model::names::{Digest, Kind, SetId, StackName};
+use crate::model::weights::Weight;
+use crate::model::{json, marks};
 use crate::release::autoscaler::{self, Bounds, Target};
 use crate::release::{Copy, Desired, Stack, identity};
-use crate::weights::Weight;
 
 const API_VERSION: &str = "zalando.org/v1";
 

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::drift;
-use crate::json::text;
-use crate::marks;
-use crate::names::{Kind, ObjectKey};
+use crate::model::json::text;
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey};
 
 /// One object in the cluster. Of a ConfigMap or Secret we keep only the metadata.
 #[derive(Clone, Debug)]
@@ -49,7 +49,8 @@ impl Live {
     }
 
     pub fn created(&self) -> Timestamp {
-        crate::time::parse_stamp(&self.value["metadata"]["creationTimestamp"]).unwrap_or_default()
+        crate::model::time::parse_stamp(&self.value["metadata"]["creationTimestamp"])
+            .unwrap_or_default()
     }
 
     pub fn is_terminating(&self) -> bool {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::json::{condition_if, items, text};
+use crate::model::json::{condition_if, items, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Trouble {

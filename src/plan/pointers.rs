@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Live, Scene, drift, routes};
-use crate::json::{items, text};
-use crate::marks;
-use crate::names::{Kind, ObjectKey, StackName};
+use crate::model::json::{items, text};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey, StackName};
+use crate::model::weights::Split;
 use crate::release::identity;
-use crate::weights::Split;
 
 pub struct Pointers<'a> {
     /// The set's routes, each with the split that we gave it, unless that record was edited.

@@ -8,12 +8,11 @@ use super::member::Member;
 use super::pointers::{self, main_key};
 use super::routes::header::{Previews, recorded};
 use super::{Draft, Live, Scene, Wait, routes};
-use crate::json;
-use crate::marks;
-use crate::names::ObjectKey;
+use crate::model::names::ObjectKey;
+use crate::model::weights::Split;
+use crate::model::{json, marks};
 use crate::release::claims::Clash;
 use crate::release::{self, Router, Stack, identity, preview};
-use crate::weights::Split;
 
 pub fn keep(scene: &Scene, members: &[Member], draft: &mut Draft) {
     let Some(routing) = scene

@@ -11,10 +11,10 @@ use super::memory::Memory;
 use super::takeover::{look, stop};
 use super::write::Progress;
 use super::{Draft, Live, Look, Scene, Wait, retire};
-use crate::marks;
-use crate::names::Kind;
+use crate::model::marks;
+use crate::model::names::Kind;
+use crate::model::time::{after, parse_stamp};
 use crate::release::autoscaler;
-use crate::time::{after, parse_stamp};
 
 /// The cache holds no pod that is merely terminating, so the pods are listed this often.
 const POLL: Duration = Duration::from_secs(1);

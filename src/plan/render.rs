@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 
 use super::rollout::Surroundings;
 use super::{Action, Input, Live, Observed, mirror, plan};
-use crate::fault::Fault;
-use crate::json;
-use crate::names::Kind;
+use crate::model::fault::Fault;
+use crate::model::json;
+use crate::model::names::Kind;
 use crate::release::{Desired, Settings};
 
 /// A set converges in about six passes.
@@ -75,7 +75,7 @@ pub fn render(desired: &Desired, settings: &Settings) -> Result<Vec<Value>, Vec<
                     }
                     json::remove(
                         &mut object,
-                        &["metadata", "annotations", crate::marks::APPLIED],
+                        &["metadata", "annotations", crate::model::marks::APPLIED],
                     );
                     if applied.insert(write.key.clone(), object).is_none() {
                         order.push(write.key);

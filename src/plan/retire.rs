@@ -5,7 +5,7 @@ use super::objects::{self, Owner};
 use super::pointers::{Pointers, main_key};
 use super::write::{Dependents, Progress, Wish};
 use super::{Draft, Notice, Scene};
-use crate::names::Kind;
+use crate::model::names::Kind;
 
 const LIMIT: u32 = 10;
 

@@ -7,12 +7,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::objects::Owner;
-use crate::json::{items, text};
 use crate::manifest::stackset::{HttpRoute, Ingress, RouteGroup};
-use crate::marks;
-use crate::names::{Kind, StackName};
+use crate::model::json::{items, text};
+use crate::model::marks;
+use crate::model::names::{Kind, StackName};
+use crate::model::weights::Split;
 use crate::release::Router;
-use crate::weights::Split;
 
 pub const KINDS: [Kind; 3] = [Kind::HTTP_ROUTE, Kind::INGRESS, Kind::ROUTE_GROUP];
 const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
@@ -78,7 +78,7 @@ fn http_route(route: &HttpRoute, backends: Vec<Value>) -> Value {
         for found in written["matches"].as_array_mut().into_iter().flatten() {
             for (field, default) in [("type", "PathPrefix"), ("value", "/")] {
                 if found["path"][field].is_null() {
-                    crate::json::set(found, &["path", field], default);
+                    crate::model::json::set(found, &["path", field], default);
                 }
             }
         }

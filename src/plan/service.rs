@@ -4,7 +4,7 @@ use super::member::{Member, find};
 use super::pointers::{Pointers, main_key};
 use super::write::{Progress, Wish};
 use super::{Draft, Scene, objects};
-use crate::names::Kind;
+use crate::model::names::Kind;
 
 /// The Service `<set>` selects the pods of the stack with the most weight.
 pub fn keep(scene: &Scene, pointers: &Pointers, members: &[Member], draft: &mut Draft) -> Progress {

@@ -3,8 +3,8 @@
 use super::Scene;
 use super::member::Member;
 use crate::manifest::stackset::StackSpec;
+use crate::model::weights::Weight;
 use crate::release::autoscaler::{self, Bounds};
-use crate::weights::Weight;
 
 pub struct Size {
     pub replicas: u32,

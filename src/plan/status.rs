@@ -9,9 +9,9 @@ use super::rollout::{self, Course, Record};
 use super::switch::Switched;
 use super::write::Progress;
 use super::{Action, Draft, Input, Live, Notice, Scene, Wait, size, takeover};
-use crate::json::{self, condition_if, items, text};
-use crate::marks;
-use crate::names::{Digest, Kind, StackName};
+use crate::model::json::{self, condition_if, items, text};
+use crate::model::marks;
+use crate::model::names::{Digest, Kind, StackName};
 
 /// More would not be read, and an Event's note may hold only 1 kB.
 const MESSAGE_LIMIT: usize = 1000;

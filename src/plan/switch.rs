@@ -8,9 +8,9 @@ use super::pointers::{Pointers, main_key};
 use super::rollout::Course;
 use super::write::{Dependents, Progress, Wish};
 use super::{Draft, Notice, Scene, Verb, Wait, mirror, previews, routes, service, size};
-use crate::names::{Kind, StackName};
+use crate::model::names::{Kind, StackName};
+use crate::model::weights::Split;
 use crate::release::Router;
-use crate::weights::Split;
 
 pub struct Switched {
     /// What `status.traffic` should say.

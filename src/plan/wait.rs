@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::Live;
 use super::pods::Trouble;
-use crate::fault::Fault;
-use crate::marks;
-use crate::names::{ObjectKey, SetId, StackName};
+use crate::model::fault::Fault;
+use crate::model::marks;
+use crate::model::names::{ObjectKey, SetId, StackName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Wait {

@@ -5,9 +5,8 @@ use serde_json::{Value, json};
 use super::observed::{Live, Observed, Verb};
 use super::takeover::ownership;
 use super::{Wait, claims, drift};
-use crate::json;
-use crate::marks;
-use crate::names::{Digest, Kind, ObjectKey};
+use crate::model::names::{Digest, Kind, ObjectKey};
+use crate::model::{json, marks};
 
 #[derive(Clone, Debug)]
 pub struct Write {

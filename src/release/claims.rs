@@ -6,10 +6,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Desired, Router, Routing, Settings, Stack, preview};
-use crate::fault::Fault;
-use crate::json::{items, text};
 use crate::manifest::stackset::{HttpRoute, Ingress, RouteGroup, StackSetSpec};
-use crate::names::SetId;
+use crate::model::fault::Fault;
+use crate::model::json::{items, text};
+use crate::model::names::SetId;
 
 const INGRESS_CLASS: &str = "kubernetes.io/ingress.class";
 const ROUTE_GROUP_CLASS: &str = "zalando.org/routegroup.class";

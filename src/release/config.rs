@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::Mistake;
 use super::references::{self, Reference};
-use crate::fault::Fault;
+use crate::manifest::annotations::recipe::Recipe;
 use crate::manifest::stackset::{InlineConfigMap, StackSpec};
 use crate::manifest::{ConfigData, Content, Document, Lookup, Snapshot};
-use crate::marks;
-use crate::names::{Kind, SetId};
-use crate::secrets::recipe::Recipe;
+use crate::model::fault::Fault;
+use crate::model::marks;
+use crate::model::names::{Kind, SetId};
 
 /// What Kubernetes allows for the values of one ConfigMap or Secret.
 const COPY_LIMIT: usize = 1 << 20;
@@ -249,7 +249,7 @@ fn inline_config<'a>(
         if let Some(inline) = &resource.config_map {
             let data = decode(inline, &at, report);
             if found.insert(inline.name.as_str(), data).is_some()
-                || !super::identity::is_dns_name(&inline.name)
+                || !crate::model::names::is_dns_name(&inline.name)
             {
                 report(Mistake::at(
                     format!("{at}/configMap/name"),

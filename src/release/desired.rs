@@ -13,12 +13,12 @@ use super::{
     Mistake, Recalled, Routing, Settings, Stack, Wanted, autoscaler, identity, preview, recreate,
     traffic,
 };
-use crate::fault::Fault;
 use crate::manifest::stackset::StackSetSpec;
 use crate::manifest::{Content, Document, Lookup, Snapshot};
-use crate::marks;
-use crate::names::{Kind, ObjectKey, SetId, StackName};
-use crate::weights::Split;
+use crate::model::fault::Fault;
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey, SetId, StackName};
+use crate::model::weights::Split;
 
 #[derive(Debug)]
 pub struct Desired {
@@ -282,7 +282,7 @@ impl Desired {
     pub fn prescale_delay(&self) -> Duration {
         let written = self.document.annotations.get(marks::PRESCALE_DELAY);
         written
-            .and_then(|text| crate::time::parse_duration(text).ok())
+            .and_then(|text| crate::model::time::parse_duration(text).ok())
             .unwrap_or(Duration::from_secs(600))
     }
 
@@ -319,7 +319,7 @@ fn check(document: &Document, spec: &StackSetSpec) -> Vec<Mistake> {
     let mut mistakes = Vec::new();
     let name = &document.name;
     if name.len() > 63
-        || !identity::is_dns_name(name)
+        || !crate::model::names::is_dns_name(name)
         || !name.starts_with(|c: char| c.is_ascii_lowercase())
     {
         mistakes.push(Mistake::at(
@@ -342,7 +342,7 @@ fn check(document: &Document, spec: &StackSetSpec) -> Vec<Mistake> {
                 "is neither \"true\" nor \"false\"",
                 "write one of the two, in quotes",
             ),
-            marks::PRESCALE_DELAY if crate::time::parse_duration(value).is_err() => {
+            marks::PRESCALE_DELAY if crate::model::time::parse_duration(value).is_err() => {
                 ("is not a duration", "write one such as 10m or 1h30m")
             }
             _ => continue,

@@ -8,11 +8,11 @@ use serde_json::Value;
 
 use super::Desired;
 use super::stack::templates;
-use crate::fault::Fault;
-use crate::json::{items, members, text};
 use crate::manifest::Snapshot;
-use crate::marks;
-use crate::names::{Kind, ObjectKey, SetId};
+use crate::model::fault::Fault;
+use crate::model::json::{items, members, text};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey, SetId};
 
 const CLAIM: Kind = Kind::known("", "PersistentVolumeClaim");
 const REQUIRED: &str = "/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution";

@@ -1,9 +1,9 @@
 //! Which of a route's rules `previewHeader` reaches, and for how many versions there is room.
 
 use super::{Desired, Router};
-use crate::fault::Fault;
-use crate::json::{items, text};
 use crate::manifest::stackset::{HttpRoute, HttpRule};
+use crate::model::fault::Fault;
+use crate::model::json::{items, text};
 
 /// Gateway API's limits.
 const MOST_RULES: usize = 16;

@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::Copy;
-use crate::json;
-use crate::names::{Digest, StackName};
+use crate::model::json;
+use crate::model::names::{Digest, StackName};
 
 const FORMAT: u32 = 1;
 /// A stack's name is also a Service's name, and so a DNS label.
@@ -145,16 +145,4 @@ fn hashed(name: &str, digest: &Digest, limit: usize) -> String {
 fn stem(name: &str, limit: usize) -> String {
     let cut: String = name.chars().take(limit - "-12345678".len()).collect();
     cut.trim_end_matches(['-', '.']).into()
-}
-
-/// Lower-case letters, digits, dashes and dots, with a letter or digit at each end of each part.
-pub fn is_dns_name(name: &str) -> bool {
-    name.split('.').all(|part| {
-        !part.is_empty()
-            && !part.starts_with('-')
-            && !part.ends_with('-')
-            && part
-                .bytes()
-                .all(|b| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'-'))
-    })
 }

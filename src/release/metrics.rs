@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 use sha1::{Digest as _, Sha1};
 
 use super::Mistake;
-use crate::json;
 use crate::manifest::stackset::{LegacyMetric, Metric, MetricType, StackSpec};
-use crate::names::hex;
-use crate::weights::Weight;
+use crate::model::json;
+use crate::model::names::hex;
+use crate::model::weights::Weight;
 
 /// The stack that is being scaled.
 #[derive(Default)]

@@ -27,8 +27,8 @@ pub use wanted::{Recalled, Wanted, inputs, is_confidential, wanted};
 
 use std::time::Duration;
 
-use crate::fault::Fault;
 use crate::manifest::Document;
+use crate::model::fault::Fault;
 
 /// The flags that shape objects. None of them feeds a stack's hash.
 #[derive(Clone, Debug)]

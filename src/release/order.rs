@@ -7,11 +7,11 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Stack, identity, references};
-use crate::fault::Fault;
-use crate::json::{self, Packed};
 use crate::manifest::{Content, Document, Lookup, Snapshot};
-use crate::marks;
-use crate::names::{Kind, ObjectKey, SetId};
+use crate::model::fault::Fault;
+use crate::model::json::{self, Packed};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey, SetId};
 
 const AFTER: &str = "/metadata/annotations/stackpull.dev~1after";
 const BEFORE: &str = "/metadata/annotations/stackpull.dev~1before";

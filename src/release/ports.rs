@@ -4,8 +4,8 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use super::Mistake;
-use crate::json::{self, items, text};
 use crate::manifest::stackset::{StackSetSpec, StackSpec};
+use crate::model::json::{self, items, text};
 
 /// As given, or one for each port of the containers. Pointers are from the stack's `spec`.
 pub fn service_ports(spec: &StackSpec, template: &Value) -> Result<Vec<Value>, Mistake> {

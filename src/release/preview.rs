@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::{IngressRouter, Mistake, Recalled, Router, Routing, Settings, Stack, Wanted, identity};
-use crate::json::{items, text};
 use crate::manifest::stackset::{Annotated, PreviewOverride, StackSetSpec};
-use crate::names::{SetId, StackName};
+use crate::model::json::{items, text};
+use crate::model::names::{SetId, StackName};
 
 /// Pointers are from the StackSet's root.
 pub(super) fn check(spec: &StackSetSpec, routing: &Routing, settings: &Settings) -> Vec<Mistake> {

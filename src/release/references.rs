@@ -5,8 +5,8 @@
 
 use serde_json::Value;
 
-use crate::json::{items, text};
-use crate::names::Kind;
+use crate::model::json::{items, text};
+use crate::model::names::Kind;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reference {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::{Mistake, Routing, Stack};
 use crate::manifest::stackset::{self, HttpCheck, OnFailure, PrometheusCheck};
-use crate::names::StackName;
-use crate::time::parse_duration;
-use crate::weights::{Split, Weight};
+use crate::model::names::StackName;
+use crate::model::time::parse_duration;
+use crate::model::weights::{Split, Weight};
 
 const INTERVAL: Duration = Duration::from_secs(30);
 /// Each result is a write to the StackSet's status.
@@ -97,7 +97,7 @@ impl Rollout {
         for (index, check) in written.checks.iter().enumerate() {
             let at = format!("/checks/{index}");
             if check.name.len() > 63
-                || !super::identity::is_dns_name(&check.name)
+                || !crate::model::names::is_dns_name(&check.name)
                 || !names.insert(&check.name)
             {
                 found.add(format!("{at}/name"), "this name is taken, or is no valid name for a check", "give each check a name of its own, in lower-case letters, digits, dashes and dots");

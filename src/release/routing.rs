@@ -4,11 +4,11 @@ use std::str::FromStr;
 
 use serde_json::json;
 
-use super::{Mistake, Settings, identity};
+use super::{Mistake, Settings};
 use crate::manifest::stackset::{
     HttpRoute, HttpRule, Ingress, MetricType, ParentRef, RouteGroup, StackSetSpec,
 };
-use crate::names::Kind;
+use crate::model::names::Kind;
 
 /// What serves `spec.ingress`.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,7 +31,10 @@ impl FromStr for GatewayRef {
     fn from_str(text: &str) -> Result<Self, String> {
         match text.split('/').collect::<Vec<_>>().as_slice() {
             parts @ [namespace, name, section @ ..]
-                if section.len() <= 1 && parts.iter().all(|part| identity::is_dns_name(part)) =>
+                if section.len() <= 1
+                    && parts
+                        .iter()
+                        .all(|part| crate::model::names::is_dns_name(part)) =>
             {
                 Ok(Self(ParentRef {
                     group: None,
@@ -280,7 +283,9 @@ fn check_hosts(at: &str, hosts: &[String], required: bool, mistakes: &mut Vec<Mi
         mistakes.push(Mistake::at(at, "there are no hosts", "name at least one"));
     }
     for (index, host) in hosts.iter().enumerate() {
-        if host.len() > 253 || !identity::is_dns_name(host.strip_prefix("*.").unwrap_or(host)) {
+        if host.len() > 253
+            || !crate::model::names::is_dns_name(host.strip_prefix("*.").unwrap_or(host))
+        {
             mistakes.push(Mistake::at(
                 format!("{at}/{index}"),
                 format!("`{host}` is not a host name"),

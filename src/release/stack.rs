@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::config::{self, Copies, Copy};
 use super::{Mistake, autoscaler, identity, ports, references};
-use crate::fault::Fault;
-use crate::json::{Packed, items};
 use crate::manifest::stackset::{
     ConfigurationResource, Named, Service, StackSetSpec, StackSpec, StackTemplate,
 };
 use crate::manifest::{Document, Snapshot};
-use crate::marks;
-use crate::names::{Digest, Kind, SetId, StackName};
+use crate::model::fault::Fault;
+use crate::model::json::{Packed, items};
+use crate::model::marks;
+use crate::model::names::{Digest, Kind, SetId, StackName};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stack {
@@ -195,7 +195,7 @@ fn check(set: &SetId, spec: &StackSpec, template: &serde_json::Value) -> Vec<Mis
     if let Some(version) = spec
         .version
         .as_ref()
-        .filter(|v| v.len() > 63 || !identity::is_dns_name(v))
+        .filter(|v| v.len() > 63 || !crate::model::names::is_dns_name(v))
     {
         mistakes.push(Mistake::at(
             "/version",

@@ -5,10 +5,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{clip, plain};
-use crate::json::text;
-use crate::names::CommitId;
-use crate::source::Lineage;
+use crate::model::json::text;
+use crate::model::lineage::Lineage;
+use crate::model::names::CommitId;
+use crate::model::text::{clip, plain};
 
 // Whatever the text, these limits keep the journal within a ConfigMap's 1 MiB. Beyond that, no
 // further commit could be recorded.

@@ -8,19 +8,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-/// Text from Git or from the cluster, made safe for a terminal or a log: one line, no escapes.
-pub fn plain(text: &str) -> String {
-    text.replace(char::is_control, " ")
-}
-
-/// At most `limit` characters, the last of which is `…` if some were cut.
-pub fn clip(text: &str, limit: usize) -> String {
-    match text.chars().nth(limit) {
-        None => text.into(),
-        Some(_) => text.chars().take(limit - 1).chain(['…']).collect(),
-    }
-}
-
 /// In its largest unit: `45s`, `12m`, `3h`, `9d`.
 pub fn age(since: Timestamp, now: Timestamp) -> String {
     let passed = Duration::try_from(since.duration_until(now)).unwrap_or_default();

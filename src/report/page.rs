@@ -7,7 +7,7 @@ use maud::{DOCTYPE, Markup, html};
 use super::age;
 use super::journal::{Outcome, Progress};
 use crate::agent::board::View;
-use crate::names::SetId;
+use crate::model::names::SetId;
 use crate::plan::{Report, StackReport, State};
 
 pub const STYLE: &str = include_str!("page.css");

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::tree::{self, Opened, Plaintexts};
 use super::{Keys, metadata, whole};
-use crate::fault::Position;
-use crate::manifest::yaml::{Body, Encoding, Member, Node, Scalar};
+use crate::model::fault::Position;
+use crate::yaml::{Body, Encoding, Member, Node, Scalar};
 
 pub struct Dotenv<'a> {
     /// Each with its line's number. Comments are left out.

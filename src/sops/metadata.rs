@@ -5,8 +5,8 @@ use serde_json::Value;
 
 use super::Keys;
 use super::ciphertext::Ciphertext;
-use crate::json::{items, members, text};
-use crate::manifest::shown;
+use crate::model::json::{items, members, text};
+use crate::model::text::shown;
 
 /// What is wrong, and how to mend it.
 pub type Problem = (String, &'static str);

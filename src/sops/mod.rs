@@ -18,8 +18,8 @@ pub use keys::Keys;
 pub use tokens::{Tokens, Use};
 pub use whole::{decrypt_value, is_encrypted_file};
 
-use crate::fault::Fault;
-use crate::manifest::yaml::Node;
+use crate::model::fault::Fault;
+use crate::yaml::Node;
 use ciphertext::Ciphertext;
 use tree::Opened;
 

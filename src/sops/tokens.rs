@@ -13,10 +13,9 @@ use super::ciphertext::{self, Ciphertext, Type};
 use super::dotenv::{self, Dotenv};
 use super::tree::{self, Opened, Plaintexts};
 use super::{ENCRYPT_ONLY_DATA, Keys, Secrecy, View, whole};
-use crate::fault::Fault;
-use crate::manifest::to_yaml;
-use crate::manifest::yaml::{self, Body, Encoding, Node};
-use crate::names::Digest;
+use crate::model::fault::Fault;
+use crate::model::names::Digest;
+use crate::yaml::{self, Body, Encoding, Node, to_yaml};
 
 /// Tokens feed the names of generated objects, and so those of stacks: they are a stored format.
 const PREFIX: &str = "sops-token-";

@@ -9,9 +9,9 @@ use sha2::{Digest as _, Sha256, Sha512};
 use super::Keys;
 use super::ciphertext::{Ciphertext, Type};
 use super::metadata::{Metadata, Problem};
-use crate::fault::{Fault, Position};
-use crate::manifest::yaml::{self, Body, Member, Merges, Node, Scalar};
-use crate::names::hex;
+use crate::model::fault::{Fault, Position};
+use crate::model::names::hex;
+use crate::yaml::{self, Body, Member, Merges, Node, Scalar};
 
 /// Of a file whose MAC has been verified, by their ciphertext.
 pub struct Plaintexts(HashMap<String, Vec<u8>>);

@@ -4,8 +4,8 @@ use super::ciphertext::{Ciphertext, has_ciphertext};
 use super::dotenv::Dotenv;
 use super::tree::{self, Plaintexts};
 use super::{Keys, metadata, write};
-use crate::fault::Fault;
-use crate::manifest::yaml::{self, Node};
+use crate::model::fault::Fault;
+use crate::yaml::{self, Node};
 
 /// None where the keys are `Unneeded`.
 type Plain = Result<Option<Vec<u8>>, Fault>;

@@ -1,7 +1,7 @@
 //! Decrypted YAML and JSON files as text again, with their keys in the order written.
 
 use super::tree::in_written_order;
-use crate::manifest::yaml::{Body, Node, flow_yaml};
+use crate::yaml::{Body, Node, flow_yaml};
 
 pub fn yaml(documents: &[Node]) -> String {
     let text = |document| block(document, "").trim_start().to_owned();

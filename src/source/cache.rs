@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use git2::{Oid, Repository, RepositoryInitOptions};
 
 use super::Error;
-use crate::manifest::MAX_FILE_BYTES;
+use crate::yaml::MAX_FILE_BYTES;
 
 /// Tells the server what we have, so that it sends only the rest.
 const TIP: &str = "refs/stackpull/tip";

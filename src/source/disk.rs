@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::Error;
 use super::tree::{Kind, Node, Tree, join};
-use crate::manifest::MAX_FILE_BYTES;
+use crate::yaml::MAX_FILE_BYTES;
 
 pub struct Disk {
     pub root: PathBuf,

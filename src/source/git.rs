@@ -10,8 +10,8 @@ use git2::{ObjectType, Odb, OdbObject, Oid, Repository, RepositoryOpenFlags};
 
 use super::tree::{Kind, Node, Tree, join};
 use super::{Error, libgit2};
-use crate::manifest::MAX_FILE_BYTES;
-use crate::names::CommitId;
+use crate::model::names::CommitId;
+use crate::yaml::MAX_FILE_BYTES;
 
 /// Opens the repository at exactly this place.
 pub fn open(path: &Path) -> Result<Repository, Error> {

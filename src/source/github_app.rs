@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::Error;
 use super::access::{self, Network};
 use super::url::Address;
-use crate::names::Digest;
+use crate::model::names::Digest;
 
 /// GitHub's tokens last an hour.
 const LIFE: Duration = Duration::from_secs(3600);

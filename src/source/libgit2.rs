@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, Mutex, MutexGuard, Once, PoisonError};
 
 use super::{Error, access};
-use crate::names::{Digest, hex};
+use crate::model::names::{Digest, hex};
 
 /// What libgit2 takes for the home folder. It exists only while a `HostKeyHint` does.
 static HOME: LazyLock<PathBuf> = LazyLock::new(|| {

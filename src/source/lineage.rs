@@ -7,18 +7,8 @@ use git2::{Oid, Repository};
 use jiff::Timestamp;
 
 use super::{Error, Reader, git};
-use crate::names::CommitId;
-
-#[derive(Clone, Default)]
-pub struct Lineage {
-    /// The first line of the commit's message.
-    pub title: String,
-    pub committed_at: Option<Timestamp>,
-    /// The commit and its first parents, as far back as the earlier commit.
-    pub line: Vec<CommitId>,
-    /// The files that differ from the earlier commit's.
-    pub files: BTreeSet<String>,
-}
+use crate::model::lineage::Lineage;
+use crate::model::names::CommitId;
 
 impl Reader {
     /// `line` has at most `limit` commits, and ends early where history cannot be read.

@@ -37,13 +37,13 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::names::Digest;
+use crate::model::names::Digest;
 
 pub use access::{Access, Network, Proxy, read_text};
 pub use checkout::Checkout;
 pub use error::Error;
 pub use github_app::GithubApp;
-pub use lineage::{Lineage, LocalHistory};
+pub use lineage::LocalHistory;
 pub use reader::Reader;
 pub use recall::Reach;
 pub use remote::Remote;

@@ -6,8 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use super::Error;
 use super::kustomize::Program;
 use super::tree::{Node, Sighting, Tree, usable};
-use crate::fault::Fault;
 use crate::manifest::{self, Manifest};
+use crate::model::fault::Fault;
 use crate::sops::Keys;
 
 /// What came of one file, one kustomization, or one link that leads nowhere.

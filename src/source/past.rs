@@ -10,8 +10,8 @@ use super::kustomize::MAX_BUILT_COMMITS;
 use super::parsed::{Parsed, Parser};
 use super::scan::scan;
 use super::tree::Sighting;
-use crate::fault::Fault;
 use crate::manifest::Manifest;
+use crate::model::fault::Fault;
 
 /// Empty for what has never parsed, or has not built for `MAX_BUILT_COMMITS`.
 pub type Past = Vec<Arc<Parsed>>;

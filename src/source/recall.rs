@@ -10,17 +10,17 @@ use std::sync::Arc;
 
 use git2::ErrorCode;
 
+use super::Error;
 use super::answers::{Answers, Memory, Remembered};
 use super::changes::{Change, Walk};
 use super::git::{Ancestry, Commit, Objects, commit_id};
-use super::kustomize::MAX_BUILT_COMMITS;
+use super::kustomize::{self, MAX_BUILT_COMMITS};
 use super::parsed::{Parsed, may_hold};
 use super::reader::Loader;
 use super::scan::{IGNORE_FILE, Scan, is_manifest, scan};
 use super::tree::{Kind, split};
-use super::{Error, kustomize};
 use crate::manifest::{self, Document, Lookup, Snapshot};
-use crate::names::ObjectKey;
+use crate::model::names::ObjectKey;
 use crate::release::{self, Recalled, Wanted};
 
 /// To skim files for a name is cheaper than to parse them, but only parsing is remembered.

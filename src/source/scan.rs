@@ -8,8 +8,8 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use super::parsed::{Parsed, Parser};
 use super::tree::{DeadEnd, Kind, Node, Sighting, Tree, ancestors, join, split, usable};
 use super::{Error, kustomize};
-use crate::fault::{Fault, Position};
-use crate::names;
+use crate::model::fault::{Fault, Position};
+use crate::model::names;
 
 pub const IGNORE_FILE: &str = ".stackpullignore";
 pub const MAX_DEPTH: usize = 128;

@@ -15,7 +15,7 @@ use super::git::{self, Commit, Question, Reading};
 use super::rollouts::authors::Author;
 use super::state::{State, Store, Stored};
 use super::{Agent, Unit};
-use crate::names::{CommitId, Kind, ObjectKey, SetId};
+use crate::model::names::{CommitId, Kind, ObjectKey, SetId};
 use crate::plan::Verb;
 
 /// How long a new leader waits for its first fetch before it goes on at the recorded commit.

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 use crate::agent::state::{self, State};
 use crate::agent::{Agent, Unit};
 use crate::manifest::Lookup;
-use crate::names::Kind;
+use crate::model::names::Kind;
 use crate::plan::{manifests, prune};
 
 const RETRY: Duration = Duration::from_secs(1);

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 
 use super::Unit;
 use super::board::View;
-use crate::names::CommitId;
+use crate::model::names::CommitId;
 use crate::plan::{Report, State};
 use crate::report::journal::{Journal, Note, Outcome, Progress};
 

@@ -11,10 +11,10 @@ use crate::agent::revision::Revision;
 use crate::agent::rollouts::authors::content;
 use crate::agent::{Agent, Unit};
 use crate::manifest::Snapshot;
-use crate::names::{CommitId, Kind, SetId};
+use crate::model::names::{CommitId, Kind, SetId};
+use crate::model::text::{clip, plain};
 use crate::release::order;
 use crate::report::journal::{Journal, Outcome, Progress};
-use crate::report::{clip, plain};
 
 /// A review is followed by a rest this many times as long, so reviews take about 5% of the loop's
 /// time, however many sets are under way.

@@ -8,9 +8,9 @@ use super::key::Key;
 use super::versions::{Event, Scope};
 use crate::agent::{self, Agent};
 use crate::cluster::Resource;
-use crate::names::ObjectKey;
+use crate::manifest::annotations::reloader::Marks;
+use crate::model::names::ObjectKey;
 use crate::plan::stamps::Reading;
-use crate::secrets::reloader::Marks;
 
 #[derive(Clone, PartialEq)]
 pub enum Version {

@@ -9,14 +9,14 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use sha2::Sha256;
 
+use crate::agent::generate::values::random_bytes;
 use crate::cluster::lease::Leadership;
 use crate::cluster::{Api, Body, Resource};
-use crate::json::{items, members, text};
-use crate::marks;
-use crate::names::{Kind, ObjectKey, hex};
+use crate::model::json::{items, members, text};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey, hex};
+use crate::model::time::parse_stamp;
 use crate::plan::stamps::{Digested, Reading};
-use crate::secrets::values::random_bytes;
-use crate::time::parse_stamp;
 
 const BYTES: usize = 32;
 

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 
 use super::{Agent, Unit};
 use crate::manifest::Lookup;
-use crate::names::{self, Kind, ObjectKey};
+use crate::model::names::{self, Kind, ObjectKey};
 use crate::plan::stamps::{Followed, QUIET, Reading, Source, Sources, listing};
 use calls::{Task, Version};
 use key::Key;
@@ -69,7 +69,7 @@ impl Object {
         let (source, now) = (Arc::make_mut(&mut self.source), Timestamp::now());
         if source.reading.as_ref() != Some(&reading) {
             let (first, last) = source.changes;
-            let was_quiet = now >= crate::time::after(last, QUIET);
+            let was_quiet = now >= crate::model::time::after(last, QUIET);
             source.changes = (if was_quiet { now } else { first }, now);
             source.reading = Some(reading);
         }

@@ -12,8 +12,8 @@ use super::calls::{News, Task, Version};
 use crate::agent::Agent;
 use crate::cluster::watch::{Change, Select, changes};
 use crate::cluster::{Object, Resource};
-use crate::marks;
-use crate::names::{Kind, ObjectKey};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey};
 use crate::plan::stamps::listing;
 
 /// An empty namespace stands for all.

@@ -3,10 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::json::Packed;
 use crate::manifest::{Content, Snapshot};
-use crate::marks;
-use crate::names::{CommitId, SetId};
+use crate::model::json::Packed;
+use crate::model::marks;
+use crate::model::names::{CommitId, SetId};
 use crate::release;
 use crate::source::{self, Reader};
 

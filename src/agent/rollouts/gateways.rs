@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::cluster::{Api, Resource};
-use crate::json::{items, text};
-use crate::names::{Kind, ObjectKey};
+use crate::model::json::{items, text};
+use crate::model::names::{Kind, ObjectKey};
 
 const CLASS: Kind = Kind::known("gateway.networking.k8s.io", "GatewayClass");
 

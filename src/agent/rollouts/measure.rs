@@ -7,7 +7,7 @@ use std::time::Duration;
 use reqwest::{Client, ClientBuilder, Url, redirect};
 use serde_json::Value;
 
-use crate::json::{items, text};
+use crate::model::json::{items, text};
 use crate::plan::rollout::{Question, Reading};
 
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -190,7 +190,7 @@ mod tests {
     }
 
     fn now(question: Question, prometheus: Option<&Prometheus>) -> Reading {
-        crate::runtime::choose_cryptography();
+        crate::cluster::runtime::choose_cryptography();
         let runtime = tokio::runtime::Builder::new_current_thread()
             .enable_all()
             .build();

@@ -12,7 +12,7 @@ use tokio::time::Instant;
 pub use measure::Prometheus;
 
 use super::{Agent, Unit};
-use crate::names::{ObjectKey, SetId};
+use crate::model::names::{ObjectKey, SetId};
 use crate::plan::rollout::{Reading, Surroundings};
 use crate::plan::{Plan, State, Wait};
 use authors::Author;
@@ -142,7 +142,7 @@ impl Agent {
                 .all(|gateway| self.rollouts.features.contains_key(gateway))
         {
             // No watch tells us when a GatewayClass gains the feature.
-            let again = crate::time::after(jiff::Timestamp::now(), FEATURES_LIFE);
+            let again = crate::model::time::after(jiff::Timestamp::now(), FEATURES_LIFE);
             plan.wake = Some(plan.wake.map_or(again, |wake| wake.min(again)));
         }
 

@@ -9,12 +9,12 @@ use super::diff::{self, Change};
 use super::report::{Fate, Move, NewStack, ObjectChange, Report, Restart, SetChange, Warning};
 use super::restarts::Snapshots;
 use crate::cli::workspace::Resolved;
-use crate::json;
 use crate::manifest::{ConfigData, Content, Document, Lookup, Snapshot};
-use crate::names::{Kind, ObjectKey, SetId, StackName};
+use crate::model::json;
+use crate::model::names::{Kind, ObjectKey, SetId, StackName};
+use crate::model::weights::Split;
 use crate::plan::{Live, generated, prune};
 use crate::release::{Desired, Goal, Stack};
-use crate::weights::Split;
 
 pub struct Side<'a> {
     pub snapshot: &'a Snapshot,

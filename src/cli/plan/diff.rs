@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::json::{items, members};
 use crate::manifest::ConfigData;
-use crate::names::{CommitId, Kind};
+use crate::model::json::{items, members};
+use crate::model::names::{CommitId, Kind};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -19,7 +19,7 @@ use clap::ColorChoice;
 
 use super::shape::Shape;
 use super::workspace::{Refusal, Resolved, Workspace, print};
-use crate::names::CommitId;
+use crate::model::names::CommitId;
 use crate::release::{self, IngressRouter, Recalled, Wanted};
 use compare::Side;
 use report::Warning;

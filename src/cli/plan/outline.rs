@@ -8,9 +8,8 @@ use similar::{ChangeTag, TextDiff};
 use super::diff::{Change, Hidden, How};
 use super::report::{Cause, Fate, NewStack, ObjectChange, Report, SetChange, Warning};
 use crate::cli::workspace::{count, harmless};
-use crate::manifest::to_yaml;
-use crate::manifest::yaml::flow_yaml;
-use crate::names::CommitId;
+use crate::model::names::CommitId;
+use crate::yaml::{flow_yaml, to_yaml};
 
 /// Of one field or key. `-o json` has the whole value.
 const MOST_LINES: usize = 100;

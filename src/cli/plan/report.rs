@@ -6,9 +6,9 @@ use serde::{Serialize, Serializer};
 
 use super::diff::Change;
 use crate::cli::workspace::fault_json;
-use crate::fault::Fault;
-use crate::names::{CommitId, StackName};
-use crate::weights::Weight;
+use crate::model::fault::Fault;
+use crate::model::names::{CommitId, StackName};
+use crate::model::weights::Weight;
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

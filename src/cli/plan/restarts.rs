@@ -6,13 +6,13 @@ use serde_json::Value;
 
 use super::diff::{self, How};
 use super::report::Cause;
+use crate::manifest::annotations::recipe::Recipe;
+use crate::manifest::annotations::reloader::Marks;
+use crate::manifest::annotations::wave;
 use crate::manifest::{ConfigData, Content, Document, Snapshot};
-use crate::names::ObjectKey;
+use crate::model::names::ObjectKey;
 use crate::plan::stamps::{Reason, Use, Uses};
 use crate::release::Stack;
-use crate::secrets::recipe::Recipe;
-use crate::secrets::reloader::Marks;
-use crate::secrets::wave;
 use crate::sops;
 
 #[derive(Clone, Copy)]

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::outline::{Block, Quote};
-use crate::names::StackName;
+use crate::model::names::StackName;
 use crate::release::rollout::Way;
 use crate::release::{Desired, Goal};
 

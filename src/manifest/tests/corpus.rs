@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{THING, assert_fault, bodies, faults, kubectl};
-use crate::manifest::yaml::Encoding;
-use crate::manifest::{MAX_FILE_BYTES, read};
+use crate::manifest::read;
+use crate::yaml::{Encoding, MAX_FILE_BYTES};
 
 /// What follows `v: `, and its value in JSON.
 const CORPUS: &[(&str, &str)] = &[

@@ -4,8 +4,8 @@ use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::{Value, json};
 
 use super::{SET, THING, bodies, kubectl};
-use crate::manifest::yaml::{Encoding, flow_yaml};
-use crate::manifest::{read, to_yaml};
+use crate::manifest::read;
+use crate::yaml::{Encoding, flow_yaml, to_yaml};
 
 fn seeded(cases: u32) -> ProptestConfig {
     ProptestConfig {

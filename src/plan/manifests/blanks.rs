@@ -3,10 +3,10 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 
-use crate::json::{items, members, text};
-use crate::manifest::yaml::escape;
-use crate::names::Kind;
+use crate::model::json::{items, members, text};
+use crate::model::names::Kind;
 use crate::plan::{Live, drift};
+use crate::yaml::escape;
 
 /// With one of these, a certificate in Git is only there to pass validation.
 const INJECTION: [&str; 4] = [

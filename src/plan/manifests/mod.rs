@@ -13,10 +13,10 @@ pub use size::{Autoscaler, SCALED_OBJECT};
 
 use super::write::{Dependents, Progress, Wish, Writes};
 use super::{Live, Notice, Observed, Plan, Report, State, Verb, Wait, drift, generated, stamps};
-use crate::json::{self, members};
 use crate::manifest::{Document, Lookup, Snapshot};
-use crate::marks;
-use crate::names::{Digest, Kind, ObjectKey};
+use crate::model::json::{self, members};
+use crate::model::marks;
+use crate::model::names::{Digest, Kind, ObjectKey};
 
 /// Objects are applied in this order, and pruned in the reverse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

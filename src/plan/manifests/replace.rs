@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::marks;
-use crate::names::ObjectKey;
+use crate::model::marks;
+use crate::model::names::ObjectKey;
 use crate::plan::{Live, prune};
 
 const FALLBACK: &str = "fallback-on-replace";

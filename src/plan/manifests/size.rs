@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use crate::json::text;
-use crate::names::{Kind, ObjectKey};
+use crate::model::json::text;
+use crate::model::names::{Kind, ObjectKey};
 use crate::plan::{Live, Look, Observed, drift};
 
 pub const SCALED_OBJECT: Kind = Kind::known("keda.sh", "ScaledObject");

@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::json::{items, members, text};
-use crate::marks;
-use crate::names::{Kind, ObjectKey};
+use crate::model::json::{items, members, text};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey};
+use crate::model::time::{after, parse_stamp};
 use crate::plan::{Dependents, Draft, Live, Look, Notice, Scene, Verb, Wait, pods};
-use crate::time::{after, parse_stamp};
 
 /// As long as a Deployment's default `progressDeadlineSeconds`.
 const START_DEADLINE: Duration = Duration::from_secs(600);

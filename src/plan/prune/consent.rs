@@ -4,11 +4,11 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use crate::fault::Fault;
-use crate::json::{items, members, text};
 use crate::manifest::{Content, Document, Lookup, Snapshot};
-use crate::marks;
-use crate::names::{Kind, ObjectKey, SetId};
+use crate::model::fault::Fault;
+use crate::model::json::{items, members, text};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey, SetId};
 use crate::plan::Live;
 
 /// The workloads that one commit may remove without the trailer.

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::{Hold, is_kept};
-use crate::json::{items, members, text};
 use crate::manifest::Snapshot;
-use crate::marks;
-use crate::names::{Kind, ObjectKey};
+use crate::model::json::{items, members, text};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey};
 use crate::plan::manifests::{Rank, rank};
 use crate::plan::write::{Dependents, Progress, Writes};
 use crate::plan::{Live, Look, Notice, Observed, Plan, Report, State, Verb, Wait, drift, routes};

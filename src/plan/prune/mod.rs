@@ -9,8 +9,8 @@ pub use leftovers::{held, is_leftover, leftovers, namespace_of};
 pub use set::{is_unserved_takeover, serves, set, unfinished_takeover, would_take_predecessor};
 
 use super::Live;
-use crate::marks;
-use crate::names::{Kind, ObjectKey};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey};
 
 /// Whether it stays when it leaves Git. Deleting these kinds would lose data.
 pub fn is_kept(key: &ObjectKey, live: &Live) -> bool {

@@ -4,17 +4,15 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::fault::Fault;
-use crate::json;
-use crate::marks;
-use crate::names::{Kind, SetId};
-use crate::plan::recreate;
+use crate::model::fault::Fault;
+use crate::model::names::{Kind, SetId};
+use crate::model::time::{after, parse_stamp, stamp};
+use crate::model::{json, marks};
 use crate::plan::rollout::backup;
 use crate::plan::takeover::{POD_TEMPLATE_HASH, stop};
 use crate::plan::write::{Dependents, Progress, Writes};
-use crate::plan::{Live, Look, Notice, Observed, Plan, Report, Verb, Wait, routes};
+use crate::plan::{Live, Look, Notice, Observed, Plan, Report, Verb, Wait, recreate, routes};
 use crate::release::{Settings, identity};
-use crate::time::{after, parse_stamp, stamp};
 
 /// Another set's progress is no event of this one.
 const POLL: Duration = Duration::from_secs(1);

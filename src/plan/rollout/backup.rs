@@ -8,12 +8,12 @@ use serde_json::Value;
 
 use super::record::{Percent, Progress, Record};
 use super::{Course, paused};
-use crate::marks;
-use crate::names::{Kind, ObjectKey, SetId};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey, SetId};
+use crate::model::weights::Split;
 use crate::plan::objects::{Owner, Texts};
 use crate::plan::{Draft, Scene, Wait};
 use crate::release::Desired;
-use crate::weights::Split;
 
 struct Backup {
     record: Record,

@@ -7,10 +7,10 @@ use serde_json::json;
 
 use super::record::{CheckReport, Progress, Verdict};
 use super::walk::Walk;
-use crate::names::{Digest, Kind, StackName};
+use crate::model::names::{Digest, Kind, StackName};
+use crate::model::time::after;
 use crate::plan::Draft;
 use crate::release::rollout::{Check, Test, fill, port_of};
-use crate::time::after;
 
 /// One measurement to take, once.
 #[derive(Clone, Debug, PartialEq)]

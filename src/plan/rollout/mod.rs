@@ -23,10 +23,9 @@ use super::member::Member;
 use super::memory::Memory;
 use super::write::Progress as Written;
 use super::{Draft, Notice, Scene, Wait};
-use crate::json;
-use crate::marks;
-use crate::names::{Kind, StackName};
-use crate::weights::Split;
+use crate::model::names::{Kind, StackName};
+use crate::model::weights::Split;
+use crate::model::{json, marks};
 use backup::{Stored, rebuild, stand_still};
 use steering::Steering;
 

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::json;
-use crate::names::StackName;
+use crate::model::json;
+use crate::model::names::StackName;
+use crate::model::weights::{Split, Weight};
 use crate::release::rollout::Way;
-use crate::weights::{Split, Weight};
 
 /// A revert can name a stack that was deleted long ago, but the status must not grow for ever.
 const MOST_REMEMBERED: usize = 50;

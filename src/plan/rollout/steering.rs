@@ -3,12 +3,12 @@
 use super::Course;
 use super::record::{Failure, Percent, Progress, Record};
 use super::walk::Walk;
-use crate::marks;
-use crate::names::StackName;
+use crate::model::marks;
+use crate::model::names::StackName;
+use crate::model::weights::{Split, Weight};
 use crate::plan::{Draft, Notice, Scene, Wait};
 use crate::release::rollout::Rollout;
 use crate::release::{Desired, Goal};
-use crate::weights::{Split, Weight};
 
 pub(super) struct Steering<'a> {
     pub scene: &'a Scene<'a>,

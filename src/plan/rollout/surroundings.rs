@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Reading;
-use crate::names::{CommitId, ObjectKey, SetId};
+use crate::model::names::{CommitId, ObjectKey, SetId};
 
 #[derive(Clone, Debug, Default)]
 pub struct Surroundings {

@@ -5,13 +5,13 @@ use jiff::Timestamp;
 use super::Course;
 use super::checks::{self, Round};
 use super::record::{Percent, Progress, StepReport, Verdict};
-use crate::marks;
-use crate::names::{Kind, StackName};
+use crate::model::marks;
+use crate::model::names::{Kind, StackName};
+use crate::model::time::after;
+use crate::model::weights::{Split, Weight};
 use crate::plan::{Draft, Live, Notice, Scene, Wait, drift, pods, size};
 use crate::release::Goal;
 use crate::release::rollout::{Rollout, Step, Test};
-use crate::time::after;
-use crate::weights::{Split, Weight};
 
 pub struct Walk<'a> {
     pub scene: &'a Scene<'a>,

@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::{Ports, backend};
-use crate::json::{self, items, text};
 use crate::manifest::stackset::{HttpRoute, RouteGroup, SkipperBackendRef, SkipperRoute};
-use crate::marks;
-use crate::names::StackName;
+use crate::model::json::{self, items, text};
+use crate::model::marks;
+use crate::model::names::StackName;
 use crate::plan::drift;
 use crate::release::Router;
 use crate::release::header::is_copied;

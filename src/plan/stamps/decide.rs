@@ -9,8 +9,8 @@ use jiff::Timestamp;
 use super::record::{Entry, Record};
 use super::uses::{Reason, Use, Uses};
 use super::{PATIENCE, QUIET, Reading, Source, Sources};
-use crate::names::ObjectKey;
-use crate::time::after;
+use crate::model::names::ObjectKey;
+use crate::model::time::after;
 
 /// The longest that a restart is put off, by changes that keep coming or by a way back.
 const LONGEST_DELAY: Duration = Duration::from_secs(30);

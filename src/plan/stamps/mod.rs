@@ -17,11 +17,11 @@ use serde_json::Value;
 use super::member::Member;
 use super::write::Wish;
 use super::{Draft, Live, Notice, Observed, Scene, Wait};
-use crate::json::{condition, condition_if};
 use crate::manifest::Document;
-use crate::names::{Digest, ObjectKey};
-use crate::secrets::reloader::Marks;
-use crate::secrets::wave;
+use crate::manifest::annotations::reloader::Marks;
+use crate::manifest::annotations::wave;
+use crate::model::json::{condition, condition_if};
+use crate::model::names::{Digest, ObjectKey};
 use decide::{Pods, Verdict};
 use record::Record;
 pub use uses::{Reason, Use, Uses, listing};
@@ -135,7 +135,7 @@ fn is_restarting(member: &Member, now: Timestamp) -> bool {
     member.deployment.is_some_and(|deployment| {
         let record = Record::read(deployment);
         let is_unnoticed =
-            !deployment.is_observed() && now < crate::time::after(record.since, QUIET);
+            !deployment.is_observed() && now < crate::model::time::after(record.since, QUIET);
         let is_rolling = condition(&deployment.value, "Progressing")
             .is_some_and(|found| found["reason"] != "NewReplicaSetAvailable");
         record.restarted && (is_unnoticed || is_rolling)
@@ -194,7 +194,7 @@ impl Plain {
                 let record = Record::read(other);
                 Some(Record {
                     template: template.clone(),
-                    since: crate::time::after(record.since, Duration::from_secs(1)),
+                    since: crate::model::time::after(record.since, Duration::from_secs(1)),
                     ..record
                 })
             }

@@ -6,9 +6,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::json::{self, items};
-use crate::marks;
-use crate::names::Digest;
+use crate::model::json::{self, items};
+use crate::model::marks;
+use crate::model::names::Digest;
 use crate::plan::Live;
 
 const STAMP: [&str; 5] = [
@@ -89,7 +89,7 @@ impl Record {
         let writes_of_template = items(&live.value["metadata"]["managedFields"])
             .iter()
             .filter(|entry| !entry["fieldsV1"]["f:spec"]["f:template"].is_null())
-            .filter_map(|entry| crate::time::parse_stamp(&entry["time"]));
+            .filter_map(|entry| crate::model::time::parse_stamp(&entry["time"]));
         Self {
             since: writes_of_template.fold(live.created(), Ord::max),
             stamp: stamp.as_str().map(String::from),

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::names::Kind;
+use crate::model::names::Kind;
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + second).unwrap()
@@ -82,7 +82,7 @@ fn the_stored_form_is_pinned() {
     let mut workload = json!({});
     record.write(&mut workload);
     assert_eq!(
-        workload["metadata"]["annotations"][crate::marks::LIVE_CONFIG],
+        workload["metadata"]["annotations"][crate::model::marks::LIVE_CONFIG],
         r#"{"objects":{"Secret/db":{"digest":"cc8cd41cef907c4d","key":"k1"},"Secret/extras":"empty"},"since":"2027-01-15T08:00:00Z","stamp":"1cf1da21041418ea"}"#
     );
     assert_eq!(Record::read(&workload.into()), record);

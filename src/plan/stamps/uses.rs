@@ -8,10 +8,10 @@ use serde_json::Value;
 
 use super::record::Entry;
 use super::{Digested, Followed, Reading};
-use crate::names::{Digest, Kind, ObjectKey};
+use crate::manifest::annotations::reloader::{self, Marks, Request};
+use crate::manifest::annotations::wave;
+use crate::model::names::{Digest, Kind, ObjectKey};
 use crate::release::{Stack, identity, references};
-use crate::secrets::reloader::{self, Marks, Request};
-use crate::secrets::wave;
 
 pub struct Uses {
     /// An object comes twice if pods refer to it and Reloader's list names it.
@@ -145,7 +145,7 @@ fn referred_to<'a>(
         }
     }
     // No object has such a name.
-    objects.retain(|key, _| identity::is_dns_name(&key.name));
+    objects.retain(|key, _| crate::model::names::is_dns_name(&key.name));
     objects
 }
 

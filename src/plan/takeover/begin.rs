@@ -3,12 +3,12 @@
 use serde_json::{Value, json};
 
 use super::{FROM_STACK_SET, POD_TEMPLATE_HASH, REPLICA_SET, is_owned_by, look};
-use crate::json::{items, members, text};
-use crate::marks;
-use crate::names::{Kind, ObjectKey, SetId, StackName};
+use crate::model::json::{items, members, text};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey, SetId, StackName};
+use crate::model::weights::Split;
 use crate::plan::{Draft, Live, Look, Notice, Observed, Wait, pointers};
 use crate::release::{Desired, Goal, identity};
-use crate::weights::Split;
 
 /// What there is to take over, if anything. None where the takeover cannot start.
 pub fn begin(

@@ -4,8 +4,8 @@
 use serde_json::{Value, json};
 
 use super::ownership::kept_fields;
-use crate::json::{members, text};
-use crate::names::Kind;
+use crate::model::json::{members, text};
+use crate::model::names::Kind;
 use crate::plan::pointers::main_key;
 use crate::plan::{Scene, routes};
 

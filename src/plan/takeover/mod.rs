@@ -17,11 +17,11 @@ use serde_json::{Value, json};
 use super::intent::Intent;
 use super::write::{Dependents, Progress};
 use super::{Draft, Input, Live, Look, Notice, Observed, Scene, Wait, objects, status};
-use crate::json::{self, items};
-use crate::marks;
-use crate::names::{Kind, ObjectKey, SetId, StackName};
+use crate::model::json::{self, items};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey, SetId, StackName};
+use crate::model::time::{after, parse_stamp, stamp};
 use crate::release::identity;
-use crate::time::{after, parse_stamp, stamp};
 use begin::{begin, has_service, may_delete, narrow};
 
 const REPLICA_SET: Kind = Kind::known("apps", "ReplicaSet");

@@ -5,9 +5,9 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::json::{self, items, members, text};
-use crate::marks;
-use crate::names::{Kind, ObjectKey};
+use crate::model::json::{self, items, members, text};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey};
 use crate::plan::drift::{entries, is_by_hand, is_ours, merge, our_fields, take};
 use crate::plan::{Live, routes};
 

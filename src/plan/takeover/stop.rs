@@ -3,13 +3,13 @@
 use serde_json::json;
 
 use super::{POD_TEMPLATE_HASH, REPLICA_SET, is_owned_by, look};
-use crate::json::{members, text};
-use crate::marks;
-use crate::names::{Kind, ObjectKey};
+use crate::model::json::{members, text};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey};
+use crate::model::time::{after, parse_stamp};
 use crate::plan::recreate::{PATIENCE, may_run};
 use crate::plan::write::Writes;
 use crate::plan::{Draft, Live, Look, Notice, Scene, Wait};
-use crate::time::{after, parse_stamp};
 
 /// The pods that a Deployment has, or had until we stopped it.
 pub fn replicas(deployment: &Live) -> u32 {

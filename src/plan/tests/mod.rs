@@ -14,12 +14,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::simulation::checker::shares_in;
-use super::simulation::cluster::{count, key};
-use super::simulation::commit::Commit;
-use super::simulation::script::{Setup, Step};
-use super::simulation::world::World;
-use crate::names::Kind;
+use crate::model::names::Kind;
+use crate::simulation::checker::shares_in;
+use crate::simulation::cluster::{count, key};
+use crate::simulation::commit::Commit;
+use crate::simulation::script::{Setup, Step};
+use crate::simulation::world::World;
 
 /// A cluster behind a Gateway that has come to rest at each of these commits in turn.
 fn after(commits: &[&Commit]) -> World {

@@ -1,6 +1,6 @@
-use super::super::simulation::commit::FAULTY;
 use super::*;
-use crate::names::SetId;
+use crate::model::names::SetId;
+use crate::simulation::commit::FAULTY;
 
 fn migrating() -> Commit {
     Commit {

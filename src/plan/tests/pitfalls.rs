@@ -1,8 +1,8 @@
 //! Faults that users of similar tools have met.
 
-use super::super::simulation::commit::{BROKEN, Flaw, Release, Routers};
 use super::*;
-use crate::marks;
+use crate::model::marks;
+use crate::simulation::commit::{BROKEN, Flaw, Release, Routers};
 
 #[test]
 fn a_new_leader_writes_nothing() {

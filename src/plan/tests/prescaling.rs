@@ -1,5 +1,5 @@
-use super::super::simulation::commit::Rollout;
 use super::*;
+use crate::simulation::commit::Rollout;
 
 /// Versions 1, 2, … with these percentages and pods.
 fn serving(stacks: &[(u32, u32)], most: u32) -> (World, Commit) {

@@ -1,10 +1,10 @@
 use serde_json::json;
 
-use super::super::simulation::commit::{Flaw, Routers};
 use super::*;
-use crate::json::{items, text};
-use crate::marks;
-use crate::names::ObjectKey;
+use crate::model::json::{items, text};
+use crate::model::marks;
+use crate::model::names::ObjectKey;
+use crate::simulation::commit::{Flaw, Routers};
 
 const BY_HEADER: [Kind; 2] = [Kind::HTTP_ROUTE, Kind::ROUTE_GROUP];
 

@@ -1,6 +1,6 @@
-use super::super::simulation::commit::{BROKEN, Flaw, Rollout};
 use super::*;
-use crate::marks;
+use crate::model::marks;
+use crate::simulation::commit::{BROKEN, Flaw, Rollout};
 
 fn alone() -> Commit {
     Commit {

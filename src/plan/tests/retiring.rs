@@ -1,5 +1,5 @@
-use super::super::simulation::commit::{BROKEN, Routers};
 use super::*;
+use crate::simulation::commit::{BROKEN, Routers};
 
 fn lifecycle(ttl: Option<u32>, limit: u32) -> Commit {
     Commit {

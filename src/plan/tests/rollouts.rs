@@ -1,7 +1,7 @@
-use super::super::simulation::checker::backup;
-use super::super::simulation::commit::{BROKEN, FAULTY, Flaw, Rollout};
 use super::*;
-use crate::marks;
+use crate::model::marks;
+use crate::simulation::checker::backup;
+use crate::simulation::commit::{BROKEN, FAULTY, Flaw, Rollout};
 
 fn careful() -> Commit {
     with(Rollout {
@@ -473,7 +473,7 @@ fn a_record_that_is_removed_with_no_backup_leaves_every_step_to_take() {
     w.says("it has no backup");
 
     w.cluster.change(&w.set.key(), |set| {
-        drop(crate::json::remove(set, &["status", "rollout"]))
+        drop(crate::model::json::remove(set, &["status", "rollout"]))
     });
     w.finish().unwrap();
 

@@ -4,7 +4,7 @@ use super::{
     CONTAINER, POD, STACK, assert_fault, config_map, desired, secret, shop, snapshot, snapshot_of,
     stack, with,
 };
-use crate::manifest::to_yaml;
+use crate::yaml::to_yaml;
 
 /// A set for each way in which a pod can use `app`, and whether it then sees only the key `a`.
 fn uses(kind: &str) -> Vec<(Value, bool)> {

@@ -1,8 +1,8 @@
 use serde_json::{Value, json};
 
 use super::{STACK, assert_fault, desired, shop, snapshot, stack, with};
+use crate::model::weights::Weight;
 use crate::release::metrics::{Metrics, Target, metrics};
-use crate::weights::Weight;
 
 fn set(field: &str, list: &[Value]) -> Value {
     let routes = json!({"hosts": ["shop.example.org"], "routes": [{"pathSubtree": "/"}]});

@@ -13,9 +13,9 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{Desired, Settings, Stack};
-use crate::fault::Fault;
 use crate::manifest::{self, Part, Snapshot};
-use crate::names::SetId;
+use crate::model::fault::Fault;
+use crate::model::names::SetId;
 
 const STACK: &str = "/spec/stackTemplate/spec";
 const POD: &str = "/spec/stackTemplate/spec/podTemplate/spec";
@@ -71,7 +71,7 @@ fn snapshot_of(files: &[Vec<u8>]) -> Snapshot {
 
 /// Each object is a file.
 fn snapshot(objects: &[&Value]) -> Snapshot {
-    let files = objects.iter().map(|one| manifest::to_yaml(one).into());
+    let files = objects.iter().map(|one| crate::yaml::to_yaml(one).into());
     snapshot_of(&Vec::from_iter(files))
 }
 

@@ -4,9 +4,8 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::{CONTAINER, POD, STACK, config_map, desired, shop, snapshot_of, stack, with};
-use crate::json::{items, members};
-use crate::manifest::to_yaml;
-use crate::manifest::yaml::{Encoding, escape, flow_yaml};
+use crate::model::json::{items, members};
+use crate::yaml::{Encoding, escape, flow_yaml, to_yaml};
 
 fn text() -> impl Strategy<Value = String> {
     "(a|é|1|0|no|\\.| |\n|\t|:|#|'|\"|\\{|-){0,6}"
@@ -116,7 +115,7 @@ proptest! {
         }));
         let key = which.get(&Vec::from_iter(members(&all[1]["data"]))).0.clone();
         let mut renamed = all.clone();
-        renamed[1]["data"]["other"] = crate::json::remove(&mut renamed[1], &["data", &key]).unwrap();
+        renamed[1]["data"]["other"] = crate::model::json::remove(&mut renamed[1], &["data", &key]).unwrap();
         changed.extend([renamed, with(all.clone(), "/1/data", json!({"empty": ""}))]);
         changed.push(with(all.clone(), "/0/metadata", json!({"labels": {"team": "a"}})));
         for all in changed {

@@ -167,8 +167,8 @@ fn a_job_needs_a_set_and_a_copy_with_its_keys() {
 #[test]
 fn a_job_that_does_not_parse_is_not_an_absent_one() {
     let files = [
-        manifest::to_yaml(&shop()),
-        manifest::to_yaml(&job("shop")) + "spec: [\n",
+        crate::yaml::to_yaml(&shop()),
+        crate::yaml::to_yaml(&job("shop")) + "spec: [\n",
     ];
     let order = desired(&snapshot_of(&files.map(Vec::from))).unwrap().order;
     assert_eq!(&*order.doubt.unwrap().file, "1.yaml");

@@ -7,14 +7,15 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{FILE_NAMES, origin};
-use crate::fault::Fault;
-use crate::manifest::yaml::{self, Body, Node as Yaml};
-use crate::manifest::{Manifest, Report, shown};
+use crate::manifest::{Manifest, Report};
+use crate::model::fault::Fault;
+use crate::model::text::shown;
 use crate::sops::{Keys, Tokens, Use};
 use crate::source::Error;
 use crate::source::parsed::searchable;
 use crate::source::scan::MAX_DEPTH;
 use crate::source::tree::{DeadEnd, Kind, Sighting, Tree, clean, join, usable};
+use crate::yaml::{self, Body, Node as Yaml};
 
 /// The files are copied to memory, and to a folder that is memory too.
 const MAX_BYTES: usize = 64 << 20;

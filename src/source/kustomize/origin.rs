@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::inputs::Inputs;
 use crate::manifest::Document;
-use crate::manifest::yaml::{self, Body, Node};
-use crate::names::Kind;
+use crate::model::names::Kind;
+use crate::yaml::{self, Body, Node};
 
 const ORIGIN: &str = "config.kubernetes.io/origin";
 /// kustomize keeps this one too during such a build, and takes it off an object's own metadata.

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use super::inputs::Inputs;
 use super::origin;
 use super::program::root;
-use crate::fault::Fault;
-use crate::manifest::{self, Content, Manifest, yaml};
+use crate::manifest::{self, Content, Manifest};
+use crate::model::fault::Fault;
 use crate::source::tree::{clean, join};
+use crate::yaml;
 
 const MAX_COMPLAINT_CHARS: usize = 500;
 

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::inputs::Inputs;
-use crate::json::{items, members};
+use crate::model::json::{items, members};
 use crate::source::Error;
 use crate::source::tree::{clean, join};
 
@@ -192,7 +192,7 @@ fn with_ours(theirs: &Value) -> io::Result<Value> {
             .iter()
             .any(|kind| covered.contains(&kind));
         if !is_covered && theirs["definitions"].get(name).is_none() {
-            crate::json::set(&mut schema, &["definitions", name], definition.clone());
+            crate::model::json::set(&mut schema, &["definitions", name], definition.clone());
         }
     }
     Ok(schema)

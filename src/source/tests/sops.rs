@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::fault::Fault;
 use crate::manifest::Content;
+use crate::model::fault::Fault;
 use crate::release::{self, Stack};
 use crate::sops::Keys;
 use crate::sops::program::{ONLY_DATA, Sops, tool};

@@ -1,7 +1,7 @@
 use super::*;
+use crate::model::weights::Split;
 use crate::plan::routes::{backends, http_route, route_group};
 use crate::release::header::room;
-use crate::weights::Split;
 
 fn stack(version: usize) -> StackName {
     StackName::new(&format!("shop-v{version}-0"))

@@ -1,0 +1,81 @@
+//! Fills in the values of a generated Secret, on its way to the writer.
+
+mod rsa;
+#[cfg(test)]
+mod tests;
+pub mod values;
+
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use crate::cluster::writer::{Outcome, Stop, Writer};
+use crate::plan::generated::Order;
+use crate::plan::{Action, Look, Notice, Verb, Write};
+
+/// Under a CPU limit, many searches for primes at once would starve the renewal of the Lease.
+static SLOW_WORK: Semaphore = Semaphore::const_new(1);
+
+pub async fn perform(
+    writer: Writer,
+    looks: Vec<Look>,
+    mut writes: Vec<Write>,
+    order: Option<Order>,
+) -> Outcome {
+    if let Some(order) = order {
+        for write in &mut writes {
+            if let Err(stop) = fill(&writer, write, order.clone()).await {
+                return Outcome {
+                    stop: Some(stop),
+                    ..Outcome::default()
+                };
+            }
+        }
+    }
+    writer.perform(looks, writes).await
+}
+
+async fn fill(writer: &Writer, write: &mut Write, order: Order) -> Result<(), Stop> {
+    let key = &write.key;
+    let refused = |why| Stop::Refused {
+        key: key.clone(),
+        verb: Verb::Write,
+        why: format!("cannot generate {key}: {why}"),
+        invalid: None,
+    };
+    // A creation fails if the name is taken. An apply holds only for the version that was planned
+    // with, so values that are read after that are either current or never written.
+    let (object, live) = match &mut write.action {
+        Action::Create(object) => (object, Value::Null),
+        Action::Apply(object) => {
+            let resource = writer.resources.get(&key.kind).ok_or(Stop::Outdated)?;
+            match writer.api.get(&resource.whole(), key).await {
+                Ok(live) => (object, live.unwrap_or_default()),
+                Err(failure) if failure.is_passing() => {
+                    return Err(Stop::Unreachable {
+                        key: key.clone(),
+                        verb: Verb::Write,
+                        why: format!("cannot read {key}: {}", failure.explain()),
+                        is_timeout: false,
+                    });
+                }
+                Err(failure) => return Err(refused(failure.explain())),
+            }
+        }
+        _ => return Ok(()),
+    };
+    let _turn = match order.is_slow() {
+        true => SLOW_WORK.acquire().await.ok(),
+        false => None,
+    };
+    let mut planned = object.take();
+    let work = move || order.fill(&mut planned, &live).map(|new| (planned, new));
+    let filled = tokio::task::spawn_blocking(work).await;
+    let filled = filled.map_err(|_| refused("a bug in stackpull; please report it".into()))?;
+    let (filled, new) = filled.map_err(refused)?;
+    *object = filled;
+    if !new.is_empty() {
+        let message = format!("generated {} in {key}", new.join(", "));
+        write.notice = Some(Notice::new("Generated", message));
+    }
+    Ok(())
+}

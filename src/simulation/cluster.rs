@@ -1,0 +1,285 @@
+//! A model of the API server: uids, versions, generations, preconditions and field ownership.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use crate::model::json::{self, items, members, text};
+use crate::model::names::{Kind, ObjectKey};
+use crate::plan::Action;
+
+pub type Objects = BTreeMap<ObjectKey, Rc<Value>>;
+type Path = Vec<String>;
+
+#[derive(Default)]
+pub struct Cluster {
+    pub objects: Objects,
+    /// Changes that the agent's watches have not yet delivered.
+    pub news: BTreeSet<ObjectKey>,
+    /// An admission webhook refuses the agent's writes to this kind.
+    pub refusing: Option<Kind>,
+    /// This kind's CRD is not installed.
+    pub missing: Option<Kind>,
+    pub now: Timestamp,
+    version: u64,
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Failure {
+    Conflict,
+    Refused,
+}
+
+pub fn key(kind: Kind, name: &str) -> ObjectKey {
+    ObjectKey::new(kind, "default", name)
+}
+
+pub fn count(value: &Value) -> u32 {
+    value.as_u64().unwrap_or(0) as u32
+}
+
+impl Cluster {
+    pub fn keys(&self, kind: &Kind) -> Vec<ObjectKey> {
+        self.objects
+            .keys()
+            .filter(|key| key.kind == *kind)
+            .cloned()
+            .collect()
+    }
+
+    pub fn perform(&mut self, key: &ObjectKey, action: &Action) -> Result<(), Failure> {
+        let live = self.objects.get(key).cloned();
+        let require = |field: &str, wanted: Option<&str>| {
+            let found = live
+                .as_ref()
+                .and_then(|live| live["metadata"][field].as_str());
+            if wanted.is_none() || wanted == found {
+                Ok(())
+            } else {
+                Err(Failure::Conflict)
+            }
+        };
+        let is_refused = [&self.refusing, &self.missing]
+            .iter()
+            .any(|kind| kind.as_ref() == Some(&key.kind));
+        match action {
+            Action::Verify(None) if live.is_some() => return Err(Failure::Conflict),
+            Action::Verify(version) => require("resourceVersion", version.as_deref())?,
+            _ if is_refused => return Err(Failure::Refused),
+            Action::Create(_) if live.is_some() => return Err(Failure::Conflict),
+            Action::Create(object) | Action::Apply(object) => {
+                require("uid", object["metadata"]["uid"].as_str())?;
+                require(
+                    "resourceVersion",
+                    object["metadata"]["resourceVersion"].as_str(),
+                )?;
+                let applied = apply(live.as_deref(), object);
+                if live.is_some_and(|live| {
+                    live["immutable"] == true && live["data"] != applied["data"]
+                }) {
+                    return Err(Failure::Refused);
+                }
+                self.store(key, applied);
+            }
+            Action::Patch(patch) => {
+                require(
+                    "resourceVersion",
+                    patch["metadata"]["resourceVersion"].as_str(),
+                )?;
+                let mut object = Value::clone(&*live.ok_or(Failure::Conflict)?);
+                merge(&mut object, patch);
+                self.store(key, object);
+            }
+            Action::Status {
+                status,
+                uid,
+                resource_version,
+            } => {
+                require("uid", Some(uid))?;
+                require("resourceVersion", resource_version.as_deref())?;
+                self.change(key, |object| object["status"] = status.clone());
+            }
+            Action::Delete { uid, .. } => {
+                if live.is_some() {
+                    require("uid", Some(uid))?;
+                }
+                self.delete(key);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether anything changed.
+    pub fn store(&mut self, key: &ObjectKey, mut object: Value) -> bool {
+        if key.kind == Kind::DEPLOYMENT && object["spec"]["replicas"].is_null() {
+            object["spec"]["replicas"] = 1.into();
+        }
+        if key.kind == Kind::SERVICE && object["spec"]["clusterIP"].is_null() {
+            object["spec"]["clusterIP"] = std::net::Ipv4Addr::from(self.version as u32)
+                .to_string()
+                .into();
+        }
+        let earlier = self.objects.get(key);
+        if earlier.is_some_and(|earlier| **earlier == object) {
+            return false;
+        }
+        self.version += 1;
+        let is_new_spec = earlier.is_none_or(|earlier| earlier["spec"] != object["spec"]);
+        let metadata = &mut object["metadata"];
+        if earlier.is_none() {
+            metadata["uid"] = format!("uid-{}", self.version).into();
+            metadata["creationTimestamp"] = format!("{:.0}", self.now).into();
+        }
+        metadata["generation"] = (count(&metadata["generation"]) + u32::from(is_new_spec)).into();
+        metadata["resourceVersion"] = self.version.to_string().into();
+        self.objects.insert(key.clone(), Rc::new(object));
+        self.news.insert(key.clone());
+        true
+    }
+
+    pub fn change(&mut self, key: &ObjectKey, change: impl FnOnce(&mut Value)) -> bool {
+        let Some(mut object) = self.objects.get(key).map(|live| Value::clone(live)) else {
+            return false;
+        };
+        change(&mut object);
+        self.store(key, object)
+    }
+
+    pub fn delete(&mut self, key: &ObjectKey) {
+        if self.objects.remove(key).is_some() {
+            self.news.insert(key.clone());
+        }
+    }
+
+    /// An update by someone else, who thereby takes the field from its owner. Null removes it.
+    pub fn edit(
+        &mut self,
+        key: &ObjectKey,
+        manager: &str,
+        path: &[&str],
+        value: impl Into<Value>,
+    ) -> bool {
+        let value = value.into();
+        self.change(key, |object| {
+            if *at(object, path) == value {
+                return;
+            }
+            let path: Path = path.iter().map(|part| (*part).into()).collect();
+            let mut owners = owners(object);
+            owners
+                .values_mut()
+                .for_each(|owned| _ = owned.remove(&path));
+            if value.is_null() {
+                json::remove(object, &parts(&path));
+            } else {
+                json::set(object, &parts(&path), value);
+                owners.entry(manager.into()).or_default().insert(path);
+            }
+            record(object, owners);
+        })
+    }
+}
+
+fn parts(path: &Path) -> Vec<&str> {
+    path.iter().map(String::as_str).collect()
+}
+
+fn at<'a>(value: &'a Value, path: &[&str]) -> &'a Value {
+    path.iter().fold(value, |place, part| &place[*part])
+}
+
+/// A forced server-side apply. Each label, annotation and member of `spec` is owned as a whole.
+fn apply(live: Option<&Value>, applied: &Value) -> Value {
+    let mut paths = BTreeSet::new();
+    for (name, value) in members(applied) {
+        let mut add =
+            |path: &[&str]| paths.insert(path.iter().map(|part| (*part).into()).collect::<Path>());
+        match name.as_str() {
+            "apiVersion" | "kind" => {}
+            "spec" => members(value).for_each(|(field, _)| _ = add(&["spec", field])),
+            "metadata" => {
+                for map in ["labels", "annotations"] {
+                    members(&value[map]).for_each(|(key, _)| _ = add(&["metadata", map, key]));
+                }
+                if !value["ownerReferences"].is_null() {
+                    add(&["metadata", "ownerReferences"]);
+                }
+            }
+            _ => _ = add(&[name]),
+        }
+    }
+    let mut object = live.unwrap_or(applied).clone();
+    let mut owners = owners(&object);
+    if live.is_some() {
+        for gone in owners
+            .remove("stackpull")
+            .unwrap_or_default()
+            .difference(&paths)
+        {
+            json::remove(&mut object, &parts(gone));
+        }
+        for path in paths.iter().map(parts) {
+            json::set(&mut object, &path, at(applied, &path).clone());
+        }
+    }
+    owners
+        .values_mut()
+        .for_each(|owned| owned.retain(|path| !paths.contains(path)));
+    owners.insert("stackpull".into(), paths);
+    record(&mut object, owners);
+    object
+}
+
+fn owners(object: &Value) -> BTreeMap<String, BTreeSet<Path>> {
+    fn leaves(fields: &Value, path: &mut Path, found: &mut BTreeSet<Path>) {
+        if members(fields).next().is_none() && !path.is_empty() {
+            found.insert(path.clone());
+        }
+        for (field, below) in members(fields) {
+            path.push(field["f:".len()..].into());
+            leaves(below, path, found);
+            path.pop();
+        }
+    }
+    let mut owners = BTreeMap::new();
+    for entry in items(&object["metadata"]["managedFields"]) {
+        let owned = owners.entry(text(&entry["manager"]).into()).or_default();
+        leaves(&entry["fieldsV1"], &mut Path::new(), owned);
+    }
+    owners
+}
+
+fn record(object: &mut Value, owners: BTreeMap<String, BTreeSet<Path>>) {
+    let entries = owners
+        .into_iter()
+        .filter(|(_, owned)| !owned.is_empty())
+        .map(|(manager, owned)| {
+            let operation = if manager == "stackpull" {
+                "Apply"
+            } else {
+                "Update"
+            };
+            let mut entry = json!({"manager": manager, "operation": operation});
+            for path in owned {
+                let place = path.iter().fold(&mut entry["fieldsV1"], |place, part| {
+                    &mut place[format!("f:{part}")]
+                });
+                *place = json!({});
+            }
+            entry
+        });
+    object["metadata"]["managedFields"] = entries.collect();
+}
+
+/// RFC 7386.
+fn merge(object: &mut Value, patch: &Value) {
+    for (key, value) in members(patch) {
+        match value {
+            Value::Null => drop(json::remove(object, &[key])),
+            Value::Object(_) => merge(&mut object[key], value),
+            _ => object[key] = value.clone(),
+        }
+    }
+}

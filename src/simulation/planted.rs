@@ -1,0 +1,356 @@
+//! Faults planted in the planner, by tampering with what it is given or with what it returns.
+//! They show that the checker can fail.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::checker::{Promise, backup, shares_in};
+use super::cluster::{count, key};
+use super::commit::FAULTY;
+use super::world::World;
+use crate::model::json::{self, text};
+use crate::model::marks;
+use crate::model::names::Kind;
+use crate::plan::rollout::Record;
+use crate::plan::{Action, Input, Notice, Observed, Plan, Write, plan};
+use crate::release::Settings;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Planted {
+    CountsPodsThatAreNotAvailable,
+    TakesOnePodForReady,
+    SkipsTheDrain,
+    KeepsAnOldIdleClock,
+    TrustsItsCacheOfTheRoute,
+    LeavesReplicasOut,
+    RepeatsStaleReplicas,
+    DoublesWhatItPrescales,
+    RebuildsWithTheNewestConfig,
+    StampsPods,
+    IgnoresErrors,
+    IgnoresOverride,
+    IgnoresSuspend,
+    TakesWhatIsNotOurs,
+    LogsWhatItApplies,
+    StampsItsStatus,
+    ForgetsToWake,
+    NeverDeletes,
+    SkipsSteps,
+    CutsHoldsShort,
+    TakesFailuresForPasses,
+    ForgetsRejections,
+    ForgetsWhatWasCarried,
+    DoesNotWaitForItsJob,
+    ReportsAnOldSplit,
+    RebuildsAnOldRoute,
+    CutsWhatDrains,
+    CutsWhatStandsBy,
+    RejectsASoundCanary,
+    RejectsBeforeTheDeadline,
+    RejectsForAnothersPods,
+    ForgetsRejectionsWithItsSet,
+    ForgetsWhatItCannotRead,
+    RepairsNothingAfterAnError,
+    RepairsNothingAfterAFailure,
+    KeepsEveryStackWarm,
+    DropsAReadyStackAtOnce,
+    TakesTerminatingForGone,
+    StopsBeforeTheJobIsDone,
+}
+
+/// Each fault, with the promise by which it must be found.
+pub const ALL: &[(Planted, Promise)] = &[
+    (Planted::CountsPodsThatAreNotAvailable, Promise::Readiness),
+    (Planted::TakesOnePodForReady, Promise::Readiness),
+    (Planted::SkipsTheDrain, Promise::Drain),
+    (Planted::KeepsAnOldIdleClock, Promise::Drain),
+    (Planted::TrustsItsCacheOfTheRoute, Promise::Drain),
+    (Planted::LeavesReplicasOut, Promise::Size),
+    (Planted::RepeatsStaleReplicas, Promise::Size),
+    (Planted::DoublesWhatItPrescales, Promise::Size),
+    (
+        Planted::RebuildsWithTheNewestConfig,
+        Promise::StacksNeverChange,
+    ),
+    (Planted::StampsPods, Promise::StacksNeverChange),
+    (Planted::IgnoresErrors, Promise::ErrorsChangeNothing),
+    (Planted::IgnoresOverride, Promise::GitDecides),
+    (Planted::IgnoresSuspend, Promise::Suspension),
+    (Planted::TakesWhatIsNotOurs, Promise::OnlyWhatIsOurs),
+    (Planted::LogsWhatItApplies, Promise::Secrecy),
+    (Planted::StampsItsStatus, Promise::Silence),
+    (Planted::ForgetsToWake, Promise::Convergence),
+    (Planted::NeverDeletes, Promise::Convergence),
+    (Planted::SkipsSteps, Promise::Steps),
+    (Planted::CutsHoldsShort, Promise::Steps),
+    (Planted::TakesFailuresForPasses, Promise::Steps),
+    (Planted::ForgetsRejections, Promise::Rejection),
+    (Planted::ForgetsWhatWasCarried, Promise::WayBack),
+    (Planted::DoesNotWaitForItsJob, Promise::Order),
+    (Planted::ReportsAnOldSplit, Promise::GitDecides),
+    (Planted::RebuildsAnOldRoute, Promise::GitDecides),
+    (Planted::CutsWhatDrains, Promise::Drain),
+    (Planted::CutsWhatStandsBy, Promise::Drain),
+    (Planted::RejectsASoundCanary, Promise::Rejection),
+    (Planted::RejectsBeforeTheDeadline, Promise::Rejection),
+    (Planted::RejectsForAnothersPods, Promise::Rejection),
+    (Planted::ForgetsRejectionsWithItsSet, Promise::Rejection),
+    (Planted::ForgetsWhatItCannotRead, Promise::Rejection),
+    (Planted::RepairsNothingAfterAnError, Promise::Convergence),
+    (Planted::RepairsNothingAfterAFailure, Promise::Convergence),
+    (Planted::DropsAReadyStackAtOnce, Promise::Drain),
+    (Planted::KeepsEveryStackWarm, Promise::WarmLimit),
+    (Planted::TakesTerminatingForGone, Promise::Recreate),
+    (Planted::StopsBeforeTheJobIsDone, Promise::Drain),
+];
+
+impl Planted {
+    pub fn plan(self, input: Input, world: &World) -> Plan {
+        let mut observed = world.agent.observed.clone();
+        for (key, live) in &mut observed.objects {
+            self.misread(&key.kind, &mut live.value);
+        }
+        self.overlook(&mut observed, world);
+        let drain = if self == Self::SkipsTheDrain {
+            Duration::ZERO
+        } else {
+            input.settings.drain
+        };
+        let settings = Settings {
+            drain,
+            ..input.settings.clone()
+        };
+        let mut surroundings = input.surroundings.clone();
+        surroundings.is_urgent |= self == Self::SkipsSteps;
+        let has_had_a_bad_image = world
+            .repository
+            .commits
+            .iter()
+            .any(|commit| commit.release.image == FAULTY);
+        for reading in surroundings.readings.values_mut() {
+            match self {
+                Self::TakesFailuresForPasses => *reading = Ok(vec![0.0]),
+                Self::RejectsASoundCanary if has_had_a_bad_image => *reading = Ok(vec![0.9]),
+                _ => {}
+            }
+        }
+        let mut plan = plan(
+            Input {
+                settings: &settings,
+                surroundings: &surroundings,
+                ..input
+            },
+            &observed,
+            world.cluster.now,
+        );
+        plan.writes.retain_mut(|write| self.miswrite(write, world));
+        plan.writes
+            .extend(self.cut(world).filter(|_| plan.writes.is_empty()));
+        if matches!(self, Self::NeverDeletes | Self::KeepsEveryStackWarm)
+            && plan
+                .writes
+                .iter()
+                .all(|write| matches!(write.action, Action::Verify(_)))
+        {
+            plan.writes.clear();
+        }
+        plan.wake = plan.wake.filter(|_| self != Self::ForgetsToWake);
+        plan
+    }
+
+    /// Hides or alters what concerns more than one object.
+    fn overlook(self, observed: &mut Observed, world: &World) {
+        let forgets = matches!(
+            self,
+            Self::ForgetsRejections | Self::ForgetsWhatItCannotRead
+        );
+        if let Some(backup) = observed.objects.get_mut(&backup()).filter(|_| forgets) {
+            backup.value["metadata"]["annotations"][marks::ROLLOUT] = "{}".into();
+        }
+        let set = observed.objects.get(&world.set.key());
+        let status = set.map_or(&Value::Null, |set| &set.value["status"]);
+        let record = &status["rollout"];
+        let canary = key(Kind::DEPLOYMENT, text(&record["current"]["stacks"][0]));
+        match self {
+            Self::TakesTerminatingForGone => {
+                observed.foreign.retain(|key, _| key.kind != Kind::POD)
+            }
+            Self::ForgetsRejectionsWithItsSet if record.is_null() => {
+                observed.objects.remove(&backup());
+            }
+            Self::ForgetsWhatItCannotRead
+                if !record.is_null() && Record::read(status).is_none() =>
+            {
+                let rest = json!({"carried": record["carried"]});
+                if let Some(set) = observed.objects.get_mut(&world.set.key()) {
+                    set.value["status"]["rollout"] = rest;
+                }
+            }
+            Self::DropsAReadyStackAtOnce => {
+                let unused = key(Kind::DEPLOYMENT, "shop-v20-");
+                let found = observed.objects.range_mut(&unused..).next();
+                if let Some((_, live)) = found.filter(|(key, _)| {
+                    key.name.starts_with(&*unused.name) && world.repository.tip().traffic.is_empty()
+                }) {
+                    live.value["status"]["availableReplicas"] = 0.into();
+                }
+            }
+            Self::RejectsForAnothersPods if world.is_blind => {
+                if let Some(canary) = observed.objects.get_mut(&canary) {
+                    canary.value["status"]["availableReplicas"] = 0.into();
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// A write that takes the previous version's pods too early, where the fault is one of those.
+    fn cut(self, world: &World) -> Option<Write> {
+        let (tip, objects) = (world.repository.tip(), &world.cluster.objects);
+        let replicas = match self {
+            Self::CutsWhatDrains if tip.rollout.is_none() => 2,
+            Self::CutsWhatStandsBy if tip.rollout.is_some() => 2,
+            Self::StopsBeforeTheJobIsDone if tip.recreates && tip.migrates => 0,
+            _ => return None,
+        };
+        let routed = shares_in(objects, &Kind::HTTP_ROUTE);
+        let previous = format!("shop-v{}-", tip.release.version - 1);
+        let (key, _) = objects.iter().find(|(found, object)| {
+            found.kind == Kind::DEPLOYMENT
+                && found.name.starts_with(&previous)
+                && count(&object["spec"]["replicas"]) > replicas
+                && (replicas == 0 || !routed.contains_key(&*found.name))
+                && !objects.contains_key(&key(Kind::AUTOSCALER, &found.name))
+        })?;
+        Some(Write {
+            key: key.clone(),
+            action: Action::Patch(json!({"spec": {"replicas": replicas}})),
+            notice: None,
+        })
+    }
+
+    fn misread(self, kind: &Kind, object: &mut Value) {
+        let replicas = count(&object["spec"]["replicas"]);
+        let available = count(&object["status"]["availableReplicas"]);
+        match (self, &*kind.name) {
+            (Self::CountsPodsThatAreNotAvailable, "Deployment") => {
+                object["status"]["availableReplicas"] = replicas.into()
+            }
+            (Self::TakesOnePodForReady, "Deployment") if available > 0 => {
+                object["status"]["availableReplicas"] = replicas.into()
+            }
+            (Self::CutsHoldsShort, "StackSet") => {
+                if let Some(since) = object.pointer_mut("/status/rollout/current/servingSince") {
+                    *since = "2020-01-01T00:00:00Z".into();
+                }
+            }
+            (Self::RejectsBeforeTheDeadline, "StackSet") => {
+                if let Some(since) = object.pointer_mut("/status/rollout/current/startedAt") {
+                    *since = "2020-01-01T00:00:00Z".into();
+                }
+            }
+            (Self::ForgetsRejections, "StackSet")
+                if object["status"]["conditions"][0]["reason"] == "RolloutFailed"
+                    && object["status"]["traffic"][1].is_null() =>
+            {
+                json::remove(object, &["status", "rollout", "rejected"]);
+            }
+            (Self::DoesNotWaitForItsJob, "Job") => {
+                object["status"] = json!({"conditions": [{"type": "Complete", "status": "True"}]})
+            }
+            (Self::IgnoresOverride, _) => drop(json::remove(
+                object,
+                &["metadata", "annotations", marks::OVERRIDE],
+            )),
+            (Self::IgnoresSuspend, _) => drop(json::remove(
+                object,
+                &["metadata", "annotations", marks::SUSPEND],
+            )),
+            _ => {}
+        }
+    }
+
+    /// Returns whether the write is kept.
+    fn miswrite(self, write: &mut Write, world: &World) -> bool {
+        let live = world
+            .agent
+            .told
+            .get(&write.key)
+            .map_or(&Value::Null, |live| live);
+        let tip = world.repository.tip();
+        match (self, &mut write.action, &*write.key.kind.name) {
+            (Self::TrustsItsCacheOfTheRoute, Action::Verify(_), _)
+            | (Self::NeverDeletes, Action::Delete { .. }, "Stack") => return false,
+            (Self::RepairsNothingAfterAnError, Action::Create(_), "Service") => {
+                return tip.flaw.is_none();
+            }
+            (Self::RepairsNothingAfterAFailure, Action::Create(_), "HTTPRoute") => {
+                return tip.release.image != FAULTY;
+            }
+            (Self::KeepsEveryStackWarm, Action::Apply(object), "Deployment") => {
+                return tip.warm_limit.is_none() || object["spec"]["replicas"] != 0;
+            }
+            (Self::ReportsAnOldSplit, Action::Status { status, .. }, "StackSet")
+                if tip.release.version == 3 && live["status"]["traffic"] == status["traffic"] =>
+            {
+                status["traffic"][0]["serviceName"] = world.stack(1).into();
+            }
+            (Self::RebuildsAnOldRoute, Action::Create(route), "HTTPRoute")
+                if tip.release.version == 3 =>
+            {
+                route["spec"]["rules"][0]["backendRefs"][0]["name"] = world.stack(2).into();
+            }
+            (Self::KeepsAnOldIdleClock, Action::Status { status, .. }, "Stack")
+                if !live["status"]["noTrafficSince"].is_null() =>
+            {
+                status["noTrafficSince"] = live["status"]["noTrafficSince"].clone();
+                return *status != live["status"];
+            }
+            (Self::ForgetsWhatWasCarried, Action::Status { status, .. }, "StackSet") => {
+                if let Some(carried) = status
+                    .pointer_mut("/rollout/carried")
+                    .and_then(Value::as_array_mut)
+                {
+                    carried.drain(..carried.len().saturating_sub(1));
+                }
+            }
+            (Self::StampsItsStatus, Action::Status { status, .. }, "StackSet") => {
+                status["checkedAt"] = world.cluster.now.to_string().into()
+            }
+            (Self::LeavesReplicasOut, Action::Apply(object), "Deployment")
+                if count(&object["spec"]["replicas"]) > 1
+                    && object["spec"]["replicas"] == live["spec"]["replicas"] =>
+            {
+                json::remove(object, &["spec", "replicas"]);
+            }
+            (Self::RepeatsStaleReplicas, Action::Apply(object), "Deployment") => {
+                drop(json::remove(object, &["metadata", "resourceVersion"]))
+            }
+            (Self::DoublesWhatItPrescales, Action::Status { status, .. }, "Stack")
+                if live["status"]["prescalingStatus"].is_null() =>
+            {
+                if let Some(replicas) = status.pointer_mut("/prescalingStatus/replicas") {
+                    *replicas = (count(replicas) * 2).into();
+                }
+            }
+            (Self::RebuildsWithTheNewestConfig, Action::Create(object), "ConfigMap")
+                if world.written.contains(&write.key) =>
+            {
+                object["data"] = json!({"number": world.repository.commits.len().to_string()});
+            }
+            (Self::StampsPods, Action::Apply(object), "Deployment") => {
+                json::set(
+                    object,
+                    &["spec", "template", "metadata", "annotations", "at"],
+                    world.cluster.now.to_string(),
+                );
+            }
+            (Self::LogsWhatItApplies, Action::Create(object), _) => {
+                write.notice = Some(Notice::new("Created", object.to_string()))
+            }
+            _ => {}
+        }
+        true
+    }
+}

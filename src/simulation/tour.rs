@@ -1,0 +1,231 @@
+//! One history in which every planted fault has its chance. The honest planner gets through it.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::checker::Verdict;
+use super::cluster::key;
+use super::commit::{Commit, FAULTY, Flaw, Rollout};
+use super::planted::Planted;
+use super::script::{Setup, Step};
+use super::world::World;
+use crate::model::marks;
+use crate::model::names::Kind;
+
+impl World {
+    fn then(&mut self, seconds: u64, commit: &Commit) -> Verdict {
+        self.wait(Duration::from_secs(seconds));
+        self.commit(commit.clone());
+        self.rest()
+    }
+
+    fn ends_well(&mut self) -> Verdict {
+        self.finish()?;
+        self.checker.end(&self.cluster.objects)
+    }
+
+    pub fn delete(&mut self, kind: &str) -> Verdict {
+        self.take(&Step::Delete {
+            kind: kind.into(),
+            place: 0,
+        })
+    }
+
+    /// The name of the first stack of this version.
+    pub fn stack(&self, version: u32) -> String {
+        let mut stacks = self.cluster.keys(&Kind::STACK).into_iter();
+        let found = stacks.find(|key| key.name.starts_with(&format!("shop-v{version}-")));
+        found.unwrap().name.to_string()
+    }
+}
+
+pub fn take(planted: Option<Planted>) -> Verdict {
+    let mut w = World::of(&Setup::default());
+    w.planted = planted;
+    let v1 = Commit {
+        autoscaler: Some((2, 12)),
+        ttl: Some(0),
+        limit: Some(1),
+        copies_a_secret: true,
+        ..Commit::default()
+    };
+    let (v2, v3) = (v1.version(2), v1.version(3));
+
+    // Another's Service is in the way.
+    w.cluster.store(
+        &key(Kind::SERVICE, "shop"),
+        json!({"metadata": {"name": "shop"}}),
+    );
+    w.then(0, &v1)?;
+    w.cluster.delete(&key(Kind::SERVICE, "shop"));
+    w.rest()?;
+
+    // A release under load whose pods are slow, a revert, and the release again.
+    w.cluster.autoscale(&w.stack(1), Some(6));
+    w.stuck.insert("shop-v2".into());
+    w.then(0, &v2)?;
+    w.cluster.control(&key(Kind::DEPLOYMENT, &w.stack(2)), 1);
+    w.rest()?;
+    w.stuck.clear();
+    w.rest()?;
+    w.then(10, &v1)?;
+    w.then(10, &v2)?;
+
+    // Hand edits, two of them in a race with the agent.
+    w.take(&Step::PointAtTheLastMoment {
+        route: 0,
+        stack: (1, 0),
+    })?;
+    w.rest()?;
+    w.cluster.edit(
+        &key(Kind::DEPLOYMENT, &w.stack(2)),
+        "kubectl-edit",
+        &["spec", "paused"],
+        true,
+    );
+    w.rest()?;
+    w.take(&Step::ScaleDuringARepair((2, 0)))?;
+    for copy in w.cluster.keys(&Kind::CONFIG_MAP) {
+        w.cluster.delete(&copy);
+    }
+    w.rest()?;
+
+    // An error, then a release under an override and a suspension.
+    w.then(
+        16,
+        &Commit {
+            flaw: Some(Flaw::SetDoesNotParse),
+            ..v2.clone()
+        },
+    )?;
+    w.cluster.delete(&key(Kind::SERVICE, &w.stack(2)));
+    w.ends_well()?;
+    w.annotate(marks::OVERRIDE, w.stack(2));
+    w.then(0, &v3)?;
+    w.annotate(marks::SUSPEND, "true");
+    w.annotate(marks::OVERRIDE, Value::Null);
+    w.rest()?;
+    w.annotate(marks::SUSPEND, Value::Null);
+    w.rest()?;
+
+    // The route has the set's name, and to lose it excuses nothing that follows.
+    w.delete("HTTPRoute")?;
+    w.rest()?;
+
+    // A good canary after a slow Job, a bad one, and the way back.
+    let rollout = Some(Rollout {
+        steps: vec![20],
+        has_query: true,
+        ..Rollout::default()
+    });
+    let careful = Commit { rollout, ..v3 };
+    w.stuck.insert("migrate".into());
+    w.then(
+        0,
+        &Commit {
+            migrates: true,
+            ..careful.version(4)
+        },
+    )?;
+    w.stuck.clear();
+    w.finish()?;
+    let mut bad = careful.version(5);
+    bad.release.image = FAULTY;
+    w.then(0, &bad)?;
+    w.finish()?;
+    w.delete("HTTPRoute")?;
+    w.ends_well()?;
+    w.then(0, &careful)?;
+    w.ends_well()?;
+
+    // The rejection outlives a record that cannot be read, and the StackSet.
+    w.then(0, &bad)?;
+    w.take(&Step::GarbleRecord)?;
+    w.finish()?;
+    w.take(&Step::Mend)?;
+    w.delete("StackSet")?;
+    w.ends_well()?;
+
+    // Fixed sizes that once were smaller, and a hand edit that is long repaired.
+    let fixed = Commit::default();
+    let large = |version| Commit {
+        replicas: 4,
+        ..fixed.version(version)
+    };
+    w.then(0, &fixed.version(6))?;
+    w.then(0, &large(6))?;
+    w.take(&Step::Scale {
+        stack: (6, 0),
+        replicas: 8,
+    })?;
+    w.rest()?;
+    w.then(0, &fixed.version(7))?;
+    w.then(0, &large(7))?;
+
+    // A sound canary with a deadline: its pods are slow, and then another stack's fail.
+    let rollout = Some(Rollout {
+        steps: vec![100],
+        has_query: true,
+        has_request: true,
+        has_deadline: true,
+        ..Rollout::default()
+    });
+    w.stuck.insert("shop-v8".into());
+    w.then(
+        0,
+        &Commit {
+            rollout,
+            ..large(8)
+        },
+    )?;
+    w.take(&Step::Mend)?;
+    w.rest()?;
+    w.take(&Step::PodsFail {
+        stack: (7, 0),
+        survivors: 0,
+        for_good: true,
+    })?;
+    w.take(&Step::NoData)?;
+    w.wait(Duration::from_secs(31));
+    w.rest()?;
+    w.take(&Step::Mend)?;
+    w.ends_well()?;
+
+    // More releases than may stay warm.
+    let few = Commit {
+        warm_limit: Some(1),
+        ..fixed
+    };
+    w.then(0, &few.version(9))?;
+    w.then(0, &few.version(10))?;
+    w.wait(Duration::from_secs(16));
+    w.rest()?;
+
+    // A stack with no weight gets requests by hand, just before Git drops it.
+    w.then(0, &few.version(20).traffic(&[(10, 100)]))?;
+    w.take(&Step::Point {
+        route: 0,
+        stack: (20, 0),
+    })?;
+    w.rest()?;
+    w.then(0, &few.version(10))?;
+
+    // Stacks that take turns, the second after a slow Job.
+    let alone = Commit {
+        recreates: true,
+        ..few
+    };
+    w.then(0, &alone.version(11))?;
+    w.finish()?;
+    w.stuck.insert("migrate".into());
+    w.then(
+        0,
+        &Commit {
+            migrates: true,
+            ..alone.version(12)
+        },
+    )?;
+    w.stuck.clear();
+    w.ends_well()
+}
