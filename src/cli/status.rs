@@ -19,7 +19,7 @@ use crate::model::json::{condition_if, text};
 use crate::model::marks;
 use crate::model::names::{Kind, ObjectKey, SetId};
 use crate::model::text::{closest, plain};
-use crate::plan::rollout::{Progress, Record};
+use crate::plan::rollout::{Record, RolloutState};
 
 const BAR_CELLS: f64 = 20.;
 /// A switch changes several statuses within this, and they are shown together.
@@ -56,7 +56,7 @@ pub struct Set {
     pub message: String,
     commit: Option<String>,
     stacks: Vec<Stack>,
-    pub rollout: Option<Progress>,
+    pub rollout: Option<RolloutState>,
 }
 
 #[derive(Clone, Serialize)]

@@ -17,7 +17,7 @@ use crate::model::json::Packed;
 use crate::model::marks;
 use crate::model::text::plain;
 use crate::model::time::parse_duration;
-use crate::report::journal::{Outcome, Progress};
+use crate::report::journal::{CommitState, Outcome};
 use crate::source::LocalHistory;
 
 /// Git's own shortest abbreviation is four digits, which two of 200 commits may well share.
@@ -140,7 +140,7 @@ impl Wait {
                 history.is_some_and(|history| history.is_ancestor(commit, tip))
             });
             let line = match (outcome, journal.history.first()) {
-                (Some(outcome), _) if outcome.state != Progress::Pending => return Ok(outcome),
+                (Some(outcome), _) if outcome.state != CommitState::Pending => return Ok(outcome),
                 (Some(outcome), _) => outcome.headline(),
                 (None, at) => format!(
                     "the agent is at {}, and has not come to {}{}",
@@ -208,7 +208,7 @@ fn conclude(outcome: &Outcome) -> Result<ExitCode, Refusal> {
     let lines = outcome.problems.lines().chain(outcome.changes.lines());
     let text = lines.fold(outcome.headline(), |text, line| text + "\n  " + &line);
     match outcome.state {
-        Progress::Serving => print(&(text + "\n")).map(|()| ExitCode::SUCCESS),
+        CommitState::Serving => print(&(text + "\n")).map(|()| ExitCode::SUCCESS),
         _ => Err(Refusal(text)),
     }
 }

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::delivery::{DEADLINE, Failure};
 use super::{SecretFile, Sender};
 use crate::model::text::clip;
-use crate::report::journal::{Outcome, Progress};
+use crate::report::journal::{CommitState, Outcome};
 use crate::source::{GithubApp, Network};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -71,8 +71,8 @@ impl Host {
 
     fn body(self, sender: &Sender, outcome: &Outcome) -> Value {
         let (state, description) = match outcome.state {
-            Progress::Pending => ("pending", "Rolling out".into()),
-            Progress::Stalled => {
+            CommitState::Pending => ("pending", "Rolling out".into()),
+            CommitState::Stalled => {
                 let state = if self == Self::Gitlab {
                     "failed"
                 } else {
@@ -86,7 +86,7 @@ impl Host {
                     .map(|note| note.message.as_str());
                 (state, Vec::from_iter(messages).join(". "))
             }
-            Progress::Serving => ("success", served(outcome)),
+            CommitState::Serving => ("success", served(outcome)),
         };
         // GitHub refuses characters of four bytes.
         let description = description.replace(|c| c > '\u{ffff}', "\u{fffd}");
@@ -163,7 +163,8 @@ impl CommitStatus {
             (StatusCode::CREATED, _) => return Ok(()),
             // GitLab refuses to make pending what is pending, as after a try whose answer was lost.
             (StatusCode::BAD_REQUEST, _)
-                if outcome.state == Progress::Pending && says("Cannot transition status").await =>
+                if outcome.state == CommitState::Pending
+                    && says("Cannot transition status").await =>
             {
                 return Ok(());
             }

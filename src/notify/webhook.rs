@@ -10,7 +10,7 @@ use super::delivery::{DEADLINE, Failure};
 use super::{SecretFile, Sender};
 use crate::model::names::hex;
 use crate::model::text::clip;
-use crate::report::journal::{Outcome, Progress};
+use crate::report::journal::{CommitState, Outcome};
 
 /// Slack advises at most 4,000 characters, and cuts at 40,000, which escaping cannot reach.
 const SLACK_LIMIT: usize = 3500;
@@ -85,7 +85,7 @@ fn story(outcome: &Outcome) -> String {
 }
 
 pub(super) fn slack(sender: &Sender, outcome: &Outcome) -> Value {
-    let sign = if outcome.state == Progress::Serving {
+    let sign = if outcome.state == CommitState::Serving {
         "✅"
     } else {
         "❌"

@@ -2,136 +2,141 @@
 
 use serde_json::Value;
 
-use super::member::Member;
+use super::member::StackState;
 use super::memory::Memory;
 use super::objects::{self, Owner};
 use super::recreate::{self, Start};
 use super::size::{self, Size};
-use super::write::{Progress, Wish};
-use super::{Draft, Notice, Scene, Wait, order, stamps, status};
+use super::write::{DesiredObject, WriteState};
+use super::{Notice, PlanBuilder, SetContext, Wait, order, stamps, status};
 use crate::model::names::{Kind, ObjectKey};
 use crate::release::{Stack, autoscaler};
 
 /// `is_serving` is whether any stack of the set has traffic.
-pub fn build(scene: &Scene, member: &mut Member, is_serving: bool, draft: &mut Draft) {
-    let (set, agent) = (scene.input.set, &scene.input.settings.id);
-    let stack = member.stack.clone();
+pub fn build(
+    context: &SetContext,
+    state: &mut StackState,
+    is_serving: bool,
+    plan: &mut PlanBuilder,
+) {
+    let (set, agent) = (context.input.set, &context.input.settings.id);
+    let stack = state.stack.clone();
     let size = stack
         .as_ref()
-        .filter(|_| !member.memory.asleep && !member.is_in_the_way)
-        .map(|stack| size::size(scene, member, &stack.spec));
-    member.replicas = size
+        .filter(|_| !state.memory.asleep && !state.is_in_the_way)
+        .map(|stack| size::size(context, state, &stack.spec));
+    state.replicas = size
         .as_ref()
-        .map_or(member.live_replicas(), |size| size.replicas);
+        .map_or(state.live_replicas(), |size| size.replicas);
 
     if let Some(stack) = &stack {
-        let object = objects::stack(&Owner::of_stack(set, agent, stack, scene.live), stack);
-        let notice = member
+        let object = objects::stack(&Owner::of_stack(set, agent, stack, context.live), stack);
+        let notice = state
             .live
             .is_none()
             .then(|| Notice::new("StackCreated", format!("created stack {}", stack.name)));
-        draft.writes.ensure(Wish {
+        plan.writes.ensure(DesiredObject {
             notice,
             ..object.into()
         });
     }
-    let Some(live) = member.live.filter(|live| !live.is_terminating()) else {
+    let Some(live) = state.live.filter(|live| !live.is_terminating()) else {
         return;
     };
     // Memory goes first: an idle clock is cleared before weight rises, and a prescaled size is
     // recorded before the pods exist that a later sum would mistake for load.
-    if member.memory != Memory::read(&live.value["status"]) {
-        member.recorded = draft.writes.status(
-            &member.key(scene, Kind::STACK),
+    if state.memory != Memory::read(&live.value["status"]) {
+        state.recorded = plan.writes.status(
+            &state.key(context, Kind::STACK),
             live,
-            status::of_stack(scene, member, live),
+            status::of_stack(context, state, live),
             None,
         );
     }
-    if let (Some(stack), Some(size), false) = (stack, size, member.recorded == Progress::Blocked) {
+    if let (Some(stack), Some(size), false) = (stack, size, state.recorded == WriteState::Blocked) {
         build_awake(
-            scene,
-            member,
+            context,
+            state,
             &stack,
             &Owner::of_stack(set, agent, &stack, live),
             size,
             is_serving,
-            draft,
+            plan,
         );
     }
 }
 
 fn build_awake(
-    scene: &Scene,
-    member: &mut Member,
+    context: &SetContext,
+    state: &mut StackState,
     stack: &Stack,
     owner: &Owner,
     size: Size,
     is_serving: bool,
-    draft: &mut Draft,
+    plan: &mut PlanBuilder,
 ) {
-    let config = config(scene, stack, owner, draft);
+    let config = config(context, stack, owner, plan);
     let service = if stack.ports().is_empty() {
-        Progress::Done
+        WriteState::Done
     } else {
-        draft.writes.ensure(objects::service(owner, stack))
+        plan.writes.ensure(objects::service(owner, stack))
     };
 
     // An autoscaler that is there must allow the new size first, or it would take it back.
     // A new one comes after the Deployment, or it would report its target missing.
-    let key = member.key(scene, Kind::AUTOSCALER);
-    let autoscaler = |draft: &mut Draft| match size.bounds {
+    let key = state.key(context, Kind::AUTOSCALER);
+    let autoscaler = |plan: &mut PlanBuilder| match size.bounds {
         Some(_)
-            if (scene.takeover.has_autoscaler() || member.start == Start::Undecided)
-                && !scene.observed.objects.contains_key(&key) =>
+            if (context.takeover.has_autoscaler() || state.start == Start::Undecided)
+                && !context.observed.objects.contains_key(&key) =>
         {
-            Progress::Done
+            WriteState::Done
         }
-        Some(bounds) => draft
+        Some(bounds) => plan
             .writes
-            .ensure(objects::hpa(owner, stack, bounds, member.actual)),
-        None if scene.intent.is_held() => Progress::Done,
-        None => draft.writes.remove(&key),
+            .ensure(objects::hpa(owner, stack, bounds, state.actual)),
+        None if context.intent.is_held() => WriteState::Done,
+        None => plan.writes.remove(&key),
     };
-    let present = scene.observed.objects.get(&key);
-    let early = present.map(|_| autoscaler(draft));
-    let deployment = match member.deployment {
-        None if config == Progress::Blocked => Progress::Blocked,
+    let present = context.observed.objects.get(&key);
+    let early = present.map(|_| autoscaler(plan));
+    let deployment = match state.deployment {
+        None if config == WriteState::Blocked => WriteState::Blocked,
         // As in a set that is rebuilt: its migration must not run again.
-        None if member.is_rejected => Progress::Blocked,
-        None if !order::lets_start(scene, member, stack, owner, is_serving, draft) => {
-            Progress::Blocked
+        None if state.is_rejected => WriteState::Blocked,
+        None if !order::lets_start(context, state, stack, owner, is_serving, plan) => {
+            WriteState::Blocked
         }
         // Just put to sleep: its status still counts pods that are on their way out.
         Some(live)
-            if member.live_replicas() == 0
+            if state.live_replicas() == 0
                 && size.replicas > 0
                 && (!live.is_observed() || live.count("/status/availableReplicas") > 0) =>
         {
-            Progress::Blocked
+            WriteState::Blocked
         }
         live => {
-            let is_withheld = member.start == Start::NotYet;
+            let is_withheld = state.start == Start::NotYet;
             let wakes =
-                live.is_some() && member.live_replicas() == 0 && size.replicas > 0 && !is_withheld;
+                live.is_some() && state.live_replicas() == 0 && size.replicas > 0 && !is_withheld;
             // An autoscaler that we cannot remove yet would undo our count as often as we set it.
             let yields = size.bounds.is_none()
-                && early.is_some_and(|removal| removal != Progress::Writing)
-                && size.replicas.min(member.live_replicas()) > 0;
+                && early.is_some_and(|removal| removal != WriteState::Writing)
+                && size.replicas.min(state.live_replicas()) > 0;
             if yields {
-                member.replicas = member.live_replicas();
+                state.replicas = state.live_replicas();
             }
             // So would one whose maximum we cannot raise.
             let most = present
-                .filter(|_| early == Some(Progress::Blocked))
+                .filter(|_| early == Some(WriteState::Blocked))
                 .map_or(u32::MAX, |hpa| {
-                    hpa.count("/spec/maxReplicas").max(member.live_replicas())
+                    hpa.count("/spec/maxReplicas").max(state.live_replicas())
                 });
-            let wish = Wish {
+            let wanted = DesiredObject {
                 replicas: Some(if is_withheld {
                     0
                 } else {
-                    member.replicas.min(most)
+                    state.replicas.min(most)
                 }),
                 // The count that we repeat is the autoscaler's, and may have changed since we read it.
                 // Under `Recreate`, a stale count could start a stack that was stopped meanwhile.
@@ -144,69 +149,80 @@ fn build_awake(
                         format!("woke stack {} with {} pods", stack.name, size.replicas),
                     )
                 }),
-                ..objects::deployment(owner, &scene.input.settings.id, stack).into()
+                ..objects::deployment(owner, &context.input.settings.id, stack).into()
             };
-            stamps::of_stack(scene, member, wish, draft).map_or(Progress::Blocked, |wish| {
-                ensure_deployment(scene, member, wish, draft)
+            stamps::of_stack(context, state, wanted, plan).map_or(WriteState::Blocked, |wanted| {
+                ensure_deployment(context, state, wanted, plan)
             })
         }
     };
-    member.autoscaled = early.unwrap_or_else(|| {
-        if deployment == Progress::Blocked {
+    state.autoscaled = early.unwrap_or_else(|| {
+        if deployment == WriteState::Blocked {
             deployment
         } else {
-            autoscaler(draft)
+            autoscaler(plan)
         }
     });
-    member.built = config.max(service).max(deployment);
+    state.built = config.max(service).max(deployment);
 }
 
-fn ensure_deployment(scene: &Scene, member: &Member, wish: Wish, draft: &mut Draft) -> Progress {
-    let planned = draft.writes.list.len();
-    if member.start != Start::Alone {
-        return draft.writes.ensure(wish);
+fn ensure_deployment(
+    context: &SetContext,
+    state: &StackState,
+    wanted: DesiredObject,
+    plan: &mut PlanBuilder,
+) -> WriteState {
+    let planned = plan.writes.list.len();
+    if state.start != Start::Alone {
+        return plan.writes.ensure(wanted);
     }
-    let is_verified = recreate::verify_others(scene, member, draft);
-    let verified = draft.writes.list.len();
+    let is_verified = recreate::verify_others(context, state, plan);
+    let verified = plan.writes.list.len();
     let progress = match is_verified {
-        true => draft.writes.ensure(wish),
-        false => Progress::Blocked,
+        true => plan.writes.ensure(wanted),
+        false => WriteState::Blocked,
     };
     // Reads with no write after them would be planned again at once, for ever.
-    if draft.writes.list.len() == verified {
-        draft.writes.list.truncate(planned);
+    if plan.writes.list.len() == verified {
+        plan.writes.list.truncate(planned);
     }
     progress
 }
 
 /// A copy is immutable. One with other bytes than Git's, as from a faulty decryption, would be
 /// refused for ever, and would block the way back to its stack. Running pods do not read it again.
-fn ensure_copy(scene: &Scene, copy: Value, draft: &mut Draft) -> Progress {
+fn ensure_copy(context: &SetContext, copy: Value, plan: &mut PlanBuilder) -> WriteState {
     let key = ObjectKey::of(&copy);
-    let invalid = scene.observed.invalid.get(&key);
-    match scene.observed.objects.contains_key(&key) && invalid.is_some_and(|it| it.is_valid_as_new)
+    let invalid = context.observed.invalid.get(&key);
+    match context.observed.objects.contains_key(&key)
+        && invalid.is_some_and(|it| it.is_valid_as_new)
     {
-        true => draft.writes.remove(&key).max(Progress::Blocked),
-        false => draft.writes.ensure(copy),
+        true => plan.writes.remove(&key).max(WriteState::Blocked),
+        false => plan.writes.ensure(copy),
     }
 }
 
-fn config(scene: &Scene, stack: &Stack, owner: &Owner, draft: &mut Draft) -> Progress {
+fn config(
+    context: &SetContext,
+    stack: &Stack,
+    owner: &Owner,
+    plan: &mut PlanBuilder,
+) -> WriteState {
     if !stack.copies.is_empty() {
         return stack
             .copies
             .iter()
-            .map(|copy| ensure_copy(scene, objects::copy(owner, stack, copy), draft))
-            .fold(Progress::Done, Ord::max);
+            .map(|copy| ensure_copy(context, objects::copy(owner, stack, copy), plan))
+            .fold(WriteState::Done, Ord::max);
     }
     let mut keys = stack
         .copy_names()
-        .map(|(kind, name)| scene.input.set.beside(kind, name));
-    let Some(lost) = keys.find(|key| !scene.observed.objects.contains_key(key)) else {
-        return Progress::Done;
+        .map(|(kind, name)| context.input.set.beside(kind, name));
+    let Some(lost) = keys.find(|key| !context.observed.objects.contains_key(key)) else {
+        return WriteState::Done;
     };
-    if scene.input.recalled.contains_key(stack.name.as_str()) {
-        draft.wait(Wait::Lost(lost));
+    if context.input.recalled.contains_key(stack.name.as_str()) {
+        plan.wait(Wait::Lost(lost));
     }
-    Progress::Blocked
+    WriteState::Blocked
 }

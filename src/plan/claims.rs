@@ -89,8 +89,8 @@ pub fn of_hand_edits(live: &Value, spared: &[&str]) -> Option<Value> {
 /// Claims the fields of whoever applied the object before us. `kubectl apply` owns the defaults
 /// too, so `httpGet.scheme` would keep a probe's `httpGet` alive beside the `tcpSocket` of Git.
 ///
-/// Before our first apply, any manager that owns a part of `wished` counts, whatever its name.
-pub fn of_predecessors(live: &Value, wished: &Value) -> Option<Value> {
+/// Before our first apply, any manager that owns a part of `wanted` counts, whatever its name.
+pub fn of_predecessors(live: &Value, wanted: &Value) -> Option<Value> {
     let is_first = our_fields(live).is_none();
     let mut claimed = json!({});
     let mut all = entries(live).to_vec();
@@ -101,7 +101,7 @@ pub fn of_predecessors(live: &Value, wished: &Value) -> Option<Value> {
         }
         let mut rest = entry.clone();
         let fields = take_claimable(&mut rest, &[]);
-        if is_known || overlaps(&fields, wished) {
+        if is_known || overlaps(&fields, wanted) {
             merge(&mut claimed, &fields);
             ownership::mark_as_earlier(&mut rest);
             *entry = rest;
@@ -113,19 +113,19 @@ pub fn of_predecessors(live: &Value, wished: &Value) -> Option<Value> {
     match all.iter_mut().find(|entry| is_ours(entry)) {
         Some(ours) => merge(&mut ours["fieldsV1"], &claimed),
         None => all.push(json!({
-            "manager": marks::FIELD_MANAGER, "operation": "Apply", "apiVersion": wished["apiVersion"],
+            "manager": marks::FIELD_MANAGER, "operation": "Apply", "apiVersion": wanted["apiVersion"],
             "fieldsType": "FieldsV1", "fieldsV1": claimed,
         })),
     }
     Some(patch(all))
 }
 
-/// Whether one of the fields has a value in `wished`.
-fn overlaps(fields: &Value, wished: &Value) -> bool {
+/// Whether one of the fields has a value in `wanted`.
+fn overlaps(fields: &Value, wanted: &Value) -> bool {
     members(fields).any(|(key, below)| {
         let value = match key.strip_prefix("f:") {
-            Some(name) => Some(&wished[name]),
-            None => (items(wished).iter()).find(|item| drift::identifies(key, item)),
+            Some(name) => Some(&wanted[name]),
+            None => (items(wanted).iter()).find(|item| drift::identifies(key, item)),
         };
         value.is_some_and(|value| match members(below).next() {
             Some(_) => overlaps(below, value),
@@ -134,12 +134,12 @@ fn overlaps(fields: &Value, wished: &Value) -> bool {
     })
 }
 
-/// Claims the `refused` fields that `wished` lacks. The server once filled them in, and nobody owns
+/// Claims the `refused` fields that `wanted` lacks. The server once filled them in, and nobody owns
 /// them: the default `rollingUpdate` is refused for ever beside `type: Recreate`.
-pub fn of_refused_defaults(live: &Value, wished: &Value, refused: &[String]) -> Option<Value> {
+pub fn of_refused_defaults(live: &Value, wanted: &Value, refused: &[String]) -> Option<Value> {
     edit_ours(live, |ours| {
         for field in refused {
-            if let Some(path) = path_of_absent(field, wished, ours) {
+            if let Some(path) = path_of_absent(field, wanted, ours) {
                 claim(ours, &path);
             }
         }
@@ -147,24 +147,24 @@ pub fn of_refused_defaults(live: &Value, wished: &Value, refused: &[String]) -> 
 }
 
 /// From `spec.ports[0].nodePort` to `f:spec`, `f:ports`, `k:{"port":80,…}`, `f:nodePort`.
-fn path_of_absent(field: &str, mut wished: &Value, mut ours: &Value) -> Option<Vec<String>> {
+fn path_of_absent(field: &str, mut wanted: &Value, mut ours: &Value) -> Option<Vec<String>> {
     let mut path = Vec::new();
     for step in field.split(['.', '[']) {
         let key = match step.strip_suffix(']') {
             Some(index) => {
-                wished = wished.get(index.parse::<usize>().ok()?)?;
+                wanted = wanted.get(index.parse::<usize>().ok()?)?;
                 let mut ids = members(ours).map(|(id, _)| id);
-                ids.find(|id| drift::identifies(id, wished))?.clone()
+                ids.find(|id| drift::identifies(id, wanted))?.clone()
             }
             None => {
-                wished = &wished[step];
+                wanted = &wanted[step];
                 format!("f:{step}")
             }
         };
         ours = &ours[&key];
         path.push(key);
     }
-    (wished.is_null() && path.len() > 1 && path[0] != "f:metadata").then_some(path)
+    (wanted.is_null() && path.len() > 1 && path[0] != "f:metadata").then_some(path)
 }
 
 fn claim(fields: &mut Value, path: &[String]) {
@@ -172,11 +172,11 @@ fn claim(fields: &mut Value, path: &[String]) {
     merge(fields, &path.iter().rev().fold(json!({}), nest));
 }
 
-/// What an apply of `wished` needs first, where we own fields that it lacks.
+/// What an apply of `wanted` needs first, where we own fields that it lacks.
 ///
 /// The `released` fields of the spec keep their values. A pod's `serviceAccountName` goes only with
 /// `serviceAccount`, which the server keeps equal to it, and would restore it from.
-pub fn before_apply(live: &Value, wished: &Value, released: &[String]) -> Option<Value> {
+pub fn before_apply(live: &Value, wanted: &Value, released: &[String]) -> Option<Value> {
     edit_ours(live, |ours| {
         for name in released {
             take(ours, &["f:spec", &format!("f:{name}")]);
@@ -184,7 +184,7 @@ pub fn before_apply(live: &Value, wished: &Value, released: &[String]) -> Option
         for mut path in paths_to(ours, "f:serviceAccountName") {
             path.pop();
             let step = |place, key: &String| Value::get(place, key.strip_prefix("f:")?);
-            let pod = path.iter().try_fold(wished, step);
+            let pod = path.iter().try_fold(wanted, step);
             if pod.is_some_and(|pod| {
                 pod["containers"].is_array() && pod["serviceAccountName"].is_null()
             }) {

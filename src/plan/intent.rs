@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::objects::{self, Texts};
-use super::{Draft, Input, Live, Observed, Wait};
+use super::{Input, Live, Observed, PlanBuilder, Wait};
 use crate::manifest::stackset::StackSetSpec;
 use crate::model::marks;
 use crate::model::names::Kind;
@@ -26,7 +26,7 @@ impl<'a> Intent<'a> {
         input: Input<'a>,
         observed: &Observed,
         live: Option<&Live>,
-        draft: &mut Draft,
+        plan: &mut PlanBuilder,
     ) -> Self {
         let mut stacks: Vec<&Live> = observed
             .of_kind(Kind::STACK)
@@ -56,7 +56,7 @@ impl<'a> Intent<'a> {
                     .collect();
                 missing
                     .iter()
-                    .for_each(|why| draft.wait(Wait::Unavailable((*why).clone())));
+                    .for_each(|why| plan.wait(Wait::Unavailable((*why).clone())));
                 Self {
                     spec: Some(desired.spec.clone()),
                     routing: Some(desired.routing.clone()),
@@ -68,7 +68,7 @@ impl<'a> Intent<'a> {
             Err(faults) => {
                 faults
                     .into_iter()
-                    .for_each(|fault| draft.wait(Wait::Invalid(fault)));
+                    .for_each(|fault| plan.wait(Wait::Invalid(fault)));
                 let spec = live
                     .and_then(objects::sealed_spec)
                     .and_then(|spec| serde_json::from_value::<StackSetSpec>(spec.clone()).ok());

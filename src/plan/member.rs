@@ -5,17 +5,17 @@ use std::sync::Arc;
 
 use super::memory::Memory;
 use super::pods::{self, Trouble};
-use super::pointers::Pointers;
+use super::pointers::LiveTraffic;
 use super::recreate::Start;
-use super::rollout::Course;
-use super::write::Progress;
-use super::{Draft, Live, Scene, Wait, drift};
+use super::rollout::RolloutTarget;
+use super::write::WriteState;
+use super::{Live, PlanBuilder, SetContext, Wait, drift};
 use crate::model::marks;
 use crate::model::names::{Kind, ObjectKey, StackName};
 use crate::model::weights::{Split, Weight};
 use crate::release::{Recalled, Stack, Wanted, identity};
 
-pub struct Member<'a> {
+pub struct StackState<'a> {
     pub name: StackName,
     /// None where the Stack is lost or edited, and history does not have it.
     pub stack: Option<Arc<Stack>>,
@@ -45,15 +45,15 @@ pub struct Member<'a> {
     /// The pods it should have.
     pub replicas: u32,
     /// Its Stack, config, Service and Deployment.
-    pub built: Progress,
-    pub autoscaled: Progress,
+    pub built: WriteState,
+    pub autoscaled: WriteState,
     /// Its memory, in its status.
-    pub recorded: Progress,
+    pub recorded: WriteState,
 }
 
-impl Member<'_> {
-    pub fn key(&self, scene: &Scene, kind: Kind) -> ObjectKey {
-        scene.input.set.beside(kind, self.name.as_str())
+impl StackState<'_> {
+    pub fn key(&self, context: &SetContext, kind: Kind) -> ObjectKey {
+        context.input.set.beside(kind, self.name.as_str())
     }
 
     pub fn live_replicas(&self) -> u32 {
@@ -74,9 +74,9 @@ impl Member<'_> {
     }
 
     /// An autoscaler counts: it could give the stack pods.
-    pub fn has_pods(&self, scene: &Scene) -> bool {
-        let autoscaler = self.key(scene, Kind::AUTOSCALER);
-        self.live_replicas() > 0 || scene.observed.objects.contains_key(&autoscaler)
+    pub fn has_pods(&self, context: &SetContext) -> bool {
+        let autoscaler = self.key(context, Kind::AUTOSCALER);
+        self.live_replicas() > 0 || context.observed.objects.contains_key(&autoscaler)
     }
 
     pub fn is_needed(&self) -> bool {
@@ -87,19 +87,19 @@ impl Member<'_> {
         self.target > self.actual
     }
 
-    pub fn has_service(&self, scene: &Scene) -> bool {
-        scene
+    pub fn has_service(&self, context: &SetContext) -> bool {
+        context
             .observed
             .objects
-            .get(&self.key(scene, Kind::SERVICE))
+            .get(&self.key(context, Kind::SERVICE))
             .is_some_and(|service| !service.is_terminating())
     }
 
-    pub fn can_answer(&self, scene: &Scene) -> bool {
+    pub fn can_answer(&self, context: &SetContext) -> bool {
         self.available() > 0
-            && self.has_service(scene)
+            && self.has_service(context)
             && !self.memory.asleep
-            && self.recorded != Progress::Blocked
+            && self.recorded != WriteState::Blocked
     }
 
     /// It answers requests, and its idle clock cannot be stopped. If the requests were taken away
@@ -107,7 +107,7 @@ impl Member<'_> {
     pub fn is_timed_as_idle(&self) -> bool {
         let was_idle = |live: &Live| Memory::read(&live.value["status"]).idle_since.is_some();
         self.serving
-            && self.recorded == Progress::Blocked
+            && self.recorded == WriteState::Blocked
             && self.available() > 0
             && self.live.is_some_and(was_idle)
     }
@@ -116,9 +116,9 @@ impl Member<'_> {
         self.stack.as_ref()?.backend_port
     }
 
-    pub fn trouble(&self, scene: &Scene) -> Option<Trouble> {
+    pub fn trouble(&self, context: &SetContext) -> Option<Trouble> {
         let version = self.deployment?.label(marks::STACK_VERSION);
-        let own = scene
+        let own = context
             .observed
             .of_kind(Kind::POD)
             .filter(|(_, pod)| pod.label(marks::STACK_VERSION) == version);
@@ -132,24 +132,24 @@ impl Member<'_> {
     }
 }
 
-pub fn find<'m, 'a>(members: &'m [Member<'a>], name: &StackName) -> Option<&'m Member<'a>> {
-    members.iter().find(|member| member.name == *name)
+pub fn find<'m, 'a>(states: &'m [StackState<'a>], name: &StackName) -> Option<&'m StackState<'a>> {
+    states.iter().find(|state| state.name == *name)
 }
 
 pub fn gather<'a>(
-    scene: &Scene<'a>,
-    pointers: &Pointers,
-    course: &Course,
-    draft: &mut Draft,
-) -> (Vec<Member<'a>>, Split) {
-    let Scene {
+    context: &SetContext<'a>,
+    traffic: &LiveTraffic,
+    aim: &RolloutTarget,
+    plan: &mut PlanBuilder,
+) -> (Vec<StackState<'a>>, Split) {
+    let SetContext {
         input,
         observed,
         intent,
         ..
-    } = scene;
-    let overriding = overriding(scene, draft);
-    let is_blocked = draft
+    } = context;
+    let overriding = overriding(context, plan);
+    let is_blocked = plan
         .writes
         .waits
         .iter()
@@ -157,8 +157,8 @@ pub fn gather<'a>(
     let goal = intent.goal().filter(|_| !is_blocked);
     let target = match (&overriding, goal) {
         (Some(stack), _) => Split::all_to(&stack.name),
-        (None, Some(goal)) => course.target.as_ref().unwrap_or(&goal.split).clone(),
-        (None, None) => pointers.actual.clone(),
+        (None, Some(goal)) => aim.target.as_ref().unwrap_or(&goal.split).clone(),
+        (None, None) => traffic.actual.clone(),
     };
     let last = goal
         .filter(|_| overriding.is_none())
@@ -167,7 +167,7 @@ pub fn gather<'a>(
         .committed
         .as_ref()
         .and_then(|(desired, _)| desired.mirrored.as_ref());
-    let serving = pointers.serving();
+    let serving = traffic.serving();
     let mut names: BTreeSet<StackName> = observed
         .of_kind(Kind::STACK)
         .map(|(key, _)| StackName::new(&key.name))
@@ -176,25 +176,25 @@ pub fn gather<'a>(
         serving
             .iter()
             .chain(target.stacks())
-            .filter(|name| !scene.takeover.replaces(name))
+            .filter(|name| !context.takeover.replaces(name))
             .cloned(),
     );
     names.extend(goal.iter().flat_map(|goal| goal.stacks.keys().cloned()));
 
-    let members = names.into_iter().map(|name| {
+    let states = names.into_iter().map(|name| {
         let find = |kind| observed.objects.get(&input.set.beside(kind, name.as_str()));
         let (live, deployment) = (find(Kind::STACK), find(Kind::DEPLOYMENT));
         let committed = intent.goal().and_then(|goal| goal.stacks.get(&name));
         // A hand edit of the route does not wake a stack, but it keeps one that has pods awake.
-        let reached = pointers.backends.contains(&name)
+        let reached = traffic.backends.contains(&name)
             && deployment.is_some_and(|live| live.count("/spec/replicas") > 0);
-        let mut member = Member {
+        let mut state = StackState {
             stack: None,
             live,
             deployment,
             declared: committed.is_some(),
             serving: serving.contains(&name) || reached,
-            actual: pointers.actual.get(&name),
+            actual: traffic.actual.get(&name),
             target: target.get(&name),
             committed: last.get(&name),
             is_new: false,
@@ -202,63 +202,59 @@ pub fn gather<'a>(
             is_draining: false,
             is_in_the_way: false,
             start: Start::BesideOthers,
-            stays_awake: course.standing_by.contains(&name) || mirrored == Some(&name),
+            stays_awake: aim.standing_by.contains(&name) || mirrored == Some(&name),
             memory: live
                 .map(|live| Memory::read(&live.value["status"]))
                 .unwrap_or_default(),
             replicas: 0,
-            built: Progress::Blocked,
-            autoscaled: Progress::Done,
-            recorded: Progress::Done,
+            built: WriteState::Blocked,
+            autoscaled: WriteState::Done,
+            recorded: WriteState::Done,
             name,
         };
-        member.is_rejected = course.has_rejected(&member.name) && !member.is_needed();
-        member.is_new = !member.serving
-            && !course.standing_by.contains(&member.name)
-            && !course.has_carried(&member.name, &member.memory)
+        state.is_rejected = aim.has_rejected(&state.name) && !state.is_needed();
+        state.is_new = !state.serving
+            && !aim.standing_by.contains(&state.name)
+            && !aim.has_carried(&state.name, &state.memory)
             && overriding
                 .as_ref()
-                .is_none_or(|stack| stack.name != member.name);
+                .is_none_or(|stack| stack.name != state.name);
         let known = committed
             .or_else(|| {
                 intent
                     .in_cluster
                     .iter()
-                    .find(|stack| stack.name == member.name)
+                    .find(|stack| stack.name == state.name)
             })
-            .or_else(|| {
-                overriding
-                    .as_ref()
-                    .filter(|stack| stack.name == member.name)
-            });
-        member.stack = complete(scene, &member, known.cloned(), draft)
-            .filter(|stack| !collides(stack, live, draft));
-        member
+            .or_else(|| overriding.as_ref().filter(|stack| stack.name == state.name));
+        state.stack = complete(context, &state, known.cloned(), plan)
+            .filter(|stack| !collides(stack, live, plan));
+        state
     });
-    (members.collect(), target)
+    (states.collect(), target)
 }
 
 /// Fills in, from history, what the cluster has lost of a stack that is still needed.
 fn complete(
-    scene: &Scene,
-    member: &Member,
+    context: &SetContext,
+    state: &StackState,
     known: Option<Arc<Stack>>,
-    draft: &mut Draft,
+    plan: &mut PlanBuilder,
 ) -> Option<Arc<Stack>> {
     let lacks_a_copy = |stack: &Stack| {
         stack.copies.is_empty()
             && stack.copy_names().any(|(kind, name)| {
-                !scene
+                !context
                     .observed
                     .objects
-                    .contains_key(&scene.input.set.beside(kind, name))
+                    .contains_key(&context.input.set.beside(kind, name))
             })
     };
-    let matters = member.is_needed() || member.stays_awake || !member.memory.asleep;
+    let matters = state.is_needed() || state.stays_awake || !state.memory.asleep;
     let recalled = match &known {
         Some(stack) if !lacks_a_copy(stack) => None,
         _ if matters => {
-            recall(scene, member.name.as_str(), draft).filter(|stack| stack.name == member.name)
+            recall(context, state.name.as_str(), plan).filter(|stack| stack.name == state.name)
         }
         _ => None,
     };
@@ -270,11 +266,11 @@ fn complete(
         }),
         (known, recalled) => known.or(recalled)?,
     };
-    if let Some(spec) = scene
+    if let Some(spec) = context
         .intent
         .spec
         .as_ref()
-        .filter(|_| stack.backend_port.is_none() && (member.is_needed() || member.stays_awake))
+        .filter(|_| stack.backend_port.is_none() && (state.is_needed() || state.stays_awake))
     {
         // Where today's port does not fit an old stack, no route lists it.
         drop(Arc::make_mut(&mut stack).give_backend_port(spec));
@@ -282,23 +278,23 @@ fn complete(
     Some(stack)
 }
 
-fn recall(scene: &Scene, name: &str, draft: &mut Draft) -> Option<Arc<Stack>> {
-    match scene.input.recalled.get(name) {
+fn recall(context: &SetContext, name: &str, plan: &mut PlanBuilder) -> Option<Arc<Stack>> {
+    match context.input.recalled.get(name) {
         Some(Recalled::Found(stack)) => return Some(stack.clone()),
         Some(_) => {}
-        None => draft.recall.push(name.into()),
+        None => plan.recall.push(name.into()),
     }
     None
 }
 
 /// Eight hex digits can be the same for two different stacks; the full digest tells.
-fn collides(stack: &Stack, live: Option<&Live>, draft: &mut Draft) -> bool {
+fn collides(stack: &Stack, live: Option<&Live>, plan: &mut PlanBuilder) -> bool {
     let recorded = live
         .filter(|live| drift::owns(&live.value, "annotations", marks::DIGEST))
         .and_then(|live| live.annotation(marks::DIGEST));
     let collides = recorded.is_some_and(|digest| digest != stack.digest.as_str());
     if collides {
-        draft.wait(Wait::Refused(format!(
+        plan.wait(Wait::Refused(format!(
             "a different stack is already named {}; change the version or anything in the pod",
             stack.name
         )));
@@ -307,9 +303,9 @@ fn collides(stack: &Stack, live: Option<&Live>, draft: &mut Draft) -> bool {
 }
 
 /// The stack that the on-call engineer has named on the live StackSet.
-fn overriding(scene: &Scene, draft: &mut Draft) -> Option<Arc<Stack>> {
-    let written = scene.live.annotation(marks::OVERRIDE)?;
-    let prefix = format!("{}-", scene.input.set.name);
+fn overriding(context: &SetContext, plan: &mut PlanBuilder) -> Option<Arc<Stack>> {
+    let written = context.live.annotation(marks::OVERRIDE)?;
+    let prefix = format!("{}-", context.input.set.name);
     let has_prefix = identity::dashed(written).starts_with(&identity::dashed(&prefix));
     // In a full name, a long set's name is cut.
     let name = &match has_prefix || identity::ends_in_hash(written) {
@@ -318,21 +314,24 @@ fn overriding(scene: &Scene, draft: &mut Draft) -> Option<Arc<Stack>> {
         false => prefix + written,
     };
     let wanted = Wanted {
-        set: scene.input.set.clone(),
+        set: context.input.set.clone(),
         name: name.into(),
         commit: None,
     };
-    let committed = scene
+    let committed = context
         .intent
         .goal()
         .into_iter()
         .flat_map(|goal| goal.stacks.values());
-    let known: Vec<Arc<Stack>> = committed.chain(&scene.intent.in_cluster).cloned().collect();
+    let known: Vec<Arc<Stack>> = committed
+        .chain(&context.intent.in_cluster)
+        .cloned()
+        .collect();
     let found = wanted
         .pick(&known, None)
         .cloned()
-        .or_else(|| crate::model::names::is_dns_name(name).then(|| recall(scene, name, draft))?);
-    draft.wait(match &found {
+        .or_else(|| crate::model::names::is_dns_name(name).then(|| recall(context, name, plan))?);
+    plan.wait(match &found {
         Some(stack) => Wait::Overridden(stack.name.clone()),
         None => Wait::UnknownOverride(written.into()),
     });

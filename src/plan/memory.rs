@@ -7,8 +7,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::member::Member;
-use super::{Draft, Scene, size};
+use super::member::StackState;
+use super::{PlanBuilder, SetContext, size};
 use crate::manifest::stackset::Lifecycle;
 use crate::model::names::StackName;
 use crate::model::time::{after, parse_stamp, stamp};
@@ -93,91 +93,96 @@ impl Memory {
 }
 
 /// Brings every stack's memory up to now. Where the set `recreates`, no idle stack keeps its pods.
-pub fn advance(scene: &Scene, members: &mut [Member], recreates: bool, draft: &mut Draft) {
-    let serving = size::serving_pods(members) + scene.takeover.serving_pods();
-    let lifecycle = (scene.intent.spec.as_ref())
+pub fn advance(
+    context: &SetContext,
+    states: &mut [StackState],
+    recreates: bool,
+    plan: &mut PlanBuilder,
+) {
+    let serving = size::serving_pods(states) + context.takeover.serving_pods();
+    let lifecycle = (context.intent.spec.as_ref())
         .map(|spec| spec.stack_lifecycle.clone())
         .unwrap_or_default();
-    let warm = warmest(members, lifecycle.warm_limit.unwrap_or(WARM_LIMIT));
-    for member in members {
-        member.memory.prescale = prescale(scene, member, serving, draft);
-        if member.actual.is_positive()
-            && member
+    let warm = warmest(states, lifecycle.warm_limit.unwrap_or(WARM_LIMIT));
+    for state in states {
+        state.memory.prescale = prescale(context, state, serving, plan);
+        if state.actual.is_positive()
+            && state
                 .memory
                 .carried
-                .is_none_or(|carried| member.actual >= carried.weight)
+                .is_none_or(|carried| state.actual >= carried.weight)
         {
-            member.memory.carried = Some(Carried {
-                weight: member.actual,
-                pods: member.available().max(1),
+            state.memory.carried = Some(Carried {
+                weight: state.actual,
+                pods: state.available().max(1),
             });
         }
-        if member.is_needed() {
-            member.memory = Memory {
+        if state.is_needed() {
+            state.memory = Memory {
                 idle_since: None,
                 asleep: false,
                 warm_replicas: None,
-                ..member.memory
+                ..state.memory
             };
             continue;
         }
         // The clock starts only once we see that nothing points at the stack, never at the write.
-        let since = *member.memory.idle_since.get_or_insert(scene.now);
-        let has_served = member.memory.carried.is_some();
-        if member.stays_awake && !recreates {
-            member.memory.asleep = false;
-        } else if !scene.intent.is_held() {
-            let time = match recreates || (has_served && !warm.contains(&member.name)) {
-                true => scene.input.settings.drain,
-                false => time_awake(scene, member, &lifecycle),
+        let since = *state.memory.idle_since.get_or_insert(context.now);
+        let has_served = state.memory.carried.is_some();
+        if state.stays_awake && !recreates {
+            state.memory.asleep = false;
+        } else if !context.intent.is_held() {
+            let time = match recreates || (has_served && !warm.contains(&state.name)) {
+                true => context.input.settings.drain,
+                false => time_awake(context, state, &lifecycle),
             };
             // One that never served wakes for its unused time if Git declares it anew, and for its
             // drain if a pod has come to answer before it was stopped.
-            let stays_asleep = has_served || (!member.declared && member.live_replicas() == 0);
-            member.memory.asleep = (member.memory.asleep && stays_asleep)
-                || draft.has_come(after(since, time), scene.now);
+            let stays_asleep = has_served || (!state.declared && state.live_replicas() == 0);
+            state.memory.asleep = (state.memory.asleep && stays_asleep)
+                || plan.has_come(after(since, time), context.now);
         }
-        let would_shrink = (member.stack.as_ref())
-            .is_some_and(|stack| autoscaler::own_size(&stack.spec) < member.live_replicas());
-        member.is_draining =
-            !has_served && would_shrink && !draft.has_come(scene.drained(since), scene.now);
-        let size = Some(member.live_replicas()).filter(|replicas| has_served && *replicas > 0);
-        member.memory.warm_replicas = member
+        let would_shrink = (state.stack.as_ref())
+            .is_some_and(|stack| autoscaler::own_size(&stack.spec) < state.live_replicas());
+        state.is_draining =
+            !has_served && would_shrink && !plan.has_come(context.drained(since), context.now);
+        let size = Some(state.live_replicas()).filter(|replicas| has_served && *replicas > 0);
+        state.memory.warm_replicas = state
             .memory
             .warm_replicas
             .or(size)
-            .filter(|_| !member.memory.asleep);
+            .filter(|_| !state.memory.asleep);
     }
 }
 
 /// Of the stacks that have served and still have pods, the `limit` that lost their traffic last.
-fn warmest(members: &[Member], limit: u32) -> BTreeSet<StackName> {
-    let mut warm: Vec<&Member> = members
+fn warmest(states: &[StackState], limit: u32) -> BTreeSet<StackName> {
+    let mut warm: Vec<&StackState> = states
         .iter()
-        .filter(|member| member.memory.carried.is_some() && !member.memory.asleep)
-        .filter(|member| !member.is_needed() && !member.stays_awake)
+        .filter(|state| state.memory.carried.is_some() && !state.memory.asleep)
+        .filter(|state| !state.is_needed() && !state.stays_awake)
         .collect();
     // A stack whose idle clock starts in this plan is the newest.
-    warm.sort_by_key(|member| {
-        let since = member.memory.idle_since.unwrap_or(Timestamp::MAX);
-        Reverse((since, member.live.map(|live| live.created())))
+    warm.sort_by_key(|state| {
+        let since = state.memory.idle_since.unwrap_or(Timestamp::MAX);
+        Reverse((since, state.live.map(|live| live.created())))
     });
     let kept = warm.into_iter().take(limit as usize);
-    kept.map(|member| member.name.clone()).collect()
+    kept.map(|state| state.name.clone()).collect()
 }
 
 /// How long a stack keeps its pods without traffic.
-fn time_awake(scene: &Scene, member: &Member, lifecycle: &Lifecycle) -> Duration {
-    let has_served = member.memory.carried.is_some();
+fn time_awake(context: &SetContext, state: &StackState, lifecycle: &Lifecycle) -> Duration {
+    let has_served = state.memory.carried.is_some();
     // With no pod that answers, there is no request to drain, not even of a preview.
-    if !has_served && !member.declared && member.available() == 0 {
+    if !has_served && !state.declared && state.available() == 0 {
         return Duration::ZERO;
     }
-    let is_parked = member
+    let is_parked = state
         .stack
         .as_ref()
         .is_some_and(|stack| autoscaler::own_size(&stack.spec) == 0);
-    let seconds = if is_parked || (!has_served && !member.declared) {
+    let seconds = if is_parked || (!has_served && !state.declared) {
         0
     } else if !has_served {
         lifecycle.unused_ttl_seconds.unwrap_or(UNUSED_TTL)
@@ -185,35 +190,44 @@ fn time_awake(scene: &Scene, member: &Member, lifecycle: &Lifecycle) -> Duration
         // An old queue worker that stayed warm would go on taking work.
         lifecycle
             .scaledown_ttl_seconds
-            .unwrap_or(if scene.intent.is_routed() {
+            .unwrap_or(if context.intent.is_routed() {
                 SCALEDOWN_TTL
             } else {
                 0
             })
     };
-    Duration::from_secs(seconds).max(scene.input.settings.drain)
+    Duration::from_secs(seconds).max(context.input.settings.drain)
 }
 
-fn prescale(scene: &Scene, member: &Member, serving: u32, draft: &mut Draft) -> Option<Prescale> {
-    let earlier = member.memory.prescale;
-    let desired = scene.intent.committed.as_ref().map(|(desired, _)| *desired);
-    let stack = member.stack.as_ref()?;
-    if member.is_gaining() {
+fn prescale(
+    context: &SetContext,
+    state: &StackState,
+    serving: u32,
+    plan: &mut PlanBuilder,
+) -> Option<Prescale> {
+    let earlier = state.memory.prescale;
+    let desired = context
+        .intent
+        .committed
+        .as_ref()
+        .map(|(desired, _)| *desired);
+    let stack = state.stack.as_ref()?;
+    if state.is_gaining() {
         let wanted = desired.map_or_else(
             || autoscaler::bounds(&stack.spec).is_some(),
             |desired| desired.prescales(stack),
         );
-        if let Some(same) = earlier.filter(|earlier| wanted && earlier.weight == member.target) {
+        if let Some(same) = earlier.filter(|earlier| wanted && earlier.weight == state.target) {
             return Some(Prescale {
                 since: None,
                 ..same
             });
         }
-        let replicas = size::share_of(serving, member.target, &stack.spec)
-            .max(member.memory.warm_replicas.unwrap_or(0));
+        let replicas = size::share_of(serving, state.target, &stack.spec)
+            .max(state.memory.warm_replicas.unwrap_or(0));
         let own = earlier.map_or(
-            if member.actual.is_positive() {
-                member.live_replicas()
+            if state.actual.is_positive() {
+                state.live_replicas()
             } else {
                 0
             },
@@ -224,23 +238,23 @@ fn prescale(scene: &Scene, member: &Member, serving: u32, draft: &mut Draft) -> 
         // A canary's minimum may be more than its share. Those pods are no load, so what served
         // before them is recorded even where nothing is added: 2 pods at 5% and 2 at 95% are 2.
         let is_raised = replicas > least;
-        let joins_others = serving > 0 && (member.target < Weight::ALL || earlier.is_some());
+        let joins_others = serving > 0 && (state.target < Weight::ALL || earlier.is_some());
         return (wanted && least > 0 && (is_raised || joins_others)).then_some(Prescale {
             replicas: if is_raised { replicas } else { 0 },
-            weight: member.target,
+            weight: state.target,
             serving,
             own,
             since: None,
         });
     }
     let earlier = earlier?;
-    let since = earlier.since.unwrap_or(scene.now);
+    let since = earlier.since.unwrap_or(context.now);
     let has_its_weight =
-        member.actual >= earlier.weight || (member.serving && !member.actual.is_positive());
+        state.actual >= earlier.weight || (state.serving && !state.actual.is_positive());
     let is_held = earlier.replicas > 0
         && has_its_weight
         && !desired.is_some_and(|desired| {
-            draft.has_come(after(since, desired.prescale_delay()), scene.now)
+            plan.has_come(after(since, desired.prescale_delay()), context.now)
         });
     if is_held {
         return Some(Prescale {
@@ -248,9 +262,9 @@ fn prescale(scene: &Scene, member: &Member, serving: u32, draft: &mut Draft) -> 
             ..earlier
         });
     }
-    (member.actual.is_positive() && member.actual < Weight::ALL).then_some(Prescale {
+    (state.actual.is_positive() && state.actual < Weight::ALL).then_some(Prescale {
         replicas: 0,
-        weight: member.actual,
+        weight: state.actual,
         since: None,
         ..earlier
     })

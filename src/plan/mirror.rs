@@ -4,8 +4,8 @@
 
 use serde_json::{Value, json};
 
-use super::member::Member;
-use super::{Draft, Live, Scene, Wait, routes};
+use super::member::StackState;
+use super::{Live, PlanBuilder, SetContext, Wait, routes};
 use crate::manifest::stackset::HttpRoute;
 use crate::model::json::items;
 use crate::model::names::{Kind, ObjectKey};
@@ -16,14 +16,14 @@ pub const PERCENTAGE: &str = "HTTPRouteRequestPercentageMirror";
 
 /// Adds the filter to each rule of `object` that has the split. `live` is the route as it is now.
 pub fn add(
-    scene: &Scene,
+    context: &SetContext,
     route: &HttpRoute,
-    members: &[Member],
+    states: &[StackState],
     live: Option<&Live>,
     object: &mut Value,
-    draft: &mut Draft,
+    plan: &mut PlanBuilder,
 ) {
-    let Some(filter) = filter(scene, route, members, live, draft) else {
+    let Some(filter) = filter(context, route, states, live, plan) else {
         return;
     };
     let previews = routes::header::recorded(object);
@@ -44,13 +44,13 @@ pub fn add(
 }
 
 fn filter(
-    scene: &Scene,
+    context: &SetContext,
     route: &HttpRoute,
-    members: &[Member],
+    states: &[StackState],
     live: Option<&Live>,
-    draft: &mut Draft,
+    plan: &mut PlanBuilder,
 ) -> Option<Value> {
-    let percent = scene
+    let percent = context
         .intent
         .spec
         .as_ref()?
@@ -58,8 +58,8 @@ fn filter(
         .as_ref()?
         .percent
         .filter(|percent| *percent < 100);
-    let spell = |member: &Member| {
-        let backend = json!({"group": "", "kind": "Service", "name": member.name, "port": member.backend_port()?});
+    let spell = |state: &StackState| {
+        let backend = json!({"group": "", "kind": "Service", "name": state.name, "port": state.backend_port()?});
         let mut filter = json!({"type": "RequestMirror", "requestMirror": {"backendRef": backend, "percent": percent}});
         crate::model::json::drop_nulls(&mut filter);
         Some(filter)
@@ -68,22 +68,22 @@ fn filter(
         .iter()
         .flat_map(|live| items(&live.value["spec"]["rules"]));
     let filters: Vec<&Value> = rules.flat_map(|rule| items(&rule["filters"])).collect();
-    let present = |member: &Member| spell(member).filter(|filter| filters.contains(&filter));
-    let Some((desired, _)) = &scene.intent.committed else {
-        return members.iter().find_map(present);
+    let present = |state: &StackState| spell(state).filter(|filter| filters.contains(&filter));
+    let Some((desired, _)) = &context.intent.committed else {
+        return states.iter().find_map(present);
     };
-    let member = members
+    let state = states
         .iter()
-        .find(|member| Some(&member.name) == desired.mirrored.as_ref())?;
+        .find(|state| Some(&state.name) == desired.mirrored.as_ref())?;
 
     let mut is_known = true;
     for parent in &route.parent_refs {
         let namespace = parent
             .namespace
             .as_deref()
-            .unwrap_or(&scene.input.set.namespace);
+            .unwrap_or(&context.input.set.namespace);
         let gateway = ObjectKey::new(GATEWAY, namespace, &parent.name);
-        let lacking = match scene.input.surroundings.features.get(&gateway) {
+        let lacking = match context.input.surroundings.features.get(&gateway) {
             _ if parent.kind.as_deref().is_some_and(|kind| kind != "Gateway") => Some(format!(
                 "the route's parent `{}` is not a Gateway",
                 parent.name
@@ -98,16 +98,16 @@ fn filter(
                 needed.find(|feature| !features.contains(*feature)).map(|feature| format!("the class of {gateway} does not list {feature} in its `supportedFeatures`"))
             }
         };
-        draft.gateways.push(gateway);
+        plan.gateways.push(gateway);
         if let Some(why) = lacking {
-            draft.wait(Wait::CannotMirror(why));
+            plan.wait(Wait::CannotMirror(why));
             return None;
         }
     }
     if !is_known {
-        draft.wait(Wait::RollingOut(
+        plan.wait(Wait::RollingOut(
             "finding out whether the Gateway can mirror requests".into(),
         ));
     }
-    present(member).or_else(|| spell(member).filter(|_| is_known && member.can_answer(scene)))
+    present(state).or_else(|| spell(state).filter(|_| is_known && state.can_answer(context)))
 }

@@ -49,10 +49,10 @@ use crate::model::fault::Fault;
 use crate::model::names::{CommitId, Kind, ObjectKey, SetId};
 use crate::release::{Desired, Recalled, Settings};
 use intent::Intent;
-use pointers::Pointers;
+use pointers::LiveTraffic;
 use rollout::{Probe, Surroundings};
 use takeover::Takeover;
-use write::{Wish, Writes};
+use write::{DesiredObject, Writes};
 
 #[derive(Clone, Copy)]
 pub struct Input<'a> {
@@ -93,7 +93,7 @@ pub struct Plan {
 }
 
 /// What every part of the planner reads.
-struct Scene<'a> {
+struct SetContext<'a> {
     input: Input<'a>,
     observed: &'a Observed,
     intent: &'a Intent<'a>,
@@ -103,7 +103,7 @@ struct Scene<'a> {
     now: Timestamp,
 }
 
-impl Scene<'_> {
+impl SetContext<'_> {
     fn owner(&self) -> objects::Owner<'_> {
         objects::Owner::of_set(
             self.input.set,
@@ -119,7 +119,7 @@ impl Scene<'_> {
 }
 
 /// What every part of the planner adds to.
-struct Draft<'a> {
+struct PlanBuilder<'a> {
     writes: Writes<'a>,
     wake: Option<Timestamp>,
     looks: Vec<Look>,
@@ -129,7 +129,7 @@ struct Draft<'a> {
     gateways: Vec<ObjectKey>,
 }
 
-impl Draft<'_> {
+impl PlanBuilder<'_> {
     fn wait(&mut self, wait: Wait) {
         self.writes.waits.push(wait);
     }
@@ -171,7 +171,7 @@ impl Draft<'_> {
 }
 
 pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
-    let mut draft = Draft {
+    let mut plan = PlanBuilder {
         writes: Writes::new(observed),
         wake: None,
         looks: Vec::new(),
@@ -183,34 +183,34 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
     let live = observed.objects.get(&input.set.key());
     if let Some(live) = live {
         if live.is_terminating() {
-            draft.wait(Wait::Terminating(input.set.key()));
-            return draft.finish_early();
+            plan.wait(Wait::Terminating(input.set.key()));
+            return plan.finish_early();
         }
         if live
             .annotation(crate::model::marks::SUSPEND)
             .is_some_and(|value| value != "false")
         {
-            status::suspended(input, live, now, &mut draft);
-            return draft.finish_early();
+            status::suspended(input, live, now, &mut plan);
+            return plan.finish_early();
         }
     }
-    let intent = Intent::of(input, observed, live, &mut draft);
-    let Some(takeover) = Takeover::survey(input, &intent, observed, live, &mut draft) else {
-        takeover::report(input, &intent, observed, now, &mut draft);
-        return draft.finish_early();
+    let intent = Intent::of(input, observed, live, &mut plan);
+    let Some(takeover) = Takeover::survey(input, &intent, observed, live, &mut plan) else {
+        takeover::report(input, &intent, observed, now, &mut plan);
+        return plan.finish_early();
     };
     if let Some((desired, _)) = &intent.committed {
         let object = objects::stack_set(desired, &input.settings.id, takeover.annotation());
-        draft.writes.ensure(Wish {
+        plan.writes.ensure(DesiredObject {
             adopt: desired.adopts(),
             ..object.into()
         });
     }
     // Owner references need the StackSet's uid, and its status needs its generation.
-    let Some(live) = live.filter(|_| draft.writes.list.is_empty()) else {
-        return draft.finish_early();
+    let Some(live) = live.filter(|_| plan.writes.list.is_empty()) else {
+        return plan.finish_early();
     };
-    let scene = Scene {
+    let context = SetContext {
         input,
         observed,
         intent: &intent,
@@ -218,54 +218,54 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
         live,
         now,
     };
-    if !takeover.has_let_go(&scene, &mut draft) {
-        return draft.finish_early();
+    if !takeover.has_let_go(&context, &mut plan) {
+        return plan.finish_early();
     }
 
-    let pointers = Pointers::read(&scene);
+    let traffic = LiveTraffic::read(&context);
     let is_taking_over = takeover.annotation().is_some();
-    let Some(course) = rollout::steer(&scene, &pointers.actual, is_taking_over, &mut draft) else {
-        return draft.finish_early();
+    let Some(aim) = rollout::steer(&context, &traffic.actual, is_taking_over, &mut plan) else {
+        return plan.finish_early();
     };
-    let (mut members, target) = member::gather(&scene, &pointers, &course, &mut draft);
-    let recreates = recreate::applies(&scene, &members);
-    memory::advance(&scene, &mut members, recreates, &mut draft);
+    let (mut states, target) = member::gather(&context, &traffic, &aim, &mut plan);
+    let recreates = recreate::applies(&context, &states);
+    memory::advance(&context, &mut states, recreates, &mut plan);
     if recreates {
-        recreate::take_turns(&scene, &mut members, &mut draft);
+        recreate::take_turns(&context, &mut states, &mut plan);
     }
-    for member in &mut members {
-        build::build(&scene, member, !pointers.actual.is_empty(), &mut draft);
+    for state in &mut states {
+        build::build(&context, state, !traffic.actual.is_empty(), &mut plan);
     }
-    recreate::stop(&scene, &members, &mut draft);
-    let switched = switch::switch(&scene, &pointers, &members, &target, &course, &mut draft);
-    previews::keep(&scene, &members, &mut draft);
+    recreate::stop(&context, &states, &mut plan);
+    let switched = switch::switch(&context, &traffic, &states, &target, &aim, &mut plan);
+    previews::keep(&context, &states, &mut plan);
     if !intent.is_held() && !switched.writes_routes {
-        retire::retire(&scene, &pointers, &members, &mut draft);
+        retire::retire(&context, &traffic, &states, &mut plan);
     }
-    course.back_up(&scene, &pointers.actual, &mut draft);
-    let takeover_status = takeover.finish(&scene, switched.is_complete, &mut draft);
-    order::tend_jobs(&scene, &mut draft);
+    aim.back_up(&context, &traffic.actual, &mut plan);
+    let takeover_status = takeover.finish(&context, switched.is_complete, &mut plan);
+    order::tend_jobs(&context, &mut plan);
     let report = status::write(
-        &scene,
-        &members,
+        &context,
+        &states,
         &switched,
         takeover_status,
-        &course,
-        &mut draft,
+        &aim,
+        &mut plan,
     );
     // A set that waits for another must leave that one its place.
     let waits_for_another = !input.surroundings.unconverged.is_empty()
-        && draft
+        && plan
             .writes
             .waits
             .iter()
             .any(|wait| matches!(wait, Wait::InLine(_)));
     let is_rolling_out = report.state != State::Stalled
         && !waits_for_another
-        && members.iter().any(|member| course.is_doubling(member));
+        && states.iter().any(|state| aim.is_doubling(state));
     Plan {
         is_rolling_out: Some(is_rolling_out),
-        ..draft.finish(report)
+        ..plan.finish(report)
     }
 }
 

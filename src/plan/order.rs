@@ -6,10 +6,10 @@ use serde_json::json;
 
 pub use stuck::tend_jobs;
 
-use super::member::Member;
+use super::member::StackState;
 use super::objects::Owner;
-use super::write::{Progress, Wish};
-use super::{Draft, Live, Notice, Scene, Wait};
+use super::write::{DesiredObject, WriteState};
+use super::{Live, Notice, PlanBuilder, SetContext, Wait};
 use crate::model::json::{self, condition_if, text};
 use crate::model::marks;
 use crate::model::names::{Digest, Kind, ObjectKey, StackName};
@@ -19,60 +19,60 @@ use stuck::Stuck;
 
 /// Whether the Deployment of a stack that has none may be created.
 pub fn lets_start(
-    scene: &Scene,
-    member: &Member,
+    context: &SetContext,
+    state: &StackState,
     stack: &Stack,
     owner: &Owner,
     is_doubling: bool,
-    draft: &mut Draft,
+    plan: &mut PlanBuilder,
 ) -> bool {
-    if !member.is_new {
+    if !state.is_new {
         return true;
     }
     // What it would have to wait for is not known while Git is at fault.
-    let Some((desired, _)) = &scene.intent.committed else {
+    let Some((desired, _)) = &context.intent.committed else {
         return false;
     };
     // Git has moved on while it waited.
-    if !member.declared {
+    if !state.declared {
         return false;
     }
-    let around = scene.input.surroundings;
-    let wait = |draft: &mut Draft, what: String| {
-        draft.wait(Wait::InLine(format!(
+    let around = context.input.surroundings;
+    let wait = |plan: &mut PlanBuilder, what: String| {
+        plan.wait(Wait::InLine(format!(
             "the pods of {} wait {what}",
             stack.name
         )))
     };
     if let Some(other) = around.stalled.first() {
-        draft.wait(Wait::DependencyStalled {
+        plan.wait(Wait::DependencyStalled {
             stack: stack.name.clone(),
             other: other.clone(),
         });
         return false;
     }
     if let Some(other) = around.unconverged.first() {
-        wait(draft, format!("until the StackSet {other} has converged"));
+        wait(plan, format!("until the StackSet {other} has converged"));
         return false;
     }
     if stack.name == desired.current().name {
         if let Some(doubt) = &desired.order.doubt {
-            draft.wait(Wait::Invalid(doubt.clone()));
+            plan.wait(Wait::Invalid(doubt.clone()));
             return false;
         }
-        if let Some(job) = next_job(scene, desired) {
-            run(scene, desired, job, stack, owner, draft);
+        if let Some(job) = next_job(context, desired) {
+            run(context, desired, job, stack, owner, plan);
             return false;
         }
     }
-    let mut own = scene
+    let mut own = context
         .observed
         .of_kind(Kind::JOB)
         .map(|(_, job)| job)
         .filter(|job| job.label(marks::STACK_VERSION) == Some(&stack.stack_version()));
     // Its Job ran while it was the template's stack, and only `traffic` names it now.
     let has_succeeded = |job: &Live| {
-        scene.observed.of_kind(Kind::JOB).any(|(_, other)| {
+        context.observed.of_kind(Kind::JOB).any(|(_, other)| {
             other.label(marks::STACK_VERSION) == job.label(marks::STACK_VERSION)
                 && other.annotation(marks::COPY_OF) == job.annotation(marks::COPY_OF)
                 && condition_if(&other.value, "Complete", true).is_some()
@@ -82,36 +82,36 @@ pub fn lets_start(
         && let Some(job) = own.find(|job| !has_succeeded(job))
     {
         match condition_if(&job.value, "Failed", true) {
-            Some(_) => draft.wait(Wait::JobFailed(format!(
+            Some(_) => plan.wait(Wait::JobFailed(format!(
                 "the Job {} failed, so {} gets no pods; take it out of `traffic`",
                 job.name(),
                 stack.name
             ))),
-            None => draft.wait(wait_for(scene, desired, job, stack)),
+            None => plan.wait(wait_for(context, desired, job, stack)),
         }
         return false;
     }
     // It was the template's stack too briefly for a Job of its own, so the newer one's must do.
     let current = &desired.current().name;
     let find = |kind| {
-        scene
+        context
             .observed
             .objects
-            .get(&scene.input.set.beside(kind, current.as_str()))
+            .get(&context.input.set.beside(kind, current.as_str()))
     };
     let is_migrating = find(Kind::DEPLOYMENT).is_none()
         && find(Kind::STACK).is_none_or(|live| live.value["status"]["phase"] != "Asleep");
-    let has_own = scene
+    let has_own = context
         .observed
         .of_kind(Kind::JOB)
         .any(|(_, job)| job.label(marks::STACK_VERSION) == Some(&stack.stack_version()));
     if stack.name != *current && !desired.order.jobs.is_empty() && !has_own && is_migrating {
-        wait(draft, format!("for the Jobs of {current}"));
+        wait(plan, format!("for the Jobs of {current}"));
         return false;
     }
-    if around.is_crowded && is_doubling && member.committed.is_positive() && !around.is_urgent {
+    if around.is_crowded && is_doubling && state.committed.is_positive() && !around.is_urgent {
         wait(
-            draft,
+            plan,
             "for another rollout to end (--max-concurrent-rollouts)".into(),
         );
         return false;
@@ -124,26 +124,28 @@ fn is_of(job: &Live, stack: &Stack) -> bool {
 }
 
 /// The set's Jobs, of any stack, that have neither succeeded nor failed.
-fn unfinished<'a>(scene: &Scene<'a>) -> impl Iterator<Item = (&'a ObjectKey, &'a Live)> + use<'a> {
-    scene.observed.of_kind(Kind::JOB).filter(|(_, job)| {
+fn unfinished<'a>(
+    context: &SetContext<'a>,
+) -> impl Iterator<Item = (&'a ObjectKey, &'a Live)> + use<'a> {
+    context.observed.of_kind(Kind::JOB).filter(|(_, job)| {
         let has = |condition| condition_if(&job.value, condition, true).is_some();
         job.annotation(marks::COPY_OF).is_some() && !has("Complete") && !has("Failed")
     })
 }
 
 /// Jobs go with their stack, so deleting this one could stop a migration halfway.
-pub fn has_unfinished_job(scene: &Scene, member: &Member) -> bool {
-    let stack = member.live.map(Live::uid);
-    unfinished(scene).any(|(_, job)| {
+pub fn has_unfinished_job(context: &SetContext, state: &StackState) -> bool {
+    let stack = state.live.map(Live::uid);
+    unfinished(context).any(|(_, job)| {
         let mut owners = json::items(&job.value["metadata"]["ownerReferences"]).iter();
         owners.any(|owner| owner["uid"].as_str() == stack)
     })
 }
 
 /// The first Job in Git that has yet to succeed for the template's stack.
-fn next_job<'a>(scene: &Scene, desired: &'a Desired) -> Option<&'a Job> {
+fn next_job<'a>(context: &SetContext, desired: &'a Desired) -> Option<&'a Job> {
     desired.order.jobs.iter().find(|job| {
-        !scene.observed.of_kind(Kind::JOB).any(|(_, live)| {
+        !context.observed.of_kind(Kind::JOB).any(|(_, live)| {
             is_of(live, desired.current())
                 && live.annotation(marks::COPY_OF) == Some(&job.document.name)
                 && condition_if(&live.value, "Complete", true).is_some()
@@ -159,8 +161,8 @@ fn attempt_name(desired: &Desired, job: &Job) -> StackName {
 }
 
 /// Whether Git still asks for this unfinished Job. While Git is at fault, it may.
-fn is_wanted(scene: &Scene, job: &Live) -> bool {
-    let Some((desired, goal)) = &scene.intent.committed else {
+fn is_wanted(context: &SetContext, job: &Live) -> bool {
+    let Some((desired, goal)) = &context.intent.committed else {
         return true;
     };
     if desired.order.doubt.is_some() {
@@ -170,13 +172,14 @@ fn is_wanted(scene: &Scene, job: &Live) -> bool {
         // Without its Job, a stack under `traffic` would get pods with no migration.
         return goal.stacks.values().any(|stack| is_of(job, stack));
     }
-    next_job(scene, desired).is_some_and(|next| attempt_name(desired, next).as_str() == job.name())
+    next_job(context, desired)
+        .is_some_and(|next| attempt_name(desired, next).as_str() == job.name())
 }
 
 /// How an unfinished Job holds the pods of `stack`. One that is about to be deleted stalls nothing.
-fn wait_for(scene: &Scene, desired: &Desired, job: &Live, stack: &Stack) -> Wait {
+fn wait_for(context: &SetContext, desired: &Desired, job: &Live, stack: &Stack) -> Wait {
     let (name, stack) = (job.name(), &stack.name);
-    let Some(stuck) = Stuck::of(job).filter(|stuck| stuck.is_running || is_wanted(scene, job))
+    let Some(stuck) = Stuck::of(job).filter(|stuck| stuck.is_running || is_wanted(context, job))
     else {
         return Wait::InLine(format!("the pods of {stack} wait for the Job {name}"));
     };
@@ -198,25 +201,25 @@ fn wait_for(scene: &Scene, desired: &Desired, job: &Live, stack: &Stack) -> Wait
 
 /// Starts the Job for the template's stack, unless this attempt has failed or any Job has yet to end.
 fn run(
-    scene: &Scene,
+    context: &SetContext,
     desired: &Desired,
     job: &Job,
     stack: &Stack,
     owner: &Owner,
-    draft: &mut Draft,
+    plan: &mut PlanBuilder,
 ) {
-    if let Some(why) = scene.observed.unavailable.get(&Kind::JOB) {
-        return draft.wait(Wait::Unavailable(why.clone()));
+    if let Some(why) = context.observed.unavailable.get(&Kind::JOB) {
+        return plan.wait(Wait::Unavailable(why.clone()));
     }
     // That of an earlier stack counts too: both would migrate the same database.
-    if let Some((_, other)) = unfinished(scene).next() {
-        return draft.wait(wait_for(scene, desired, other, stack));
+    if let Some((_, other)) = unfinished(context).next() {
+        return plan.wait(wait_for(context, desired, other, stack));
     }
     let name = attempt_name(desired, job);
-    let key = scene.input.set.beside(Kind::JOB, name.as_str());
-    let attempt = scene.observed.objects.get(&key);
+    let key = context.input.set.beside(Kind::JOB, name.as_str());
+    let attempt = context.observed.objects.get(&key);
     if let Some(failed) = attempt.and_then(|live| condition_if(&live.value, "Failed", true)) {
-        return draft.wait(Wait::JobFailed(format!(
+        return plan.wait(Wait::JobFailed(format!(
             "the Job {name} failed with {}, so {} gets no pods; see `kubectl logs job/{name}`, then revert, mend the Job, or give the annotation {} a new value",
             text(&failed["reason"]),
             stack.name,
@@ -237,12 +240,12 @@ fn run(
         "JobStarted",
         format!("started the Job {name} for {}", stack.name),
     );
-    let created = draft.writes.ensure(Wish {
+    let created = plan.writes.ensure(DesiredObject {
         notice: Some(notice),
         ..object.into()
     });
-    if created != Progress::Blocked {
-        draft.wait(Wait::InLine(format!(
+    if created != WriteState::Blocked {
+        plan.wait(Wait::InLine(format!(
             "the pods of {} wait for the Job {name}",
             stack.name
         )));

@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Live, Scene, drift, routes};
+use super::{Live, SetContext, drift, routes};
 use crate::model::json::{items, text};
 use crate::model::marks;
 use crate::model::names::{Kind, ObjectKey, StackName};
 use crate::model::weights::Split;
 use crate::release::identity;
 
-pub struct Pointers<'a> {
+pub struct LiveTraffic<'a> {
     /// The set's routes, each with the split that we gave it, unless that record was edited.
     pub routes: BTreeMap<ObjectKey, (&'a Live, Option<Split>)>,
     pub status: Split,
@@ -22,11 +22,11 @@ pub struct Pointers<'a> {
     pub previewed: BTreeSet<StackName>,
 }
 
-pub fn main_key(scene: &Scene, kind: Kind) -> ObjectKey {
-    scene
+pub fn main_key(context: &SetContext, kind: Kind) -> ObjectKey {
+    context
         .input
         .set
-        .beside(kind, &identity::dashed(&scene.input.set.name))
+        .beside(kind, &identity::dashed(&context.input.set.name))
 }
 
 pub fn recorded(route: &Live) -> Option<Split> {
@@ -48,26 +48,26 @@ pub fn in_status(set: &Live) -> Split {
     }))
 }
 
-impl<'a> Pointers<'a> {
-    pub fn read(scene: &Scene<'a>) -> Self {
-        let objects = &scene.observed.objects;
+impl<'a> LiveTraffic<'a> {
+    pub fn read(context: &SetContext<'a>) -> Self {
+        let objects = &context.observed.objects;
         let routes: BTreeMap<_, _> = routes::KINDS
             .into_iter()
-            .map(|kind| main_key(scene, kind))
+            .map(|kind| main_key(context, kind))
             .filter_map(|key| objects.get(&key).map(|live| (key, (live, recorded(live)))))
             .collect();
-        let status = in_status(scene.live);
+        let status = in_status(context.live);
         let service = objects
-            .get(&main_key(scene, Kind::SERVICE))
-            .and_then(|service| selected(scene, service));
+            .get(&main_key(context, Kind::SERVICE))
+            .and_then(|service| selected(context, service));
 
         // The first router leads: it moves first, so its record is the newest. The status follows
         // within one pass, and stands in where that route is gone or not yet made.
-        let lead = scene.intent.routing.as_ref().map(|routing| {
+        let lead = context.intent.routing.as_ref().map(|routing| {
             routing
                 .routers
                 .first()
-                .map(|router| main_key(scene, router.kind()))
+                .map(|router| main_key(context, router.kind()))
         });
         let any_route = || routes.values().find_map(|(_, split)| split.clone());
         let from_route = match lead {
@@ -112,12 +112,12 @@ impl<'a> Pointers<'a> {
     }
 }
 
-fn selected(scene: &Scene, service: &Live) -> Option<StackName> {
+fn selected(context: &SetContext, service: &Live) -> Option<StackName> {
     let version = service.value["spec"]["selector"][marks::STACK_VERSION].as_str()?;
-    let candidates = scene
+    let candidates = context
         .observed
         .of_kind(Kind::STACK)
-        .chain(scene.observed.of_kind(Kind::DEPLOYMENT));
+        .chain(context.observed.of_kind(Kind::DEPLOYMENT));
     let mut found =
         candidates.filter(|(_, live)| live.label(marks::STACK_VERSION) == Some(version));
     found.next().map(|(key, _)| StackName::new(&key.name))

@@ -6,11 +6,11 @@
 
 use std::time::Duration;
 
-use super::member::Member;
+use super::member::StackState;
 use super::memory::Memory;
 use super::takeover::{look, stop};
-use super::write::Progress;
-use super::{Draft, Live, Look, Scene, Wait, retire};
+use super::write::WriteState;
+use super::{Live, Look, PlanBuilder, SetContext, Wait, retire};
 use crate::model::marks;
 use crate::model::names::Kind;
 use crate::model::time::{after, parse_stamp};
@@ -23,59 +23,60 @@ pub const PATIENCE: Duration = Duration::from_secs(120);
 const POLL_WHEN_STUCK: Duration = Duration::from_secs(10);
 
 /// As for a Deployment, the strategy of what is to come decides, not that of what runs.
-pub fn applies(scene: &Scene, members: &[Member]) -> bool {
-    let template = (scene.intent.spec.as_ref()).map(|spec| &spec.stack_template.spec);
-    let recreates = |member: &Member| (member.stack.as_ref()).is_some_and(|it| it.spec.recreates());
-    let mut coming = members.iter().filter(|m| m.target.is_positive()).peekable();
+pub fn applies(context: &SetContext, states: &[StackState]) -> bool {
+    let template = (context.intent.spec.as_ref()).map(|spec| &spec.stack_template.spec);
+    let recreates =
+        |state: &StackState| (state.stack.as_ref()).is_some_and(|it| it.spec.recreates());
+    let mut coming = states.iter().filter(|m| m.target.is_positive()).peekable();
     template.is_some_and(|spec| spec.recreates())
         || (coming.peek().is_some() && coming.all(recreates))
 }
 
 /// Decides which stacks stop now, and which must not start yet.
-pub fn take_turns(scene: &Scene, members: &mut [Member], draft: &mut Draft) {
+pub fn take_turns(context: &SetContext, states: &mut [StackState], plan: &mut PlanBuilder) {
     // Until history has answered, an override may seem to name no stack, and the turn another's.
-    if !draft.recall.is_empty() {
-        for member in members.iter_mut() {
-            if member.live_replicas() > 0 {
-                member.start = Start::Undecided;
+    if !plan.recall.is_empty() {
+        for state in states.iter_mut() {
+            if state.live_replicas() > 0 {
+                state.start = Start::Undecided;
                 continue;
             }
-            let stored = member.live.map(|live| Memory::read(&live.value["status"]));
-            member.memory = stored.unwrap_or_default();
-            member.start = Start::NotYet;
+            let stored = state.live.map(|live| Memory::read(&live.value["status"]));
+            state.memory = stored.unwrap_or_default();
+            state.start = Start::NotYet;
         }
         return;
     }
     // Until the next stack has its Deployment, the turn is still that of what serves.
-    let has_successor = (members.iter()).any(|m| m.target.is_positive() && m.deployment.is_some());
-    let has_the_turn = |member: &Member| match has_successor {
-        true => member.target.is_positive(),
-        false => member.actual.is_positive(),
+    let has_successor = (states.iter()).any(|m| m.target.is_positive() && m.deployment.is_some());
+    let has_the_turn = |state: &StackState| match has_successor {
+        true => state.target.is_positive(),
+        false => state.actual.is_positive(),
     };
     // Git's faults stop no pod, but an override works whatever Git says.
-    let may_stop = !scene.intent.is_held()
-        || (draft.writes.waits.iter()).any(|wait| matches!(wait, Wait::Overridden(_)));
+    let may_stop = !context.intent.is_held()
+        || (plan.writes.waits.iter()).any(|wait| matches!(wait, Wait::Overridden(_)));
     let must_stop =
-        may_stop && (members.iter()).any(|m| has_the_turn(m) && lacks_only_pods(scene, m));
-    for member in members.iter_mut() {
-        if has_the_turn(member) || member.target.is_positive() {
+        may_stop && (states.iter()).any(|m| has_the_turn(m) && lacks_only_pods(context, m));
+    for state in states.iter_mut() {
+        if has_the_turn(state) || state.target.is_positive() {
             continue;
         }
-        member.is_in_the_way = must_stop;
-        if member.live_replicas() == 0 {
-            member.memory.asleep = true;
-            member.memory.warm_replicas = None;
+        state.is_in_the_way = must_stop;
+        if state.live_replicas() == 0 {
+            state.memory.asleep = true;
+            state.memory.warm_replicas = None;
         }
     }
-    for index in 0..members.len() {
-        let member = &members[index];
-        if !member.memory.asleep && member.live_replicas() == 0 && !is_parked(member) {
+    for index in 0..states.len() {
+        let state = &states[index];
+        if !state.memory.asleep && state.live_replicas() == 0 && !is_parked(state) {
             // A rollout that fails can go back to a split from before the set had this strategy.
-            let (partners, others): (Vec<&Member>, Vec<&Member>) = (members.iter())
-                .partition(|other| has_the_turn(other) && other.live_replicas() > 0);
+            let (partners, others): (Vec<&StackState>, Vec<&StackState>) =
+                (states.iter()).partition(|other| has_the_turn(other) && other.live_replicas() > 0);
             let is_alone =
-                member.deployment.is_some() && is_alone(scene, member, &partners, &others, draft);
-            members[index].start = if is_alone {
+                state.deployment.is_some() && is_alone(context, state, &partners, &others, plan);
+            states[index].start = if is_alone {
                 Start::Alone
             } else {
                 Start::NotYet
@@ -101,31 +102,31 @@ pub fn may_run(pod: &Live) -> bool {
     pod.is_terminating() || !matches!(phase, Some("Succeeded" | "Failed"))
 }
 
-fn is_parked(member: &Member) -> bool {
-    (member.stack.as_ref()).is_some_and(|stack| autoscaler::own_size(&stack.spec) == 0)
+fn is_parked(state: &StackState) -> bool {
+    (state.stack.as_ref()).is_some_and(|stack| autoscaler::own_size(&stack.spec) == 0)
 }
 
 /// A stack that serves, or has all its pods, needs nothing to stop: the others get their drain.
-fn lacks_only_pods(scene: &Scene, member: &Member) -> bool {
-    let has_config = member.stack.as_ref().is_some_and(|stack| {
+fn lacks_only_pods(context: &SetContext, state: &StackState) -> bool {
+    let has_config = state.stack.as_ref().is_some_and(|stack| {
         let mut copies = stack.copy_names();
         copies.all(|(kind, name)| {
-            (scene.observed.objects).contains_key(&scene.input.set.beside(kind, name))
+            (context.observed.objects).contains_key(&context.input.set.beside(kind, name))
         })
     });
     has_config
-        && !is_parked(member)
-        && member.deployment.is_some_and(|live| !live.is_terminating())
-        && (member.available() == 0
-            || (member.is_gaining() && member.available() < member.live_replicas()))
+        && !is_parked(state)
+        && state.deployment.is_some_and(|live| !live.is_terminating())
+        && (state.available() == 0
+            || (state.is_gaining() && state.available() < state.live_replicas()))
 }
 
 fn is_alone(
-    scene: &Scene,
-    member: &Member,
-    partners: &[&Member],
-    others: &[&Member],
-    draft: &mut Draft,
+    context: &SetContext,
+    state: &StackState,
+    partners: &[&StackState],
+    others: &[&StackState],
+    plan: &mut PlanBuilder,
 ) -> bool {
     let is_running = |live: &Live| {
         live.count("/spec/replicas") > 0
@@ -133,30 +134,30 @@ fn is_alone(
             || !live.is_observed()
     };
     if let Some(other) = (others.iter()).find(|other| other.deployment.is_some_and(is_running)) {
-        if other.name != member.name {
-            draft.wait(Wait::OldPods {
-                stack: member.name.clone(),
+        if other.name != state.name {
+            plan.wait(Wait::OldPods {
+                stack: state.name.clone(),
                 old: format!("the pods of {}", other.name),
                 is_stuck: false,
             });
         }
         return false;
     }
-    if !stop::has_stopped(scene, draft) {
+    if !stop::has_stopped(context, plan) {
         return false;
     }
 
-    let set = scene.input.set;
+    let set = context.input.set;
     let selector = format!("{}={},{}", marks::SET, set.name, marks::STACK_VERSION);
     let pods = Look::All(set.beside(Kind::POD, &selector));
-    if look(scene.observed, draft, [pods]).is_none() {
+    if look(context.observed, plan, [pods]).is_none() {
         return false;
     }
-    let is_of = |pod: &Live, partner: &Member| {
+    let is_of = |pod: &Live, partner: &StackState| {
         let version = (partner.deployment).and_then(|live| live.label(marks::STACK_VERSION));
         pod.label(marks::STACK_VERSION) == version
     };
-    let mut pods = scene.observed.foreign_of_kind(Kind::POD);
+    let mut pods = context.observed.foreign_of_kind(Kind::POD);
     let Some((_, pod)) = pods.find(|(_, pod)| {
         pod.label(marks::SET) == Some(&set.name)
             && pod.label(marks::STACK_VERSION).is_some()
@@ -166,11 +167,11 @@ fn is_alone(
         return true;
     };
     let is_stuck = parse_stamp(&pod.value["metadata"]["deletionTimestamp"])
-        .is_some_and(|due| scene.now >= after(due, PATIENCE));
+        .is_some_and(|due| context.now >= after(due, PATIENCE));
     let poll = if is_stuck { POLL_WHEN_STUCK } else { POLL };
-    draft.has_come(after(scene.now, poll), scene.now);
-    draft.wait(Wait::OldPods {
-        stack: member.name.clone(),
+    plan.has_come(after(context.now, poll), context.now);
+    plan.wait(Wait::OldPods {
+        stack: state.name.clone(),
         old: format!("the pod {}", pod.name()),
         is_stuck,
     });
@@ -179,18 +180,18 @@ fn is_alone(
 
 /// Reads the set's other Deployments afresh, just before a stack starts alone: the answer to the
 /// write that started another may have been lost.
-pub fn verify_others(scene: &Scene, member: &Member, draft: &mut Draft) -> bool {
-    let stacks = scene.observed.of_kind(Kind::STACK);
-    let mut others = stacks.filter(|(key, _)| *key.name != *member.name.as_str());
+pub fn verify_others(context: &SetContext, state: &StackState, plan: &mut PlanBuilder) -> bool {
+    let stacks = context.observed.of_kind(Kind::STACK);
+    let mut others = stacks.filter(|(key, _)| *key.name != *state.name.as_str());
     others.all(|(key, _)| {
-        let deployment = scene.input.set.beside(Kind::DEPLOYMENT, &key.name);
-        draft.writes.verify(&deployment) != Progress::Blocked
+        let deployment = context.input.set.beside(Kind::DEPLOYMENT, &key.name);
+        plan.writes.verify(&deployment) != WriteState::Blocked
     })
 }
 
 /// With no drain: the requests have nowhere else to go.
-pub fn stop(scene: &Scene, members: &[Member], draft: &mut Draft) {
-    for member in members.iter().filter(|member| member.is_in_the_way) {
-        retire::put_to_sleep(scene, member, draft);
+pub fn stop(context: &SetContext, states: &[StackState], plan: &mut PlanBuilder) {
+    for state in states.iter().filter(|state| state.is_in_the_way) {
+        retire::put_to_sleep(context, state, plan);
     }
 }

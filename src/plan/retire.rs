@@ -1,25 +1,30 @@
 //! Takes the pods of stacks whose time is up, and deletes sleeping stacks beyond the limit.
 
-use super::member::Member;
+use super::member::StackState;
 use super::objects::{self, Owner};
-use super::pointers::{Pointers, main_key};
-use super::write::{Dependents, Progress, Wish};
-use super::{Draft, Notice, Scene};
+use super::pointers::{LiveTraffic, main_key};
+use super::write::{Dependents, DesiredObject, WriteState};
+use super::{Notice, PlanBuilder, SetContext};
 use crate::model::names::Kind;
 
 const LIMIT: u32 = 10;
 
-pub fn retire(scene: &Scene, pointers: &Pointers, members: &[Member], draft: &mut Draft) {
-    let mut asleep: Vec<&Member> = members
+pub fn retire(
+    context: &SetContext,
+    traffic: &LiveTraffic,
+    states: &[StackState],
+    plan: &mut PlanBuilder,
+) {
+    let mut asleep: Vec<&StackState> = states
         .iter()
-        .filter(|member| member.memory.asleep && member.recorded != Progress::Blocked)
+        .filter(|state| state.memory.asleep && state.recorded != WriteState::Blocked)
         // Under `Recreate`, a stack sleeps while it has weight, and `recreate::stop` takes its pods.
-        .filter(|member| !member.serving)
-        .filter(|member| !(member.is_in_the_way && member.has_pods(scene)))
-        .filter(|member| !pointers.previewed.contains(&member.name))
+        .filter(|state| !state.serving)
+        .filter(|state| !(state.is_in_the_way && state.has_pods(context)))
+        .filter(|state| !traffic.previewed.contains(&state.name))
         .collect();
-    asleep.sort_by_key(|member| member.memory.idle_since);
-    let limit = scene
+    asleep.sort_by_key(|state| state.memory.idle_since);
+    let limit = context
         .intent
         .spec
         .as_ref()
@@ -28,38 +33,38 @@ pub fn retire(scene: &Scene, pointers: &Pointers, members: &[Member], draft: &mu
     let surplus = asleep.len().saturating_sub(limit as usize);
     let deletable = asleep
         .iter()
-        .filter(|member| !member.declared)
+        .filter(|state| !state.declared)
         .take(surplus)
-        .filter(|member| !super::order::has_unfinished_job(scene, member));
-    let deleted: Vec<&&Member> = deletable
-        .filter(|member| {
-            !member.has_pods(scene) && member.live.is_some_and(|live| !live.is_terminating())
+        .filter(|state| !super::order::has_unfinished_job(context, state));
+    let deleted: Vec<&&StackState> = deletable
+        .filter(|state| {
+            !state.has_pods(context) && state.live.is_some_and(|live| !live.is_terminating())
         })
         .collect();
-    let sleepy: Vec<&&Member> = asleep
+    let sleepy: Vec<&&StackState> = asleep
         .iter()
-        .filter(|member| member.has_pods(scene))
+        .filter(|state| state.has_pods(context))
         .collect();
-    let start = draft.writes.list.len();
-    if (deleted.is_empty() && sleepy.is_empty()) || !verify(scene, pointers, draft) {
-        draft.writes.list.truncate(start);
+    let start = plan.writes.list.len();
+    if (deleted.is_empty() && sleepy.is_empty()) || !verify(context, traffic, plan) {
+        plan.writes.list.truncate(start);
         return;
     }
-    let verified = draft.writes.list.len();
-    for member in sleepy {
-        put_to_sleep(scene, member, draft);
+    let verified = plan.writes.list.len();
+    for state in sleepy {
+        put_to_sleep(context, state, plan);
     }
-    for member in deleted {
-        if let Some(live) = member.live {
+    for state in deleted {
+        if let Some(live) = state.live {
             let notice = Notice::new(
                 "StackDeleted",
                 format!(
                     "deleted stack {}: more than {limit} were asleep",
-                    member.name
+                    state.name
                 ),
             );
-            draft.writes.delete(
-                &member.key(scene, Kind::STACK),
+            plan.writes.delete(
+                &state.key(context, Kind::STACK),
                 live,
                 Dependents::Background,
                 Some(notice),
@@ -67,22 +72,22 @@ pub fn retire(scene: &Scene, pointers: &Pointers, members: &[Member], draft: &mu
         }
     }
     // Where every write is refused, reads alone would make a plan that never ends.
-    if draft.writes.list.len() == verified {
-        draft.writes.list.truncate(start);
+    if plan.writes.list.len() == verified {
+        plan.writes.list.truncate(start);
     }
 }
 
 /// Our caches could be behind a hand edit that points a route at the stack.
-fn verify(scene: &Scene, pointers: &Pointers, draft: &mut Draft) -> bool {
-    let keys = pointers
+fn verify(context: &SetContext, traffic: &LiveTraffic, plan: &mut PlanBuilder) -> bool {
+    let keys = traffic
         .routes
         .keys()
         .cloned()
-        .chain([main_key(scene, Kind::SERVICE), scene.input.set.key()]);
+        .chain([main_key(context, Kind::SERVICE), context.input.set.key()]);
     let present: Vec<_> = keys
-        .filter(|key| scene.observed.objects.contains_key(key))
+        .filter(|key| context.observed.objects.contains_key(key))
         .collect();
-    let is_being_written = draft
+    let is_being_written = plan
         .writes
         .list
         .iter()
@@ -90,36 +95,36 @@ fn verify(scene: &Scene, pointers: &Pointers, draft: &mut Draft) -> bool {
     !is_being_written
         && present
             .iter()
-            .all(|key| draft.writes.verify(key) != Progress::Blocked)
+            .all(|key| plan.writes.verify(key) != WriteState::Blocked)
 }
 
-pub fn put_to_sleep(scene: &Scene, member: &Member, draft: &mut Draft) {
-    if draft.writes.remove(&member.key(scene, Kind::AUTOSCALER)) == Progress::Blocked {
+pub fn put_to_sleep(context: &SetContext, state: &StackState, plan: &mut PlanBuilder) {
+    if plan.writes.remove(&state.key(context, Kind::AUTOSCALER)) == WriteState::Blocked {
         return;
     }
-    let Some(deployment) = member.deployment.filter(|_| member.live_replicas() > 0) else {
+    let Some(deployment) = state.deployment.filter(|_| state.live_replicas() > 0) else {
         return;
     };
     let notice = Some(Notice::new(
         "StackAsleep",
-        format!("stack {} is asleep", member.name),
+        format!("stack {} is asleep", state.name),
     ));
-    match member.stack.as_ref().zip(member.live) {
+    match state.stack.as_ref().zip(state.live) {
         Some((stack, live)) => {
-            let agent = &scene.input.settings.id;
+            let agent = &context.input.settings.id;
             let object = objects::deployment(
-                &Owner::of_stack(scene.input.set, agent, stack, live),
+                &Owner::of_stack(context.input.set, agent, stack, live),
                 agent,
                 stack,
             );
-            draft.writes.ensure(Wish {
+            plan.writes.ensure(DesiredObject {
                 replicas: Some(0),
                 notice,
                 ..super::stamps::keep(deployment, object).into()
             })
         }
-        None => draft
+        None => plan
             .writes
-            .scale(&member.key(scene, Kind::DEPLOYMENT), deployment, 0, notice),
+            .scale(&state.key(context, Kind::DEPLOYMENT), deployment, 0, notice),
     };
 }

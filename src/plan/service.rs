@@ -1,56 +1,60 @@
 //! The Service `<set>`, for callers inside the cluster.
 
-use super::member::{Member, find};
-use super::pointers::{Pointers, main_key};
-use super::write::{Progress, Wish};
-use super::{Draft, Scene, objects};
+use super::member::{StackState, find};
+use super::pointers::{LiveTraffic, main_key};
+use super::write::{DesiredObject, WriteState};
+use super::{PlanBuilder, SetContext, objects};
 use crate::model::names::Kind;
 
 /// The Service `<set>` selects the pods of the stack with the most weight.
-pub fn keep(scene: &Scene, pointers: &Pointers, members: &[Member], draft: &mut Draft) -> Progress {
-    let key = main_key(scene, Kind::SERVICE);
-    let Some(heaviest) = pointers
+pub fn keep(
+    context: &SetContext,
+    traffic: &LiveTraffic,
+    states: &[StackState],
+    plan: &mut PlanBuilder,
+) -> WriteState {
+    let key = main_key(context, Kind::SERVICE);
+    let Some(heaviest) = traffic
         .actual
         .heaviest()
-        .and_then(|name| find(members, name))
+        .and_then(|name| find(states, name))
     else {
-        return Progress::Blocked;
+        return WriteState::Blocked;
     };
     if heaviest
         .stack
         .as_ref()
         .is_some_and(|stack| stack.ports().is_empty())
     {
-        return if scene.intent.is_held() {
-            Progress::Done
+        return if context.intent.is_held() {
+            WriteState::Done
         } else {
-            draft.writes.remove(&key)
+            plan.writes.remove(&key)
         };
     }
-    let present = pointers
-        .service
-        .as_ref()
-        .and_then(|name| find(members, name));
+    let present = traffic.service.as_ref().and_then(|name| find(states, name));
     // A foreign Service that we are to adopt has pods behind it, as ours has.
-    let is_parked = heaviest.replicas == 0 && !heaviest.memory.asleep && !scene.intent.is_routed();
-    let may_move = heaviest.can_answer(scene) || is_parked;
-    let chosen = if may_move || (present.is_none() && !scene.observed.foreign.contains_key(&key)) {
+    let is_parked =
+        heaviest.replicas == 0 && !heaviest.memory.asleep && !context.intent.is_routed();
+    let may_move = heaviest.can_answer(context) || is_parked;
+    let chosen = if may_move || (present.is_none() && !context.observed.foreign.contains_key(&key))
+    {
         Some(heaviest)
     } else {
         present
     };
-    let Some(stack) = chosen.and_then(|member| member.stack.as_ref()) else {
-        return Progress::Blocked;
+    let Some(stack) = chosen.and_then(|state| state.stack.as_ref()) else {
+        return WriteState::Blocked;
     };
-    let wish = Wish {
+    let wanted = DesiredObject {
         conditional: true,
-        adopt: scene.intent.adopts(),
-        ..objects::main_service(&scene.owner(), stack).into()
+        adopt: context.intent.adopts(),
+        ..objects::main_service(&context.owner(), stack).into()
     };
-    let progress = draft.writes.ensure(wish);
+    let progress = plan.writes.ensure(wanted);
     if stack.name == heaviest.name {
         progress
     } else {
-        Progress::Blocked
+        WriteState::Blocked
     }
 }

@@ -1,7 +1,7 @@
 //! The arithmetic of pods: how many a stack should have, and how many it needs to gain weight.
 
-use super::Scene;
-use super::member::Member;
+use super::SetContext;
+use super::member::StackState;
 use crate::manifest::stackset::StackSpec;
 use crate::model::weights::Weight;
 use crate::release::autoscaler::{self, Bounds};
@@ -17,12 +17,12 @@ pub struct Size {
 ///
 /// v1 has 10 pods, and v2 is prescaled to 5 for half the traffic. Then 15 pods serve, but the
 /// traffic still takes 10, and that is what v2 gets for all of it.
-pub fn serving_pods(members: &[Member]) -> u32 {
+pub fn serving_pods(states: &[StackState]) -> u32 {
     let (mut total, mut earned, mut minimums, mut measured) = (0u32, 0u32, 0u32, 0);
-    for member in members.iter().filter(|member| member.actual.is_positive()) {
-        let replicas = member.live_replicas();
-        let least = (member.stack.as_ref()).map_or(0, |stack| autoscaler::own_size(&stack.spec));
-        let prescale = member
+    for state in states.iter().filter(|state| state.actual.is_positive()) {
+        let replicas = state.live_replicas();
+        let least = (state.stack.as_ref()).map_or(0, |stack| autoscaler::own_size(&stack.spec));
+        let prescale = state
             .memory
             .prescale
             .filter(|prescale| replicas <= prescale.replicas.max(least));
@@ -54,38 +54,38 @@ fn fraction(whole: u32, parts: u32, of: u32) -> u32 {
 }
 
 /// For a stack that is awake.
-pub fn size(scene: &Scene, member: &Member, spec: &StackSpec) -> Size {
-    let live = member.live_replicas();
-    let takes_requests = member.is_needed() && scene.intent.is_routed();
+pub fn size(context: &SetContext, state: &StackState, spec: &StackSpec) -> Size {
+    let live = state.live_replicas();
+    let takes_requests = state.is_needed() && context.intent.is_routed();
     let own = autoscaler::own_size(spec).max(takes_requests.into());
     // The commit that shrinks a stack is often the one that takes its weight. The weight goes first.
-    let is_waiting_to_lose = member.serving
-        && (member.actual > member.target.min(member.committed)
-            || !member.actual.is_positive()
-            || scene.intent.is_held());
-    let kept = member
+    let is_waiting_to_lose = state.serving
+        && (state.actual > state.target.min(state.committed)
+            || !state.actual.is_positive()
+            || context.intent.is_held());
+    let kept = state
         .memory
         .warm_replicas
-        .unwrap_or(if is_waiting_to_lose || member.is_draining {
+        .unwrap_or(if is_waiting_to_lose || state.is_draining {
             live
         } else {
             0
         });
-    let prescaled = member
+    let prescaled = state
         .memory
         .prescale
         .map_or(0, |prescale| prescale.replicas);
 
     let Some(bounds) = autoscaler::bounds(spec).filter(|_| own > 0) else {
         return Size {
-            replicas: member
+            replicas: state
                 .memory
                 .warm_replicas
                 .unwrap_or(own.max(prescaled).max(kept)),
             bounds: None,
         };
     };
-    let floor = member
+    let floor = state
         .memory
         .warm_replicas
         .unwrap_or(prescaled.min(bounds.max));
@@ -95,7 +95,7 @@ pub fn size(scene: &Scene, member: &Member, spec: &StackSpec) -> Size {
     };
     let replicas = match live {
         0 => own.max(bounds.min),
-        live if member.is_gaining() => live.max(bounds.min),
+        live if state.is_gaining() => live.max(bounds.min),
         live => live,
     };
     Size {
@@ -105,22 +105,22 @@ pub fn size(scene: &Scene, member: &Member, spec: &StackSpec) -> Size {
 }
 
 /// The available pods that a stack needs before it gains weight.
-pub fn needed(member: &Member, members: &[Member], min_ready_percent: Option<i32>) -> u32 {
-    let usual = percent_of(member.replicas, min_ready_percent);
-    match member
+pub fn needed(state: &StackState, states: &[StackState], min_ready_percent: Option<i32>) -> u32 {
+    let usual = percent_of(state.replicas, min_ready_percent);
+    match state
         .memory
         .carried
-        .filter(|carried| carried.weight >= member.target)
+        .filter(|carried| carried.weight >= state.target)
     {
         // A way back: it has done this before, and what it relieves may be failing.
         Some(carried) => {
-            let relieved = members
+            let relieved = states
                 .iter()
                 .filter(|other| other.actual > other.target)
-                .map(Member::available);
+                .map(StackState::available);
             usual
                 .min(carried.pods)
-                .min(super::stamps::pods_during_restart(member))
+                .min(super::stamps::pods_during_restart(state))
                 .min(relieved.fold(0, u32::saturating_add))
                 .max(1)
         }

@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::member::Member;
-use super::rollout::{self, Course, Record};
+use super::member::StackState;
+use super::rollout::{self, Record, RolloutTarget};
 use super::switch::Switched;
-use super::write::Progress;
-use super::{Action, Draft, Input, Live, Notice, Scene, Wait, size, takeover};
+use super::write::WriteState;
+use super::{Action, Input, Live, Notice, PlanBuilder, SetContext, Wait, size, takeover};
 use crate::model::json::{self, condition_if, items, text};
 use crate::model::marks;
 use crate::model::names::{Digest, Kind, StackName};
@@ -39,7 +39,7 @@ pub struct Report {
     pub commit: Option<String>,
     pub stacks: Vec<StackReport>,
     /// The rollout that is under way, or that has failed.
-    pub rollout: Option<rollout::Progress>,
+    pub rollout: Option<rollout::RolloutState>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -130,28 +130,28 @@ fn condition(
     json!({"type": kind, "status": if holds { "True" } else { "False" }, "reason": reason, "message": message, "lastTransitionTime": since})
 }
 
-fn is_ready(scene: &Scene, member: &Member) -> bool {
-    let percent = scene
+fn is_ready(context: &SetContext, state: &StackState) -> bool {
+    let percent = context
         .intent
         .spec
         .as_ref()
         .and_then(|spec| spec.min_ready_percent);
-    !member.memory.asleep && member.available() >= size::percent_of(member.replicas, percent)
+    !state.memory.asleep && state.available() >= size::percent_of(state.replicas, percent)
 }
 
-fn phase(scene: &Scene, member: &Member) -> &'static str {
-    match &member.memory {
+fn phase(context: &SetContext, state: &StackState) -> &'static str {
+    match &state.memory {
         memory if memory.asleep => "Asleep",
-        _ if member.actual.is_positive() => "Serving",
-        memory if memory.carried.is_some() && !member.is_gaining() => "Warm",
-        _ if is_ready(scene, member) => "Ready",
+        _ if state.actual.is_positive() => "Serving",
+        memory if memory.carried.is_some() && !state.is_gaining() => "Warm",
+        _ if is_ready(context, state) => "Ready",
         _ => "Starting",
     }
 }
 
-pub fn of_stack(scene: &Scene, member: &Member, live: &Live) -> Value {
-    let phase = phase(scene, member);
-    let report = if member.memory.asleep || member.replicas == 0 || is_ready(scene, member) {
+pub fn of_stack(context: &SetContext, state: &StackState, live: &Live) -> Value {
+    let phase = phase(context, state);
+    let report = if state.memory.asleep || state.replicas == 0 || is_ready(context, state) {
         Report {
             state: State::Ready,
             reason: phase.into(),
@@ -159,18 +159,18 @@ pub fn of_stack(scene: &Scene, member: &Member, live: &Live) -> Value {
         }
     } else {
         Report::of_waits(&[Wait::Pods {
-            stack: member.name.clone(),
-            available: member.available(),
-            needed: member.replicas,
-            trouble: member.trouble(scene),
+            stack: state.name.clone(),
+            available: state.available(),
+            needed: state.replicas,
+            trouble: state.trouble(context),
         }])
     };
     let count = |pointer| {
-        member
+        state
             .deployment
             .map_or(0, |deployment| deployment.count(pointer))
     };
-    let mut status = member.memory.write();
+    let mut status = state.memory.write();
     let selector = [marks::STACK_VERSION, marks::SET]
         .map(|label| format!("{label}={}", live.label(label).unwrap_or_default()));
     for (field, value) in [
@@ -179,14 +179,14 @@ pub fn of_stack(scene: &Scene, member: &Member, live: &Live) -> Value {
             live.value["metadata"]["generation"].clone(),
         ),
         ("phase", phase.into()),
-        ("actualTrafficWeight", member.actual.percent_json()),
-        ("desiredTrafficWeight", member.target.percent_json()),
-        ("desiredReplicas", member.live_replicas().into()),
+        ("actualTrafficWeight", state.actual.percent_json()),
+        ("desiredTrafficWeight", state.target.percent_json()),
+        ("desiredReplicas", state.live_replicas().into()),
         ("replicas", count("/status/replicas").into()),
         ("readyReplicas", count("/status/readyReplicas").into()),
         ("updatedReplicas", count("/status/updatedReplicas").into()),
         ("labelSelector", selector.join(",").into()),
-        ("conditions", report.conditions(None, "", live, scene.now)),
+        ("conditions", report.conditions(None, "", live, context.now)),
     ] {
         status[field] = value;
     }
@@ -197,118 +197,123 @@ pub fn of_stack(scene: &Scene, member: &Member, live: &Live) -> Value {
 /// Writes the statuses, but only in a pass that changes nothing else: the next pass follows at
 /// once, and would write them again.
 pub fn write(
-    scene: &Scene,
-    members: &[Member],
+    context: &SetContext,
+    states: &[StackState],
     switched: &Switched,
     takeover: Option<Value>,
-    course: &Course,
-    draft: &mut Draft,
+    aim: &RolloutTarget,
+    plan: &mut PlanBuilder,
 ) -> Report {
-    let before = &scene.live.value["status"];
+    let before = &context.live.value["status"];
     // With history or a read still to answer, the status would speak of what is only half known.
-    let is_quiet = draft.recall.is_empty()
-        && draft.looks.is_empty()
-        && draft
+    let is_quiet = plan.recall.is_empty()
+        && plan.looks.is_empty()
+        && plan
             .writes
             .list
             .iter()
             .all(|write| matches!(write.action, Action::Status { .. }));
-    for member in members
+    for state in states
         .iter()
-        .filter(|member| is_quiet && member.recorded == Progress::Done)
+        .filter(|state| is_quiet && state.recorded == WriteState::Done)
     {
-        if let Some(live) = member.live.filter(|live| !live.is_terminating()) {
-            draft.writes.status(
-                &member.key(scene, Kind::STACK),
+        if let Some(live) = state.live.filter(|live| !live.is_terminating()) {
+            plan.writes.status(
+                &state.key(context, Kind::STACK),
                 live,
-                of_stack(scene, member, live),
+                of_stack(context, state, live),
                 None,
             );
         }
     }
 
     // A commit that leaves the set alone must cost it no write, so the commit is kept until the release differs.
-    let release = release_digest(scene)
+    let release = release_digest(context)
         .map_or_else(|| before["release"].clone(), |digest| digest.short().into());
     let is_same_release = release == before["release"];
     let commit = if is_same_release {
         before["commit"].as_str()
     } else {
-        scene.input.commit.map(|commit| commit.as_str())
+        context.input.commit.map(|commit| commit.as_str())
     };
-    let mut report = verdict(scene, switched, is_same_release, &draft.writes.waits);
-    let mut kept = takeover::kept::remarks(scene).join("; ");
+    let mut report = verdict(context, switched, is_same_release, &plan.writes.waits);
+    let mut kept = takeover::kept::remarks(context).join("; ");
     kept.truncate(kept.floor_char_boundary(MESSAGE_LIMIT));
     if report.state == State::Ready && !kept.is_empty() {
         report.message += &format!("; {kept}");
     }
     report.commit = commit.map(String::from);
-    report.rollout = course
+    report.rollout = aim
         .record
         .as_ref()
         .and_then(|record| record.current.clone());
-    report.stacks = members
+    report.stacks = states
         .iter()
-        .map(|member| stack_report(scene, member))
+        .map(|state| stack_report(context, state))
         .collect();
     if !is_quiet && switched.notice.is_none() {
         return report;
     }
 
     let traffic = switched.status.iter().map(|(name, weight)| {
-        let known = members.iter().find(|member| member.name == *name).and_then(Member::backend_port);
+        let known = states.iter().find(|state| state.name == *name).and_then(StackState::backend_port);
         let earlier = || items(&before["traffic"]).iter().find(|entry| entry["serviceName"] == name.as_str()).map(|entry| entry["servicePort"].clone());
         json!({"stackName": name, "serviceName": name, "servicePort": known.map(Value::from).or_else(earlier), "weight": weight.percent_json()})
     });
-    let overridden = draft
+    let overridden = plan
         .writes
         .waits
         .iter()
         .find(|wait| matches!(wait, Wait::Overridden(_)));
-    let version = scene
+    let version = context
         .intent
         .committed
         .as_ref()
         .map(|(desired, _)| desired.current().version());
     let mut status = json!({
-        "observedGeneration": scene.live.value["metadata"]["generation"],
+        "observedGeneration": context.live.value["metadata"]["generation"],
         "commit": commit,
         "release": release,
         "observedStackVersion": version.unwrap_or(before["observedStackVersion"].as_str()),
-        "stacks": members.iter().filter(|member| member.live.is_some()).count(),
-        "readyStacks": members.iter().filter(|member| is_ready(scene, member)).count(),
-        "stacksWithTraffic": members.iter().filter(|member| member.actual.max(member.target).is_positive()).count(),
+        "stacks": states.iter().filter(|state| state.live.is_some()).count(),
+        "readyStacks": states.iter().filter(|state| is_ready(context, state)).count(),
+        "stacksWithTraffic": states.iter().filter(|state| state.actual.max(state.target).is_positive()).count(),
         "traffic": (!switched.status.is_empty()).then(|| traffic.collect::<Vec<_>>()),
         "takeover": takeover,
-        "rollout": course.stored(before),
-        "conditions": report.conditions(overridden, &kept, scene.live, scene.now),
+        "rollout": aim.stored(before),
+        "conditions": report.conditions(overridden, &kept, context.live, context.now),
     });
     json::drop_nulls(&mut status);
     let notice = switched
         .notice
         .clone()
-        .or_else(|| course.notice.clone())
-        .or_else(|| stall_notice(&report, &draft.writes.waits, scene.live));
-    if draft
+        .or_else(|| aim.notice.clone())
+        .or_else(|| stall_notice(&report, &plan.writes.waits, context.live));
+    if plan
         .writes
-        .status(&scene.input.set.key(), scene.live, status, notice)
-        == Progress::Blocked
+        .status(&context.input.set.key(), context.live, status, notice)
+        == WriteState::Blocked
     {
         return Report {
             commit: report.commit,
             stacks: report.stacks,
             rollout: report.rollout,
-            ..Report::of_waits(&draft.writes.waits)
+            ..Report::of_waits(&plan.writes.waits)
         };
     }
     report
 }
 
-fn verdict(scene: &Scene, switched: &Switched, is_same_release: bool, waits: &[Wait]) -> Report {
+fn verdict(
+    context: &SetContext,
+    switched: &Switched,
+    is_same_release: bool,
+    waits: &[Wait],
+) -> Report {
     if !waits.is_empty() || !switched.is_complete {
         let report = Report::of_waits(waits);
         // A failing pod alternates between backing off and trying again. The verdict stands meanwhile.
-        let failing = condition_if(&scene.live.value, "Stalled", true)
+        let failing = condition_if(&context.live.value, "Stalled", true)
             .filter(|c| c["reason"] == "PodsFailing" && is_same_release);
         return match failing.filter(|_| report.reason == "WaitingForPods") {
             Some(c) => Report {
@@ -321,7 +326,7 @@ fn verdict(scene: &Scene, switched: &Switched, is_same_release: bool, waits: &[W
         };
     }
     let mut message = format!("traffic: {}", switched.status);
-    if let Some(goal) = scene
+    if let Some(goal) = context
         .intent
         .goal()
         .filter(|goal| !goal.split.has(&goal.current))
@@ -336,24 +341,24 @@ fn verdict(scene: &Scene, switched: &Switched, is_same_release: bool, waits: &[W
     }
 }
 
-fn release_digest(scene: &Scene) -> Option<Digest> {
-    let goal = scene.intent.goal()?;
+fn release_digest(context: &SetContext) -> Option<Digest> {
+    let goal = context.intent.goal()?;
     let stacks: Vec<&StackName> = goal.stacks.keys().collect();
     Some(Digest::of_json(&json!([
-        scene.live.annotation(marks::SPEC_DIGEST),
+        context.live.annotation(marks::SPEC_DIGEST),
         stacks,
         goal.split.to_annotation()
     ])))
 }
 
-fn stack_report(scene: &Scene, member: &Member) -> StackReport {
+fn stack_report(context: &SetContext, state: &StackState) -> StackReport {
     StackReport {
-        name: member.name.clone(),
-        phase: phase(scene, member),
-        desired_weight: member.target.percent(),
-        actual_weight: member.actual.percent(),
-        available_pods: member.available(),
-        wanted_pods: member.replicas,
+        name: state.name.clone(),
+        phase: phase(context, state),
+        desired_weight: state.target.percent(),
+        actual_weight: state.actual.percent(),
+        available_pods: state.available(),
+        wanted_pods: state.replicas,
     }
 }
 
@@ -369,9 +374,9 @@ fn stall_notice(report: &Report, waits: &[Wait], live: &Live) -> Option<Notice> 
 }
 
 /// The one write that a suspended set gets: the condition that says so.
-pub fn suspended(input: Input, live: &Live, now: Timestamp, draft: &mut Draft) {
-    draft.wait(Wait::Suspended);
-    conditions_only(input, live, Some(&Wait::Suspended), now, draft);
+pub fn suspended(input: Input, live: &Live, now: Timestamp, plan: &mut PlanBuilder) {
+    plan.wait(Wait::Suspended);
+    conditions_only(input, live, Some(&Wait::Suspended), now, plan);
 }
 
 /// For a set that does not get as far as its stacks.
@@ -380,9 +385,9 @@ pub fn conditions_only(
     live: &Live,
     extra: Option<&Wait>,
     now: Timestamp,
-    draft: &mut Draft,
+    plan: &mut PlanBuilder,
 ) {
-    let report = Report::of_waits(&draft.writes.waits);
+    let report = Report::of_waits(&plan.writes.waits);
     let kept = json::condition(&live.value, NOT_IN_GIT).map_or("", |c| text(&c["message"]));
     let mut status = live.value["status"].clone();
     json::set(
@@ -398,6 +403,6 @@ pub fn conditions_only(
     if let Some(record) = Record::read(&status) {
         status["rollout"] = rollout::paused(record).json();
     }
-    let notice = stall_notice(&report, &draft.writes.waits, live);
-    draft.writes.status(&input.set.key(), live, status, notice);
+    let notice = stall_notice(&report, &plan.writes.waits, live);
+    plan.writes.status(&input.set.key(), live, status, notice);
 }

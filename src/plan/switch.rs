@@ -3,11 +3,11 @@
 //! One pointer leads: the first route, or the status where there is none. It moves only through
 //! the gate. The other pointers follow it, in the next pass.
 
-use super::member::{Member, find};
-use super::pointers::{Pointers, main_key};
-use super::rollout::Course;
-use super::write::{Dependents, Progress, Wish};
-use super::{Draft, Notice, Scene, Verb, Wait, mirror, previews, routes, service, size};
+use super::member::{StackState, find};
+use super::pointers::{LiveTraffic, main_key};
+use super::rollout::RolloutTarget;
+use super::write::{Dependents, DesiredObject, WriteState};
+use super::{Notice, PlanBuilder, SetContext, Verb, Wait, mirror, previews, routes, service, size};
 use crate::model::names::{Kind, StackName};
 use crate::model::weights::Split;
 use crate::release::Router;
@@ -23,36 +23,36 @@ pub struct Switched {
 }
 
 pub fn switch(
-    scene: &Scene,
-    pointers: &Pointers,
-    members: &[Member],
+    context: &SetContext,
+    traffic: &LiveTraffic,
+    states: &[StackState],
     target: &Split,
-    course: &Course,
-    draft: &mut Draft,
+    aim: &RolloutTarget,
+    plan: &mut PlanBuilder,
 ) -> Switched {
-    let actual = &pointers.actual;
-    let next = if gate(scene, members, target, draft) && !course.is_held {
+    let actual = &traffic.actual;
+    let next = if gate(context, states, target, plan) && !aim.is_held {
         target
     } else {
         actual
     };
     let notice = (next != actual)
         .then(|| Notice::new("TrafficSwitched", format!("traffic: {next} (was {actual})")));
-    let Some(routing) = &scene.intent.routing else {
+    let Some(routing) = &context.intent.routing else {
         return Switched {
-            status: pointers.status.clone(),
+            status: traffic.status.clone(),
             notice: None,
             writes_routes: false,
             is_complete: false,
         };
     };
 
-    let written = draft.writes.list.len();
-    let must_stay = members.iter().any(Member::is_timed_as_idle);
+    let written = plan.writes.list.len();
+    let must_stay = states.iter().any(StackState::is_timed_as_idle);
     let mut progress = if must_stay {
-        Progress::Blocked
+        WriteState::Blocked
     } else {
-        Progress::Done
+        WriteState::Done
     };
     // While the lead moves, the others stay: one that lags would go to the split that it is leaving.
     let mut is_leaving = false;
@@ -65,31 +65,31 @@ pub fn switch(
         } else {
             (actual, None)
         };
-        progress = progress.max(route(scene, pointers, members, router, to, notice, draft));
-        is_leaving = index == 0 && next != actual && progress == Progress::Writing;
+        progress = progress.max(route(context, traffic, states, router, to, notice, plan));
+        is_leaving = index == 0 && next != actual && progress == WriteState::Writing;
     }
     let leads = routing.routers.is_empty();
     // The last route may be the only record of the split. Without one, the next release would skip its checks.
-    let is_recorded = !leads || pointers.status == *actual;
-    if progress == Progress::Done && is_recorded && !scene.intent.is_held() {
-        remove_other_routes(scene, pointers, &routing.routers, draft);
+    let is_recorded = !leads || traffic.status == *actual;
+    if progress == WriteState::Done && is_recorded && !context.intent.is_held() {
+        remove_other_routes(context, traffic, &routing.routers, plan);
     }
-    let writes_routes = draft.writes.list.len() > written;
+    let writes_routes = plan.writes.list.len() > written;
     if !is_leaving {
-        progress = progress.max(service::keep(scene, pointers, members, draft));
+        progress = progress.max(service::keep(context, traffic, states, plan));
     }
 
     let status = match leads {
         true => next,
         // Only an external router acts on the status, so only then can it send requests to nothing.
-        false if routing.external && !may_point(scene, members, &pointers.status, actual) => {
-            &pointers.status
+        false if routing.external && !may_point(context, states, &traffic.status, actual) => {
+            &traffic.status
         }
         false => actual,
     };
-    let is_complete = progress == Progress::Done && actual == target && status == target;
-    if !is_complete && draft.writes.waits.is_empty() {
-        draft.wait(Wait::Switching);
+    let is_complete = progress == WriteState::Done && actual == target && status == target;
+    if !is_complete && plan.writes.waits.is_empty() {
+        plan.wait(Wait::Switching);
     }
     Switched {
         status: status.clone(),
@@ -100,40 +100,45 @@ pub fn switch(
 }
 
 /// Whether every stack that gains weight is ready for it. Weights move together or not at all.
-fn gate(scene: &Scene, members: &[Member], target: &Split, draft: &mut Draft) -> bool {
-    let percent = scene
+fn gate(
+    context: &SetContext,
+    states: &[StackState],
+    target: &Split,
+    plan: &mut PlanBuilder,
+) -> bool {
+    let percent = context
         .intent
         .spec
         .as_ref()
         .and_then(|spec| spec.min_ready_percent);
-    let mut open = target.stacks().all(|name| find(members, name).is_some());
-    for member in members.iter().filter(|member| member.target.is_positive()) {
-        let is_parked = member.replicas == 0 && member.stack.is_some() && !scene.intent.is_routed();
-        let needed = match member.is_gaining() {
+    let mut open = target.stacks().all(|name| find(states, name).is_some());
+    for state in states.iter().filter(|state| state.target.is_positive()) {
+        let is_parked = state.replicas == 0 && state.stack.is_some() && !context.intent.is_routed();
+        let needed = match state.is_gaining() {
             _ if is_parked => 0,
-            true => size::needed(member, members, percent),
+            true => size::needed(state, states, percent),
             false => 1,
         };
-        let is_way_back = member
+        let is_way_back = state
             .memory
             .carried
-            .is_some_and(|carried| carried.weight >= member.target);
-        let is_ready = member.built == Progress::Done
-            && member.recorded != Progress::Blocked
-            && (member.autoscaled != Progress::Blocked || is_way_back)
-            && member
+            .is_some_and(|carried| carried.weight >= state.target);
+        let is_ready = state.built == WriteState::Done
+            && state.recorded != WriteState::Blocked
+            && (state.autoscaled != WriteState::Blocked || is_way_back)
+            && state
                 .deployment
                 .is_some_and(|deployment| deployment.is_observed())
-            && member.available() >= needed;
-        if member.is_gaining() && !is_ready {
+            && state.available() >= needed;
+        if state.is_gaining() && !is_ready {
             open = false;
         }
-        if member.available() < needed {
-            draft.wait(Wait::Pods {
-                stack: member.name.clone(),
-                available: member.available(),
+        if state.available() < needed {
+            plan.wait(Wait::Pods {
+                stack: state.name.clone(),
+                available: state.available(),
                 needed,
-                trouble: member.trouble(scene),
+                trouble: state.trouble(context),
             });
         }
     }
@@ -142,8 +147,8 @@ fn gate(scene: &Scene, members: &[Member], target: &Split, draft: &mut Draft) ->
 
 /// A pointer that lags behind the lead passed the gate earlier, but pods may have died since.
 /// One that points nowhere yet is better off with any stack that answers.
-fn may_point(scene: &Scene, members: &[Member], from: &Split, to: &Split) -> bool {
-    let answers = |name| find(members, name).is_some_and(|member| member.can_answer(scene));
+fn may_point(context: &SetContext, states: &[StackState], from: &Split, to: &Split) -> bool {
+    let answers = |name| find(states, name).is_some_and(|state| state.can_answer(context));
     if from.is_empty() {
         to.stacks().any(answers)
     } else {
@@ -152,20 +157,20 @@ fn may_point(scene: &Scene, members: &[Member], from: &Split, to: &Split) -> boo
 }
 
 fn route(
-    scene: &Scene,
-    pointers: &Pointers,
-    members: &[Member],
+    context: &SetContext,
+    traffic: &LiveTraffic,
+    states: &[StackState],
     router: &Router,
     to: &Split,
     notice: Option<Notice>,
-    draft: &mut Draft,
-) -> Progress {
-    let key = main_key(scene, router.kind());
-    let live = pointers.routes.get(&key);
+    plan: &mut PlanBuilder,
+) -> WriteState {
+    let key = main_key(context, router.kind());
+    let live = traffic.routes.get(&key);
     let from = live
-        .map(|(_, recorded)| recorded.as_ref().unwrap_or(&pointers.actual).clone())
+        .map(|(_, recorded)| recorded.as_ref().unwrap_or(&traffic.actual).clone())
         .unwrap_or_default();
-    let split = if may_point(scene, members, &from, to) {
+    let split = if may_point(context, states, &from, to) {
         to
     } else {
         &from
@@ -176,82 +181,83 @@ fn route(
         reached
             .as_ref()
             .is_some_and(|reached| !reached.contains(name))
-            && !find(members, name).is_some_and(|member| member.can_answer(scene))
+            && !find(states, name).is_some_and(|state| state.can_answer(context))
     };
     if split.stacks().any(is_dead_end) {
-        return Progress::Blocked;
+        return WriteState::Blocked;
     }
-    let listed = members
+    let listed = states
         .iter()
-        .filter(|member| previews::is_listed(scene, member, split));
+        .filter(|state| previews::is_listed(context, state, split));
     let ports: routes::Ports = listed
-        .filter_map(|member| Some((member.name.clone(), member.backend_port()?)))
+        .filter_map(|state| Some((state.name.clone(), state.backend_port()?)))
         .collect();
     let can_spell = split.stacks().all(|stack| ports.contains_key(stack))
         && (split.len() == 1 || !matches!(router, Router::PlainIngress(_)));
-    if split.is_empty() || !can_spell || scene.observed.unavailable.contains_key(&key.kind) {
-        return Progress::Blocked;
+    if split.is_empty() || !can_spell || context.observed.unavailable.contains_key(&key.kind) {
+        return WriteState::Blocked;
     }
-    let mut object = routes::route(&scene.owner(), &key.name, router, split, &ports);
-    if let Some(header) = previews::header(scene) {
-        let previews = previews::by_header(scene, members, router, split);
+    let mut object = routes::route(&context.owner(), &key.name, router, split, &ports);
+    if let Some(header) = previews::header(context) {
+        let previews = previews::by_header(context, states, router, split);
         routes::header::add(&mut object, router, header, &previews, &ports);
     }
     if let Router::HttpRoute(route) = router {
         mirror::add(
-            scene,
+            context,
             route,
-            members,
+            states,
             live.map(|(live, _)| *live),
             &mut object,
-            draft,
+            plan,
         );
     }
     // Conditional, so that a late write of an earlier leader cannot bring back old weights.
-    let wish = Wish {
+    let wanted = DesiredObject {
         conditional: true,
-        adopt: scene.intent.adopts(),
+        adopt: context.intent.adopts(),
         notice: notice.filter(|_| split == to),
         ..object.into()
     };
-    let progress = draft.writes.ensure(wish);
+    let progress = plan.writes.ensure(wanted);
     if let Some(why) = live
-        .filter(|_| progress == Progress::Done)
+        .filter(|_| progress == WriteState::Done)
         .and_then(|(live, _)| routes::rejection(&live.value))
     {
-        draft.wait(Wait::RouteRejected { route: key, why });
+        plan.wait(Wait::RouteRejected { route: key, why });
     }
     if split == to {
         progress
     } else {
-        Progress::Blocked
+        WriteState::Blocked
     }
 }
 
 /// A route of a kind that the set no longer uses goes once its successor has had time to take effect.
-fn remove_other_routes(scene: &Scene, pointers: &Pointers, routers: &[Router], draft: &mut Draft) {
+fn remove_other_routes(
+    context: &SetContext,
+    traffic: &LiveTraffic,
+    routers: &[Router],
+    plan: &mut PlanBuilder,
+) {
     let is_used = |kind: &Kind| routers.iter().any(|router| router.kind() == *kind);
-    let newest = pointers
+    let newest = traffic
         .routes
         .iter()
         .filter(|(key, _)| is_used(&key.kind))
         .map(|(_, (live, _))| live.created())
         .max();
-    for (key, (live, _)) in pointers
-        .routes
-        .iter()
-        .filter(|(key, _)| !is_used(&key.kind))
-    {
+    for (key, (live, _)) in traffic.routes.iter().filter(|(key, _)| !is_used(&key.kind)) {
         // A read with no write after it would be planned again at once, for ever.
-        let is_refused = scene
+        let is_refused = context
             .observed
             .refused
             .contains_key(&(key.clone(), Verb::Delete));
         // Read afresh: a hand edit that we have not seen may send requests to an idle stack.
-        if newest.is_none_or(|created| draft.has_come(scene.drained(created), scene.now))
-            && (is_refused || draft.writes.verify(key) != Progress::Blocked)
+        if newest.is_none_or(|created| plan.has_come(context.drained(created), context.now))
+            && (is_refused || plan.writes.verify(key) != WriteState::Blocked)
         {
-            draft.writes.delete(
+            plan.writes.delete(
                 key,
                 live,
                 Dependents::Background,

@@ -96,7 +96,7 @@ impl Notice {
 
 /// Where an object stands once the plan has considered it. Ordered from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Progress {
+pub enum WriteState {
     Done,
     /// It is written earlier in this plan, so later writes can rely on it.
     Writing,
@@ -104,7 +104,7 @@ pub enum Progress {
 }
 
 /// An object as it should be.
-pub struct Wish {
+pub struct DesiredObject {
     pub object: Value,
     /// A Deployment's `replicas`. It has owners besides us, so it is compared by value.
     pub replicas: Option<u32>,
@@ -121,7 +121,7 @@ pub struct Wish {
     pub notice: Option<Notice>,
 }
 
-impl From<Value> for Wish {
+impl From<Value> for DesiredObject {
     fn from(object: Value) -> Self {
         Self {
             object,
@@ -152,8 +152,8 @@ impl<'a> Writes<'a> {
     }
 
     /// Writes the object unless it is already as wished.
-    pub fn ensure(&mut self, wish: impl Into<Wish>) -> Progress {
-        let Wish {
+    pub fn ensure(&mut self, wanted: impl Into<DesiredObject>) -> WriteState {
+        let DesiredObject {
             mut object,
             replicas,
             mut conditional,
@@ -162,7 +162,7 @@ impl<'a> Writes<'a> {
             omitted,
             released,
             mut notice,
-        } = wish.into();
+        } = wanted.into();
         let key = ObjectKey::of(&object);
         let digest = Digest::of_json(&object);
         json::set(
@@ -183,7 +183,7 @@ impl<'a> Writes<'a> {
         ) {
             (Some(live), _) | (None, Some(live)) if live.is_terminating() => {
                 self.waits.push(Wait::Terminating(key));
-                return Progress::Blocked;
+                return WriteState::Blocked;
             }
             // After a revert, its pods must not start beside those of the stack.
             (Some(live), _) if live.annotation(marks::STOPPED_REPLICAS).is_some() => {
@@ -191,7 +191,7 @@ impl<'a> Writes<'a> {
                     "a takeover has stopped {key}; it starts again once the StackSet's pods are gone, or its annotation {} is removed",
                     marks::STOPPED_REPLICAS
                 )));
-                return Progress::Blocked;
+                return WriteState::Blocked;
             }
             (Some(live), _) => {
                 let spared = ownership::edited_by_hand(live);
@@ -199,16 +199,16 @@ impl<'a> Writes<'a> {
                 if let Some(patch) = claims::of_hand_edits(&live.value, &spared) {
                     // The apply comes in the next pass, so nothing in this one may rely on it.
                     self.patch(&key, live, patch, Some(restored(&key)));
-                    return Progress::Blocked;
+                    return WriteState::Blocked;
                 }
                 if let Some(patch) = ownership::end_shared_ownership(&live.value, &object) {
                     self.patch(&key, live, patch, None);
-                    return Progress::Blocked;
+                    return WriteState::Blocked;
                 }
                 if is_current && !live.just_applied && !drift::is_intact(&object, &live.value) {
                     notice = notice.or(Some(restored(&key)));
                 } else if is_current && replicas.is_none_or(|n| n == live.count("/spec/replicas")) {
-                    return Progress::Done;
+                    return WriteState::Done;
                 }
                 if let Some(patch) = self.claim_refused_defaults(&key, live, &object) {
                     // The patch is what ends the refusal, so the refusal must not hold it back.
@@ -217,7 +217,7 @@ impl<'a> Writes<'a> {
                         action: Action::Patch(conditional_on(live, patch)),
                         notice: None,
                     });
-                    return Progress::Blocked;
+                    return WriteState::Blocked;
                 }
                 // An object that an earlier release adopted keeps what it has until Git changes it.
                 let patch = (!is_current).then(|| of_predecessors(live)).flatten();
@@ -225,29 +225,29 @@ impl<'a> Writes<'a> {
                     patch.or_else(|| claims::before_apply(&live.value, &object, &released))
                 {
                     self.patch(&key, live, patch, None);
-                    return Progress::Blocked;
+                    return WriteState::Blocked;
                 }
                 Some(live)
             }
             (None, Some(other)) if adopt && is_adoptable(other, &object) => {
                 if let Some(patch) = ownership::keep_earlier_fields(&other.value, &object) {
                     self.patch(&key, other, patch, None);
-                    return Progress::Blocked;
+                    return WriteState::Blocked;
                 }
                 // Once the patch has made it ours, it is no longer adopted, so the apply cannot wait.
                 let patch = of_predecessors(other);
                 conditional = patch.is_none();
-                if patch
-                    .is_some_and(|patch| self.patch(&key, other, patch, None) == Progress::Blocked)
-                {
-                    return Progress::Blocked;
+                if patch.is_some_and(|patch| {
+                    self.patch(&key, other, patch, None) == WriteState::Blocked
+                }) {
+                    return WriteState::Blocked;
                 }
                 notice = notice.or(Some(Notice::new("Adopted", format!("took over {key}"))));
                 Some(other)
             }
             (None, Some(other)) => {
                 self.waits.push(Wait::in_the_way(&key, other));
-                return Progress::Blocked;
+                return WriteState::Blocked;
             }
             (None, None) => None,
         };
@@ -274,7 +274,7 @@ impl<'a> Writes<'a> {
         live: &Live,
         patch: Value,
         notice: Option<Notice>,
-    ) -> Progress {
+    ) -> WriteState {
         self.push(key, Action::Patch(conditional_on(live, patch)), notice)
     }
 
@@ -293,7 +293,7 @@ impl<'a> Writes<'a> {
         live: &Live,
         replicas: u32,
         notice: Option<Notice>,
-    ) -> Progress {
+    ) -> WriteState {
         self.patch(key, live, json!({"spec": {"replicas": replicas}}), notice)
     }
 
@@ -303,9 +303,9 @@ impl<'a> Writes<'a> {
         live: &Live,
         status: Value,
         notice: Option<Notice>,
-    ) -> Progress {
+    ) -> WriteState {
         if live.value["status"] == status {
-            return Progress::Done;
+            return WriteState::Done;
         }
         // A set's status can be its route, and it records its rollout. A write from a stale cache
         // must not bring back old weights or an earlier step, nor drop a rejection.
@@ -328,9 +328,9 @@ impl<'a> Writes<'a> {
         live: &Live,
         dependents: Dependents,
         notice: Option<Notice>,
-    ) -> Progress {
+    ) -> WriteState {
         if live.is_terminating() {
-            return Progress::Done;
+            return WriteState::Done;
         }
         self.push(
             key,
@@ -343,14 +343,14 @@ impl<'a> Writes<'a> {
     }
 
     /// Deletes an object of ours, if it is there.
-    pub fn remove(&mut self, key: &ObjectKey) -> Progress {
+    pub fn remove(&mut self, key: &ObjectKey) -> WriteState {
         match self.observed.objects.get(key) {
             Some(live) => self.delete(key, live, Dependents::Background, None),
-            None => Progress::Done,
+            None => WriteState::Done,
         }
     }
 
-    pub fn verify(&mut self, key: &ObjectKey) -> Progress {
+    pub fn verify(&mut self, key: &ObjectKey) -> WriteState {
         let live = self
             .observed
             .objects
@@ -363,17 +363,17 @@ impl<'a> Writes<'a> {
         )
     }
 
-    fn push(&mut self, key: &ObjectKey, action: Action, notice: Option<Notice>) -> Progress {
+    fn push(&mut self, key: &ObjectKey, action: Action, notice: Option<Notice>) -> WriteState {
         if let Some(why) = self.observed.refused.get(&(key.clone(), action.verb())) {
             self.waits.push(Wait::Refused(why.clone()));
-            return Progress::Blocked;
+            return WriteState::Blocked;
         }
         self.list.push(Write {
             key: key.clone(),
             action,
             notice,
         });
-        Progress::Writing
+        WriteState::Writing
     }
 }
 
@@ -387,8 +387,8 @@ fn conditional_on(live: &Live, mut patch: Value) -> Value {
 }
 
 /// Never from another agent, nor from another of our own StackSets: both would take it back.
-fn is_adoptable(other: &Live, wished: &Value) -> bool {
-    let ours = wished["metadata"]["labels"][marks::AGENT].as_str();
+fn is_adoptable(other: &Live, wanted: &Value) -> bool {
+    let ours = wanted["metadata"]["labels"][marks::AGENT].as_str();
     other
         .label(marks::AGENT)
         .is_none_or(|id| Some(id) == ours && other.label(marks::MANIFEST).is_some())

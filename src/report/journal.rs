@@ -33,7 +33,7 @@ pub struct Journal {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Progress {
+pub enum CommitState {
     #[default]
     Pending,
     Stalled,
@@ -52,7 +52,7 @@ pub struct Outcome {
     pub title: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub committed_at: Option<Timestamp>,
-    pub state: Progress,
+    pub state: CommitState,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_stalled: bool,
     /// A later commit changed the same thing before this one served.
@@ -156,7 +156,7 @@ impl Outcome {
             after: None,
             title: String::new(),
             committed_at: None,
-            state: Progress::Pending,
+            state: CommitState::Pending,
             has_stalled: false,
             overtaken_by: None,
             problems: Notes::default(),
@@ -167,7 +167,7 @@ impl Outcome {
 
     pub fn refused(commit: &CommitId, why: &str) -> Self {
         Self {
-            state: Progress::Stalled,
+            state: CommitState::Stalled,
             has_stalled: true,
             problems: Notes::from_iter([Note::new(&"repository", "Unreadable", why)]),
             ..Self::pending(commit)
@@ -175,17 +175,17 @@ impl Outcome {
     }
 
     pub fn is_open(&self) -> bool {
-        self.state != Progress::Serving
+        self.state != CommitState::Serving
     }
 
     /// One line, such as `3fa9c2d1 serves`.
     pub fn headline(&self) -> String {
         let commit = self.commit.short();
         plain(&match (self.state, &self.overtaken_by) {
-            (Progress::Pending, _) => format!("{commit} is rolling out"),
-            (Progress::Stalled, _) => format!("{commit} has stalled"),
-            (Progress::Serving, None) => format!("{commit} serves"),
-            (Progress::Serving, Some(later)) => {
+            (CommitState::Pending, _) => format!("{commit} is rolling out"),
+            (CommitState::Stalled, _) => format!("{commit} has stalled"),
+            (CommitState::Serving, None) => format!("{commit} serves"),
+            (CommitState::Serving, Some(later)) => {
                 format!("{commit} was overtaken by {}, which serves", later.short())
             }
         })
@@ -310,7 +310,7 @@ impl Journal {
             .any(|outcome| outcome.after.as_ref().is_some_and(is_part_of))
         {
             return Some(Outcome {
-                state: Progress::Serving,
+                state: CommitState::Serving,
                 ..Outcome::pending(&CommitId::new(commit))
             });
         }
@@ -323,7 +323,7 @@ mod tests {
     use super::*;
 
     /// `line` is one letter for each commit, newest first.
-    fn begin(journal: &mut Journal, line: &str, state: Progress) {
+    fn begin(journal: &mut Journal, line: &str, state: CommitState) {
         let line: Vec<_> = line
             .chars()
             .map(|id| CommitId::new(&id.to_string()))
@@ -336,7 +336,7 @@ mod tests {
         journal.outcomes[0].state = state;
     }
 
-    fn state_of(journal: &Journal, commit: &str) -> Option<Progress> {
+    fn state_of(journal: &Journal, commit: &str) -> Option<CommitState> {
         journal
             .outcome_of(commit, |_| false)
             .map(|outcome| outcome.state)
@@ -345,13 +345,13 @@ mod tests {
     #[test]
     fn a_commit_that_was_skipped_shares_the_outcome_of_the_next() {
         let mut journal = Journal::default();
-        begin(&mut journal, "ba", Progress::Serving);
-        begin(&mut journal, "dcb", Progress::Stalled);
-        begin(&mut journal, "ed", Progress::Pending);
+        begin(&mut journal, "ba", CommitState::Serving);
+        begin(&mut journal, "dcb", CommitState::Stalled);
+        begin(&mut journal, "ed", CommitState::Pending);
 
         let states = ["a", "b", "c", "d", "e", "f"].map(|id| state_of(&journal, id));
 
-        use Progress::*;
+        use CommitState::*;
         assert_eq!(
             states,
             [
@@ -370,26 +370,26 @@ mod tests {
     #[test]
     fn a_force_push_forgets_the_commits_that_it_removes() {
         let mut journal = Journal::default();
-        begin(&mut journal, "a", Progress::Serving);
-        begin(&mut journal, "ba", Progress::Serving);
-        begin(&mut journal, "a", Progress::Pending);
+        begin(&mut journal, "a", CommitState::Serving);
+        begin(&mut journal, "ba", CommitState::Serving);
+        begin(&mut journal, "a", CommitState::Pending);
         assert_eq!(state_of(&journal, "b"), None);
-        assert_eq!(state_of(&journal, "a"), Some(Progress::Pending));
+        assert_eq!(state_of(&journal, "a"), Some(CommitState::Pending));
     }
 
     #[test]
     fn it_stays_small_and_never_takes_a_stalled_commit_for_served() {
-        for later in [Progress::Serving, Progress::Stalled] {
+        for later in [CommitState::Serving, CommitState::Stalled] {
             let mut journal = Journal::default();
             let ids: Vec<char> = ('\u{100}'..).take(150).collect();
-            begin(&mut journal, "a", Progress::Serving);
-            begin(&mut journal, "\u{100}a", Progress::Stalled);
+            begin(&mut journal, "a", CommitState::Serving);
+            begin(&mut journal, "\u{100}a", CommitState::Stalled);
             for pair in ids.windows(2) {
                 begin(&mut journal, &format!("{}{}", pair[1], pair[0]), later);
             }
             assert!(journal.outcomes.len() <= OUTCOME_LIMIT);
-            assert_eq!(state_of(&journal, "a"), Some(Progress::Serving));
-            assert_eq!(state_of(&journal, "\u{100}"), Some(Progress::Stalled));
+            assert_eq!(state_of(&journal, "a"), Some(CommitState::Serving));
+            assert_eq!(state_of(&journal, "\u{100}"), Some(CommitState::Stalled));
             assert_eq!(state_of(&journal, "\u{101}"), Some(later));
         }
     }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, html};
 
 use super::age;
-use super::journal::{Outcome, Progress};
+use super::journal::{CommitState, Outcome};
 use crate::agent::board::View;
 use crate::model::names::SetId;
 use crate::plan::{Report, StackReport, State};
@@ -145,10 +145,10 @@ fn summary(agent: &str, view: &View, now: Timestamp) -> Markup {
 
 fn commit(outcome: &Outcome, now: Timestamp) -> Markup {
     let (class, word) = match outcome.state {
-        Progress::Pending => ("Reconciling", "Rolling out"),
-        Progress::Stalled => ("Stalled", "Stalled"),
-        Progress::Serving if outcome.overtaken_by.is_some() => ("", "Overtaken"),
-        Progress::Serving => ("Ready", "Serving"),
+        CommitState::Pending => ("Reconciling", "Rolling out"),
+        CommitState::Stalled => ("Stalled", "Stalled"),
+        CommitState::Serving if outcome.overtaken_by.is_some() => ("", "Overtaken"),
+        CommitState::Serving => ("Ready", "Serving"),
     };
     html! {
         li {

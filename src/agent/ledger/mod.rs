@@ -14,7 +14,7 @@ use super::Unit;
 use super::board::View;
 use crate::model::names::CommitId;
 use crate::plan::{Report, State};
-use crate::report::journal::{Journal, Note, Outcome, Progress};
+use crate::report::journal::{CommitState, Journal, Note, Outcome};
 
 /// A fetch or a reading that fails for less than this is not worth a write, or a failed commit.
 const GRACE: Duration = Duration::from_secs(15);
@@ -155,7 +155,7 @@ impl Ledger {
                 is_newest_to_blame || changed_by == Some(outcome.commit.as_str())
             });
             for (place, outcome) in journal.outcomes.iter().enumerate().rev() {
-                let may_be_overtaken = outcome.state == Progress::Pending
+                let may_be_overtaken = outcome.state == CommitState::Pending
                     && self.overtaken.contains_key(&outcome.commit)
                     && culprit.is_some_and(|culprit| culprit < place);
                 if outcome.is_open()
@@ -228,7 +228,7 @@ impl Ledger {
             .filter(|(_, debts)| owes(debts))
             .map(|(subject, _)| subject)
             .collect();
-        if old.state == Progress::Stalled && owed.iter().any(|subject| is_unsure(subject)) {
+        if old.state == CommitState::Stalled && owed.iter().any(|subject| is_unsure(subject)) {
             return None;
         }
         let stall = |subject: &Subject| match standing(subject, view)? {
@@ -242,20 +242,20 @@ impl Ledger {
             .filter_map(|subject| stall(subject))
             .collect();
         new.state = match (owed.is_empty(), new.problems.is_empty()) {
-            (true, _) => Progress::Serving,
-            (false, true) => Progress::Pending,
-            (false, false) => Progress::Stalled,
+            (true, _) => CommitState::Serving,
+            (false, true) => CommitState::Pending,
+            (false, false) => CommitState::Stalled,
         };
         new.overtaken_by = self.overtaken.get(&old.commit).cloned();
         let gist = |outcome: &Outcome| (outcome.state, outcome.overtaken_by.is_some());
         if gist(&new) == gist(old) && new.problems.has_same_causes(&old.problems) {
             return None;
         }
-        new.has_stalled |= new.state == Progress::Stalled;
+        new.has_stalled |= new.state == CommitState::Stalled;
         let changed = view.sets.iter().filter(|(_, report)| {
             report.state == State::Ready && report.commit.as_deref() == Some(old.commit.as_str())
         });
-        if new.state == Progress::Serving {
+        if new.state == CommitState::Serving {
             new.changes = changed
                 .clone()
                 .map(|(set, report)| {

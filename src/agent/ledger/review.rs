@@ -14,7 +14,7 @@ use crate::manifest::Snapshot;
 use crate::model::names::{CommitId, Kind, SetId};
 use crate::model::text::{clip, plain};
 use crate::release::order;
-use crate::report::journal::{Journal, Outcome, Progress};
+use crate::report::journal::{CommitState, Journal, Outcome};
 
 /// A review is followed by a rest this many times as long, so reviews take about 5% of the loop's
 /// time, however many sets are under way.
@@ -270,9 +270,13 @@ impl Agent {
                 .observe(taken.max(0.0));
         }
         match outcome.state {
-            Progress::Pending => {}
-            Progress::Stalled => tracing::warn!(commit = %outcome.commit, "the commit has stalled"),
-            Progress::Serving => tracing::info!(commit = %outcome.commit, "{}", outcome.headline()),
+            CommitState::Pending => {}
+            CommitState::Stalled => {
+                tracing::warn!(commit = %outcome.commit, "the commit has stalled")
+            }
+            CommitState::Serving => {
+                tracing::info!(commit = %outcome.commit, "{}", outcome.headline())
+            }
         }
     }
 }

@@ -11,7 +11,7 @@ use serde_json::Value;
 
 pub use size::{Autoscaler, SCALED_OBJECT};
 
-use super::write::{Dependents, Progress, Wish, Writes};
+use super::write::{Dependents, DesiredObject, WriteState, Writes};
 use super::{Live, Notice, Observed, Plan, Report, State, Verb, Wait, drift, generated, stamps};
 use crate::manifest::{Document, Lookup, Snapshot};
 use crate::model::json::{self, members};
@@ -109,10 +109,10 @@ pub fn plan(input: &Input, observed: &Observed) -> Plan {
     let progress = match (observed.unavailable.get(&key.kind), &replacement, request) {
         (Some(why), ..) => {
             writes.waits.push(Wait::Unavailable(why.clone()));
-            Progress::Blocked
+            WriteState::Blocked
         }
         _ if has_run || other.is_some_and(|other| is_shared_namespace(input, other)) => {
-            Progress::Done
+            WriteState::Done
         }
         (_, Some(Ok(live)), _) => {
             let notice = Notice::new(
@@ -134,13 +134,13 @@ pub fn plan(input: &Input, observed: &Observed) -> Plan {
                 },
                 Wait::Refused,
             ));
-            Progress::Blocked
+            WriteState::Blocked
         }
         _ => {
             let size = size::owner(key, &object, live.or(other), input.autoscaler, observed);
-            let wish = wish(input, object, live.or(other), order.is_some(), &size);
+            let wanted = wanted(input, object, live.or(other), order.is_some(), &size);
             match (
-                stamped.stamp(key, document, observed, input.now, wish),
+                stamped.stamp(key, document, observed, input.now, wanted),
                 size,
             ) {
                 (_, size::Owner::Unknown(look)) => {
@@ -148,15 +148,15 @@ pub fn plan(input: &Input, observed: &Observed) -> Plan {
                         Some(why) => writes.waits.push(Wait::Refused(why.clone())),
                         None => looks.push(look),
                     }
-                    Progress::Blocked
+                    WriteState::Blocked
                 }
-                (wish, _) => wish.map_or(Progress::Blocked, |wish| writes.ensure(wish)),
+                (wanted, _) => wanted.map_or(WriteState::Blocked, |wanted| writes.ensure(wanted)),
             }
         }
     };
     writes.waits.extend(stamped.waits);
     let mut report = Report::of_waits(&writes.waits);
-    if progress == Progress::Done && writes.waits.is_empty() {
+    if progress == WriteState::Done && writes.waits.is_empty() {
         report = Report {
             state: State::Ready,
             reason: "Converged".into(),
@@ -186,13 +186,13 @@ pub fn plan(input: &Input, observed: &Observed) -> Plan {
 }
 
 /// Git decides the fields to which it gives a value, and which no autoscaler is there to decide.
-fn wish(
+fn wanted(
     input: &Input,
     object: Value,
     live: Option<&Live>,
     is_generated: bool,
     size: &size::Owner,
-) -> Wish {
+) -> DesiredObject {
     let kind = &input.key.kind;
     // The generated values are blank until just before the write.
     let mut omitted = match is_generated {
@@ -211,7 +211,7 @@ fn wish(
     }
     let asks_to_adopt =
         (input.document.annotations.get(marks::ADOPT)).is_some_and(|value| value == "true");
-    Wish {
+    DesiredObject {
         // A Namespace is often made by hand before the agent is installed in it.
         adopt: input.adopt || asks_to_adopt || *kind == Kind::NAMESPACE,
         conditional: is_generated,

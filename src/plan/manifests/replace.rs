@@ -9,15 +9,15 @@ use crate::plan::{Live, prune};
 const FALLBACK: &str = "fallback-on-replace";
 
 /// The error is the way out.
-pub fn check(key: &ObjectKey, wished: &Value, live: &Live) -> Result<(), String> {
+pub fn check(key: &ObjectKey, wanted: &Value, live: &Live) -> Result<(), String> {
     let deletes_claims =
         live.value["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"] == "Delete";
     // A keep mark in the refused change has not reached the cluster.
-    if prune::is_kept(key, live) || prune::is_kept(key, &wished.clone().into()) {
+    if prune::is_kept(key, live) || prune::is_kept(key, &wanted.clone().into()) {
         Err("it is not replaced, because pruning would keep it; revert the change, or delete it yourself".into())
     } else if deletes_claims {
         Err("it is not replaced, because its claims would go with it; revert the change, or first commit `whenDeleted: Retain` alone".into())
-    } else if wished["metadata"]["annotations"][marks::UPDATE_STRATEGY] != FALLBACK {
+    } else if wanted["metadata"]["annotations"][marks::UPDATE_STRATEGY] != FALLBACK {
         Err(format!(
             "revert the change, or have the object deleted and created again with the annotation `{}: {FALLBACK}`",
             marks::UPDATE_STRATEGY

@@ -40,12 +40,12 @@ pub enum Owner {
 
 pub fn owner(
     key: &ObjectKey,
-    wished: &Value,
+    wanted: &Value,
     live: Option<&Live>,
     in_git: Option<Autoscaler>,
     observed: &Observed,
 ) -> Owner {
-    let wanted = &wished["spec"]["replicas"];
+    let wanted = &wanted["spec"]["replicas"];
     // `replicas: 0` is how people stop a workload that has an autoscaler.
     let Some(live) = live.filter(|_| *wanted != 0 && !key.namespace.is_empty()) else {
         return Owner::Git;

@@ -13,7 +13,7 @@ use crate::model::json::{items, members, text};
 use crate::model::marks;
 use crate::model::names::{Kind, ObjectKey};
 use crate::model::time::{after, parse_stamp};
-use crate::plan::{Dependents, Draft, Live, Look, Notice, Scene, Verb, Wait, pods};
+use crate::plan::{Dependents, Live, Look, Notice, PlanBuilder, SetContext, Verb, Wait, pods};
 
 /// As long as a Deployment's default `progressDeadlineSeconds`.
 const START_DEADLINE: Duration = Duration::from_secs(600);
@@ -45,36 +45,34 @@ struct Finding {
 
 /// A Job that Git has moved on from would otherwise run whenever its image turns up, even after a
 /// revert.
-pub fn tend_jobs(scene: &Scene, draft: &mut Draft) {
+pub fn tend_jobs(context: &SetContext, plan: &mut PlanBuilder) {
     // Lists go before a plan's writes, and must not delay a way back. Another plan follows.
-    if !draft.writes.list.is_empty() {
+    if !plan.writes.list.is_empty() {
         return;
     }
-    for (key, job) in super::unfinished(scene).filter(|(_, job)| !job.is_terminating()) {
+    for (key, job) in super::unfinished(context).filter(|(_, job)| !job.is_terminating()) {
         let Some(since) = starting_since(job) else {
-            record(key, job, None, draft);
+            record(key, job, None, plan);
             continue;
         };
         // A pod that has been pending for 20 s is looked at again in 10 s.
-        let age = Duration::try_from(scene.now.duration_since(since)).unwrap_or_default();
+        let age = Duration::try_from(context.now.duration_since(since)).unwrap_or_default();
         let pause = (age / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
-        draft.has_come(after(scene.now, pause), scene.now);
-        let Some(pods) = list_pods(scene, job, draft) else {
+        plan.has_come(after(context.now, pause), context.now);
+        let Some(pods) = list_pods(context, job, plan) else {
             continue;
         };
-        let finding = examine(job, &pods, scene.now);
-        if finding.may_be_deleted && !super::is_wanted(scene, job) {
+        let finding = examine(job, &pods, context.now);
+        if finding.may_be_deleted && !super::is_wanted(context, job) {
             let message = format!(
                 "deleted the Job {}: it has not started, and Git no longer asks for it",
                 job.name()
             );
             let notice = Some(Notice::new("JobDeleted", message));
             // The Job stays until its pods are gone, and until then no other starts.
-            draft
-                .writes
-                .delete(key, job, Dependents::Foreground, notice);
+            plan.writes.delete(key, job, Dependents::Foreground, notice);
         } else {
-            record(key, job, finding.stuck, draft);
+            record(key, job, finding.stuck, plan);
         }
     }
 }
@@ -87,15 +85,19 @@ fn starting_since(job: &Live) -> Option<Timestamp> {
 }
 
 /// None until the list has been read.
-fn list_pods<'a>(scene: &Scene<'a>, job: &Live, draft: &mut Draft) -> Option<Vec<&'a Value>> {
+fn list_pods<'a>(
+    context: &SetContext<'a>,
+    job: &Live,
+    plan: &mut PlanBuilder,
+) -> Option<Vec<&'a Value>> {
     let labels = members(&job.value["spec"]["selector"]["matchLabels"]);
     let selector = Vec::from_iter(labels.map(|(key, value)| format!("{key}={}", text(value))));
-    let key = scene.input.set.beside(Kind::POD, &selector.join(","));
+    let key = context.input.set.beside(Kind::POD, &selector.join(","));
     let look = Look::All(key.clone());
-    if !scene.observed.looked.contains(&look) {
-        match scene.observed.refused.get(&(key, Verb::Read)) {
-            Some(why) => draft.wait(Wait::Refused(why.clone())),
-            None => draft.looks.push(look),
+    if !context.observed.looked.contains(&look) {
+        match context.observed.refused.get(&(key, Verb::Read)) {
+            Some(why) => plan.wait(Wait::Refused(why.clone())),
+            None => plan.looks.push(look),
         }
         return None;
     }
@@ -103,15 +105,15 @@ fn list_pods<'a>(scene: &Scene<'a>, job: &Live, draft: &mut Draft) -> Option<Vec
         let mut owners = items(&pod["metadata"]["ownerReferences"]).iter();
         owners.any(|owner| owner["uid"] == job.uid())
     };
-    let all = scene.observed.foreign_of_kind(Kind::POD);
+    let all = context.observed.foreign_of_kind(Kind::POD);
     Some(all.map(|(_, pod)| &pod.value).filter(is_its_own).collect())
 }
 
-fn record(key: &ObjectKey, job: &Live, stuck: Option<Stuck>, draft: &mut Draft) {
+fn record(key: &ObjectKey, job: &Live, stuck: Option<Stuck>, plan: &mut PlanBuilder) {
     let value = stuck.map(|stuck| json!(stuck).to_string());
     if value.as_deref() != job.annotation(marks::STUCK) {
         let patch = json!({"metadata": {"annotations": {marks::STUCK: value}}});
-        draft.writes.patch(key, job, patch, None);
+        plan.writes.patch(key, job, patch, None);
     }
 }
 

@@ -10,7 +10,7 @@ use crate::model::json::{items, members, text};
 use crate::model::marks;
 use crate::model::names::{Kind, ObjectKey};
 use crate::plan::manifests::{Rank, rank};
-use crate::plan::write::{Dependents, Progress, Writes};
+use crate::plan::write::{Dependents, WriteState, Writes};
 use crate::plan::{Live, Look, Notice, Observed, Plan, Report, State, Verb, Wait, drift, routes};
 use crate::release::references;
 
@@ -88,7 +88,7 @@ pub fn leftovers(
             break;
         }
         let notice = Notice::new("Pruned", format!("deleted {key}, which has left Git"));
-        if writes.delete(key, live, Dependents::Background, Some(notice)) == Progress::Writing {
+        if writes.delete(key, live, Dependents::Background, Some(notice)) == WriteState::Writing {
             last = Some(rank(&key.kind));
         }
     }

@@ -10,7 +10,7 @@ use crate::model::time::{after, parse_stamp, stamp};
 use crate::model::{json, marks};
 use crate::plan::rollout::backup;
 use crate::plan::takeover::{POD_TEMPLATE_HASH, stop};
-use crate::plan::write::{Dependents, Progress, Writes};
+use crate::plan::write::{Dependents, WriteState, Writes};
 use crate::plan::{Live, Look, Notice, Observed, Plan, Report, Verb, Wait, recreate, routes};
 use crate::release::{Settings, identity};
 
@@ -176,11 +176,11 @@ fn hand_back(
 
 /// Passes the set's Service to a manifest of its name, as after the revert of a takeover. Deleted
 /// with the set and made again, it would get another address.
-fn release_service(set: &SetId, observed: &Observed, writes: &mut Writes) -> Progress {
+fn release_service(set: &SetId, observed: &Observed, writes: &mut Writes) -> WriteState {
     let key = set.beside(Kind::SERVICE, &identity::dashed(&set.name));
     let Some(service) = (observed.objects.get(&key)).filter(|_| observed.in_git.contains(&key))
     else {
-        return Progress::Done;
+        return WriteState::Done;
     };
     let labels =
         serde_json::json!({marks::MANIFEST: "true", marks::SET: null, marks::SERVICE: null});
@@ -211,7 +211,7 @@ fn remove(
         .peekable();
     if routes.peek().is_some() {
         // The clock of an earlier removal, which a revert interrupted.
-        if unrouted.is_none() || writes.status(&key, live, status, None) != Progress::Blocked {
+        if unrouted.is_none() || writes.status(&key, live, status, None) != WriteState::Blocked {
             for (key, route) in routes {
                 writes.delete(key, route, Dependents::Background, None);
             }
@@ -237,8 +237,8 @@ fn remove(
     let drained = after(unrouted, settings.drain);
     // The backup has no owner, so it would outlive the set.
     if drained <= now
-        && release_service(set, observed, writes) != Progress::Blocked
-        && writes.remove(&backup::key(set)) != Progress::Blocked
+        && release_service(set, observed, writes) != WriteState::Blocked
+        && writes.remove(&backup::key(set)) != WriteState::Blocked
     {
         writes.delete(
             &key,

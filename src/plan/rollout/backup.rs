@@ -6,13 +6,13 @@
 
 use serde_json::Value;
 
-use super::record::{Percent, Progress, Record};
-use super::{Course, paused};
+use super::record::{Percent, Record, RolloutState};
+use super::{RolloutTarget, paused};
 use crate::model::marks;
 use crate::model::names::{Kind, ObjectKey, SetId};
 use crate::model::weights::Split;
 use crate::plan::objects::{Owner, Texts};
-use crate::plan::{Draft, Scene, Wait};
+use crate::plan::{PlanBuilder, SetContext, Wait};
 use crate::release::Desired;
 
 struct Backup {
@@ -45,9 +45,9 @@ impl Unreadable {
 }
 
 impl Stored {
-    pub(super) fn read(scene: &Scene, actual: &Split) -> Result<Self, Box<Unreadable>> {
-        let (set, backup) = (scene.input.set, Backup::read(scene));
-        let in_status = scene.live.value["status"].get("rollout").map(|value| {
+    pub(super) fn read(context: &SetContext, actual: &Split) -> Result<Self, Box<Unreadable>> {
+        let (set, backup) = (context.input.set, Backup::read(context));
+        let in_status = context.live.value["status"].get("rollout").map(|value| {
             serde_path_to_error::deserialize(value).map_err(|why| {
                 let effect = match backup {
                     Ok(Some(_)) => "have it restored from its backup",
@@ -87,7 +87,7 @@ impl Backup {
     /// None where there is nothing to lose. Clocks, measurements and passed steps are left out: a
     /// rebuilt canary has new pods, so it starts again, and a step costs no second write.
     fn of(record: &Record, actual: &Split) -> Option<Self> {
-        let current = record.current.as_ref().map(|progress| Progress {
+        let current = record.current.as_ref().map(|progress| RolloutState {
             stacks: progress.stacks.clone(),
             from: progress.from.clone(),
             to: progress.to.clone(),
@@ -99,7 +99,7 @@ impl Backup {
                 true => progress.passed,
                 false => Percent::default(),
             },
-            ..Progress::default()
+            ..RolloutState::default()
         });
         let split = match &current {
             Some(progress) if !progress.is_frozen() => progress.from.clone(),
@@ -114,9 +114,9 @@ impl Backup {
         })
     }
 
-    fn read(scene: &Scene) -> Result<Option<Self>, Box<Unreadable>> {
-        let key = key(scene.input.set);
-        let Some(live) = scene.observed.objects.get(&key) else {
+    fn read(context: &SetContext) -> Result<Option<Self>, Box<Unreadable>> {
+        let key = key(context.input.set);
+        let Some(live) = context.observed.objects.get(&key) else {
             return Ok(None);
         };
         let annotation = |name| live.annotation(name).unwrap_or_default();
@@ -136,18 +136,18 @@ impl Backup {
 }
 
 /// Writes the backup, or deletes the one that is no longer needed.
-pub(super) fn keep(record: &Record, actual: &Split, scene: &Scene, draft: &mut Draft) {
-    let (set, key) = (scene.input.set, key(scene.input.set));
+pub(super) fn keep(record: &Record, actual: &Split, context: &SetContext, plan: &mut PlanBuilder) {
+    let (set, key) = (context.input.set, key(context.input.set));
     let Some(backup) = Backup::of(record, actual) else {
-        draft.writes.remove(&key);
+        plan.writes.remove(&key);
         return;
     };
     let annotations = Texts::from([
         (marks::ROLLOUT.into(), backup.record.json().to_string()),
         (marks::TRAFFIC.into(), backup.split.to_annotation()),
     ]);
-    let owner = Owner::of_set(set, &scene.input.settings.id, &Texts::new(), None);
-    (draft.writes).ensure(owner.object("v1", &key.kind, &key.name, &annotations));
+    let owner = Owner::of_set(set, &context.input.settings.id, &Texts::new(), None);
+    (plan.writes).ensure(owner.object("v1", &key.kind, &key.name, &annotations));
 }
 
 /// A set that was lost gets its last good split first. Its rollout goes on from there.
@@ -155,41 +155,41 @@ pub(super) fn rebuild(
     desired: &Desired,
     record: Record,
     split: &Split,
-    draft: &mut Draft,
-) -> Course {
+    plan: &mut PlanBuilder,
+) -> RolloutTarget {
     let split = match split.heaviest().filter(|_| !desired.routing.can_split()) {
         Some(heaviest) => Split::all_to(heaviest),
         None => split.clone(),
     };
-    draft.wait(Wait::RollingOut(format!(
+    plan.wait(Wait::RollingOut(format!(
         "rebuilding the last good split, {split}"
     )));
-    Course {
+    RolloutTarget {
         standing_by: split.stacks().cloned().collect(),
         target: Some(split),
         record: Some(paused(record)),
-        ..Course::default()
+        ..RolloutTarget::default()
     }
 }
 
 /// Any stack may be a rejected one, so only a way back moves traffic.
 pub(super) fn stand_still(
-    scene: &Scene,
+    context: &SetContext,
     actual: &Split,
     unreadable: Unreadable,
-    draft: &mut Draft,
-) -> Course {
+    plan: &mut PlanBuilder,
+) -> RolloutTarget {
     let Unreadable { wait, carried } = unreadable;
-    let is_free = (scene.intent.committed.as_ref()).is_some_and(|(desired, goal)| {
+    let is_free = (context.intent.committed.as_ref()).is_some_and(|(desired, goal)| {
         desired.rollout.is_none()
             || (goal.split.iter()).all(|(stack, weight)| carried.carried(stack) >= weight)
     });
     if is_free {
-        return Course::default();
+        return RolloutTarget::default();
     }
-    draft.wait(wait);
-    Course {
+    plan.wait(wait);
+    RolloutTarget {
         target: Some(actual.clone()),
-        ..Course::default()
+        ..RolloutTarget::default()
     }
 }

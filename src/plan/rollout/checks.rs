@@ -5,11 +5,11 @@ use std::net::{IpAddr, SocketAddr};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::record::{CheckReport, Progress, Verdict};
+use super::record::{CheckReport, RolloutState, Verdict};
 use super::walk::Walk;
 use crate::model::names::{Digest, Kind, StackName};
 use crate::model::time::after;
-use crate::plan::Draft;
+use crate::plan::PlanBuilder;
 use crate::release::rollout::{Check, Test, fill, port_of};
 
 /// One measurement to take, once.
@@ -55,7 +55,7 @@ impl Round<'_> {
 
     pub fn reports<'p>(
         &self,
-        progress: &'p Progress,
+        progress: &'p RolloutState,
     ) -> impl Iterator<Item = Option<&'p CheckReport>> {
         self.pairs().map(|(check, stack)| {
             progress
@@ -65,7 +65,7 @@ impl Round<'_> {
         })
     }
 
-    pub fn has_passed(&self, progress: &Progress, since: Option<Timestamp>) -> bool {
+    pub fn has_passed(&self, progress: &RolloutState, since: Option<Timestamp>) -> bool {
         self.reports(progress).all(|report| {
             report
                 .is_some_and(|report| report.result == Verdict::Passed && Some(report.at) >= since)
@@ -101,10 +101,10 @@ impl CheckReport {
 pub fn measure(
     walk: &Walk,
     round: &Round,
-    progress: &mut Progress,
-    draft: &mut Draft,
+    progress: &mut RolloutState,
+    plan: &mut PlanBuilder,
 ) -> Result<(), String> {
-    let now = walk.scene.now;
+    let now = walk.context.now;
     progress.checks.retain(|report| {
         walk.rollout
             .checks
@@ -119,7 +119,7 @@ pub fn measure(
         let last = index.and_then(|index| progress.checks.get(index));
         if !round
             .due(check, last)
-            .is_some_and(|due| draft.has_come(due, now))
+            .is_some_and(|due| plan.has_come(due, now))
         {
             continue;
         }
@@ -137,8 +137,8 @@ pub fn measure(
                     marks
                 ]);
                 let id = Digest::of_json(&asked).to_string();
-                let reading = walk.scene.input.surroundings.readings.get(&id).cloned();
-                draft.probes.push(Probe { id, question });
+                let reading = walk.context.input.surroundings.readings.get(&id).cloned();
+                plan.probes.push(Probe { id, question });
                 let Some(reading) = reading else { continue };
                 reading
             }
@@ -173,9 +173,9 @@ fn question(
     walk: &Walk,
     check: &Check,
     stack: &StackName,
-    progress: &Progress,
+    progress: &RolloutState,
 ) -> Result<Question, String> {
-    let set = walk.scene.input.set;
+    let set = walk.context.input.set;
     match &check.test {
         Test::Prometheus(check) => {
             let others = progress

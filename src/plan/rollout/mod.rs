@@ -16,13 +16,13 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 pub use checks::{Probe, Question, Reading};
-pub use record::{Progress, Record};
+pub use record::{Record, RolloutState};
 pub use surroundings::Surroundings;
 
-use super::member::Member;
+use super::member::StackState;
 use super::memory::Memory;
-use super::write::Progress as Written;
-use super::{Draft, Notice, Scene, Wait};
+use super::write::WriteState;
+use super::{Notice, PlanBuilder, SetContext, Wait};
 use crate::model::names::{Kind, StackName};
 use crate::model::weights::Split;
 use crate::model::{json, marks};
@@ -30,7 +30,7 @@ use backup::{Stored, rebuild, stand_still};
 use steering::Steering;
 
 #[derive(Default)]
-pub struct Course {
+pub struct RolloutTarget {
     /// None where the committed split is the one to aim for.
     pub target: Option<Split>,
     /// The target's stacks get their pods, but no traffic moves yet.
@@ -45,29 +45,29 @@ pub struct Course {
     pub notice: Option<Notice>,
 }
 
-impl Course {
+impl RolloutTarget {
     /// What `status.rollout` should be. A record that cannot be read is left as it is.
     pub(super) fn stored(&self, status: &Value) -> Value {
         (self.record.as_ref()).map_or_else(|| status["rollout"].clone(), Record::json)
     }
 
     /// Comes after the writes that move traffic, so that a way back does not wait for it.
-    pub(super) fn back_up(&self, scene: &Scene, actual: &Split, draft: &mut Draft) {
+    pub(super) fn back_up(&self, context: &SetContext, actual: &Split, plan: &mut PlanBuilder) {
         if let Some(record) = self.record.as_ref().filter(|_| self.needs_backup) {
-            backup::keep(record, actual, scene, draft);
+            backup::keep(record, actual, context, plan);
         }
     }
 
     /// Whether a stack's pods run, or are about to, beside those that it is to relieve.
-    pub(super) fn is_doubling(&self, member: &Member) -> bool {
+    pub(super) fn is_doubling(&self, state: &StackState) -> bool {
         let progress = self
             .record
             .as_ref()
             .and_then(|record| record.current.as_ref());
-        member.committed.is_positive()
-            && (member.is_new
-                || progress.is_some_and(|progress| progress.stacks.contains(&member.name)))
-            && (member.deployment.is_some() || member.built != Written::Blocked)
+        state.committed.is_positive()
+            && (state.is_new
+                || progress.is_some_and(|progress| progress.stacks.contains(&state.name)))
+            && (state.deployment.is_some() || state.built != WriteState::Blocked)
     }
 
     /// Whether the stack is a canary of a rollout that has failed.
@@ -89,39 +89,39 @@ impl Course {
 
 /// `actual` is the split that serves. None where the plan ends here, with a write of the record.
 pub(super) fn steer(
-    scene: &Scene,
+    context: &SetContext,
     actual: &Split,
     is_taking_over: bool,
-    draft: &mut Draft,
-) -> Option<Course> {
+    plan: &mut PlanBuilder,
+) -> Option<RolloutTarget> {
     let Stored {
         in_status: stored,
         known,
         split,
-    } = match Stored::read(scene, actual) {
+    } = match Stored::read(context, actual) {
         Ok(found) => found,
-        Err(unreadable) => return Some(stand_still(scene, actual, *unreadable, draft)),
+        Err(unreadable) => return Some(stand_still(context, actual, *unreadable, plan)),
     };
-    let is_paused = scene.live.annotation(marks::OVERRIDE).is_some()
-        || draft
+    let is_paused = context.live.annotation(marks::OVERRIDE).is_some()
+        || plan
             .writes
             .waits
             .iter()
             .any(|wait| matches!(wait, Wait::Unavailable(_)));
-    let Some((desired, goal)) = scene.intent.committed.as_ref().filter(|_| !is_paused) else {
-        return Some(Course {
+    let Some((desired, goal)) = context.intent.committed.as_ref().filter(|_| !is_paused) else {
+        return Some(RolloutTarget {
             record: known.map(paused),
-            ..Course::default()
+            ..RolloutTarget::default()
         });
     };
     let can_wait = desired.rollout.is_some()
         || !desired.order.is_empty()
-        || scene.input.surroundings.is_limited;
+        || context.input.surroundings.is_limited;
     if known.is_none() && !can_wait {
-        return Some(Course::default());
+        return Some(RolloutTarget::default());
     }
     let is_first_record = known.is_none();
-    let mut record = known.unwrap_or_else(|| from_stacks(scene));
+    let mut record = known.unwrap_or_else(|| from_stacks(context));
     let mut notice = finish(&mut record, actual);
     let rollout = desired
         .rollout
@@ -145,7 +145,7 @@ pub(super) fn steer(
         .filter(|stack| goal.split.get(stack) > record.carried(stack));
     let canaries: Vec<StackName> = gaining.cloned().collect();
     // With no route, a canary would get all traffic at once, even one that was rejected.
-    let is_urgent = scene.input.surroundings.is_urgent
+    let is_urgent = context.input.surroundings.is_urgent
         && record.rejection(&canaries, desired.retry()).is_none();
     if actual.is_empty()
         && !canaries.is_empty()
@@ -153,38 +153,38 @@ pub(super) fn steer(
         && desired.rollout.is_some()
         && let Some(split) = split
     {
-        return Some(rebuild(desired, record, &split, draft));
+        return Some(rebuild(desired, record, &split, plan));
     }
     let Some(rollout) = rollout.filter(|_| !canaries.is_empty()) else {
         // An abandoned rollout is kept until its weight is gone, or that would look like carried.
         record.current = record.current.take().filter(|_| *actual != goal.split);
-        return Some(Course {
+        return Some(RolloutTarget {
             record: Some(paused(record)),
             needs_backup: !actual.is_empty(),
             notice,
-            ..Course::default()
+            ..RolloutTarget::default()
         });
     };
 
     let steering = Steering {
-        scene,
+        context,
         desired,
         goal,
         rollout,
         actual,
     };
     let mut progress = steering.take_up(&mut record, canaries, &mut notice);
-    let mut course = steering.go_on(&mut record, &mut progress, &mut notice, draft);
-    course.standing_by.extend(progress.from.stacks().cloned());
+    let mut aim = steering.go_on(&mut record, &mut progress, &mut notice, plan);
+    aim.standing_by.extend(progress.from.stacks().cloned());
     let has_failed = progress.failure.is_some();
     record.current = Some(progress);
     if stored.as_ref() != Some(&record) {
-        let mut status = scene.live.value["status"].clone();
+        let mut status = context.live.value["status"].clone();
         json::set(&mut status, &["rollout"], record.json());
-        if draft
+        if plan
             .writes
-            .status(&scene.input.set.key(), scene.live, status, notice)
-            != Written::Blocked
+            .status(&context.input.set.key(), context.live, status, notice)
+            != WriteState::Blocked
         {
             return None;
         }
@@ -194,32 +194,35 @@ pub(super) fn steer(
             .as_ref()
             .is_some_and(|progress| progress.failure.is_none())
         {
-            course.target = Some(actual.clone());
+            aim.target = Some(actual.clone());
         }
     }
     // The backup is never ahead of the status. It comes before the first step, for a set that is
     // lost without it gives the canary all traffic.
     match (stored.as_ref() == Some(&record), has_failed) {
-        (true, false) => backup::keep(&record, actual, scene, draft),
-        (is_recorded, _) => course.needs_backup = is_recorded,
+        (true, false) => backup::keep(&record, actual, context, plan),
+        (is_recorded, _) => aim.needs_backup = is_recorded,
     }
-    Some(Course {
+    Some(RolloutTarget {
         record: Some(record),
-        ..course
+        ..aim
     })
 }
 
 /// Time in which nothing may move counts neither for a hold nor for the deadline.
 pub fn paused(mut record: Record) -> Record {
-    record.current.iter_mut().for_each(Progress::stop_clocks);
+    record
+        .current
+        .iter_mut()
+        .for_each(RolloutState::stop_clocks);
     record
 }
 
 /// Until a set has a record, all weight that its stacks have had was carried to the end.
-fn from_stacks(scene: &Scene) -> Record {
+fn from_stacks(context: &SetContext) -> Record {
     let mut record = Record::default();
     // Unless its record has been removed: then some of that weight was only a step.
-    let ready = json::condition(&scene.live.value, "Ready");
+    let ready = json::condition(&context.live.value, "Ready");
     let reason = ready.map(|ready| json::text(&ready["reason"]));
     if matches!(
         reason,
@@ -227,7 +230,7 @@ fn from_stacks(scene: &Scene) -> Record {
     ) {
         return record;
     }
-    for (key, live) in scene.observed.of_kind(Kind::STACK) {
+    for (key, live) in context.observed.of_kind(Kind::STACK) {
         if let Some(carried) = Memory::read(&live.value["status"]).carried {
             record.carry(&StackName::new(&key.name), carried.weight);
         }

@@ -20,7 +20,7 @@ pub struct Record {
     /// The most weight that each stack has carried to the end. The newest entry is last.
     pub carried: Vec<Carried>,
     pub rejected: Vec<Rejection>,
-    pub current: Option<Progress>,
+    pub current: Option<RolloutState>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ pub struct Failure {
 /// One rollout.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
-pub struct Progress {
+pub struct RolloutState {
     /// The canaries.
     pub stacks: Vec<StackName>,
     /// The last good split.
@@ -176,7 +176,7 @@ impl Record {
     }
 }
 
-impl Progress {
+impl RolloutState {
     pub fn way(&self) -> Way<'_> {
         Way {
             from: &self.from,

@@ -1,17 +1,17 @@
 //! Which rollout is under way, what it would go back to, and what becomes of it when it fails.
 
-use super::Course;
-use super::record::{Failure, Percent, Progress, Record};
+use super::RolloutTarget;
+use super::record::{Failure, Percent, Record, RolloutState};
 use super::walk::Walk;
 use crate::model::marks;
 use crate::model::names::StackName;
 use crate::model::weights::{Split, Weight};
-use crate::plan::{Draft, Notice, Scene, Wait};
+use crate::plan::{Notice, PlanBuilder, SetContext, Wait};
 use crate::release::rollout::Rollout;
 use crate::release::{Desired, Goal};
 
 pub(super) struct Steering<'a> {
-    pub scene: &'a Scene<'a>,
+    pub context: &'a SetContext<'a>,
     pub desired: &'a Desired,
     pub goal: &'a Goal,
     pub rollout: &'a Rollout,
@@ -25,8 +25,8 @@ impl Steering<'_> {
         record: &mut Record,
         canaries: Vec<StackName>,
         notice: &mut Option<Notice>,
-    ) -> Progress {
-        let (to, around) = (&self.goal.split, self.scene.input.surroundings);
+    ) -> RolloutState {
+        let (to, around) = (&self.goal.split, self.context.input.surroundings);
         let earlier = record.current.take();
         let follows_another = earlier.is_some();
         let good = match &earlier {
@@ -42,22 +42,22 @@ impl Steering<'_> {
         }
         let mut progress = match earlier {
             Some(same) if same.stacks == canaries && same.to == *to => same,
-            Some(similar) if similar.stacks == canaries => Progress {
+            Some(similar) if similar.stacks == canaries => RolloutState {
                 from: self.last_good(&good, &canaries),
                 to: to.clone(),
                 ..similar
             },
             _ => {
-                let progress = Progress {
+                let progress = RolloutState {
                     from: self.last_good(&good, &canaries),
                     to: to.clone(),
                     stacks: canaries,
                     commit: around
                         .author
                         .as_ref()
-                        .or(self.scene.input.commit)
+                        .or(self.context.input.commit)
                         .map(ToString::to_string),
-                    ..Progress::default()
+                    ..RolloutState::default()
                 };
                 *notice = Some(Notice::new(
                     "RolloutStarted",
@@ -128,7 +128,7 @@ impl Steering<'_> {
 
     /// `onFailure: hold` can leave a failed stack in the last good split. Once something else, such
     /// as an override, has taken its traffic, it gets none back.
-    fn without_failures(&self, record: &Record, progress: &Progress) -> Split {
+    fn without_failures(&self, record: &Record, progress: &RolloutState) -> Split {
         let is_retried = |stack: &StackName| {
             let alone = std::slice::from_ref(stack);
             progress.to.has(stack) && record.rejection(alone, self.desired.retry()).is_none()
@@ -144,13 +144,13 @@ impl Steering<'_> {
     pub fn go_on(
         &self,
         record: &mut Record,
-        progress: &mut Progress,
+        progress: &mut RolloutState,
         notice: &mut Option<Notice>,
-        draft: &mut Draft,
-    ) -> Course {
+        plan: &mut PlanBuilder,
+    ) -> RolloutTarget {
         if progress.failure.is_none() {
             let walk = Walk {
-                scene: self.scene,
+                context: self.context,
                 goal: self.goal,
                 rollout: self.rollout,
                 actual: self.actual,
@@ -159,8 +159,8 @@ impl Steering<'_> {
                         && progress.from.get(&entry.stack) > record.carried(&entry.stack)
                 }),
             };
-            let cause = match walk.advance(progress, notice, draft) {
-                Ok(course) => return course,
+            let cause = match walk.advance(progress, notice, plan) {
+                Ok(aim) => return aim,
                 Err(cause) => cause,
             };
             let failure = Failure {
@@ -192,11 +192,11 @@ impl Steering<'_> {
                 });
                 target = progress.from.beside(canaries.collect()).unwrap_or(target);
             }
-            draft.wait(Wait::RolloutFailed(failure.advice(&target)));
+            plan.wait(Wait::RolloutFailed(failure.advice(&target)));
         }
-        Course {
+        RolloutTarget {
             target: Some(target),
-            ..Course::default()
+            ..RolloutTarget::default()
         }
     }
 }

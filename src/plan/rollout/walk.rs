@@ -2,19 +2,19 @@
 
 use jiff::Timestamp;
 
-use super::Course;
+use super::RolloutTarget;
 use super::checks::{self, Round};
-use super::record::{Percent, Progress, StepReport, Verdict};
+use super::record::{Percent, RolloutState, StepReport, Verdict};
 use crate::model::marks;
 use crate::model::names::{Kind, StackName};
 use crate::model::time::after;
 use crate::model::weights::{Split, Weight};
-use crate::plan::{Draft, Live, Notice, Scene, Wait, drift, pods, size};
+use crate::plan::{Live, Notice, PlanBuilder, SetContext, Wait, drift, pods, size};
 use crate::release::Goal;
 use crate::release::rollout::{Rollout, Step, Test};
 
 pub struct Walk<'a> {
-    pub scene: &'a Scene<'a>,
+    pub context: &'a SetContext<'a>,
     pub goal: &'a Goal,
     pub rollout: &'a Rollout,
     pub actual: &'a Split,
@@ -26,40 +26,40 @@ impl Walk<'_> {
     /// An error says why the rollout has failed.
     pub fn advance(
         &self,
-        progress: &mut Progress,
+        progress: &mut RolloutState,
         notice: &mut Option<Notice>,
-        draft: &mut Draft,
-    ) -> Result<Course, String> {
-        let aim = |split: Split| Course {
+        plan: &mut PlanBuilder,
+    ) -> Result<RolloutTarget, String> {
+        let aim = |split: Split| RolloutTarget {
             target: Some(split),
-            ..Course::default()
+            ..RolloutTarget::default()
         };
         let Some(step) = self.choose_step(progress) else {
-            return self.approach(progress, progress.to.clone(), draft);
+            return self.approach(progress, progress.to.clone(), plan);
         };
-        if self.rollout.needs_prometheus() && self.scene.input.surroundings.lacks_prometheus {
-            draft.wait(Wait::CannotCheck);
+        if self.rollout.needs_prometheus() && self.context.input.surroundings.lacks_prometheus {
+            plan.wait(Wait::CannotCheck);
             progress.stop_clocks();
             return Ok(aim(progress.way().at(progress.passed.0)));
         }
         let split = progress.way().at(step.ceiling);
         if *self.actual != split {
-            return self.approach(progress, split, draft);
+            return self.approach(progress, split, plan);
         }
-        if self.hold(progress, step, draft)? {
+        if self.hold(progress, step, plan)? {
             *notice = Some(Notice::new(
                 "StepPassed",
                 format!("{} passed {}", progress.names(), progress.stage()),
             ));
             progress.passed = Percent(step.ceiling);
             progress.stop_clocks();
-            progress.started_at = Some(self.scene.now);
+            progress.started_at = Some(self.context.now);
             self.choose_step(progress);
         }
         Ok(aim(split))
     }
 
-    fn choose_step(&self, progress: &mut Progress) -> Option<Step> {
+    fn choose_step(&self, progress: &mut RolloutState) -> Option<Step> {
         let way = progress.way();
         let is_behind = |step: &&Step| way.at(step.ceiling) == way.at(Weight::ZERO);
         let failed = self.rollout.steps.iter().take_while(is_behind).last();
@@ -85,11 +85,11 @@ impl Walk<'_> {
     /// Until `split` serves.
     fn approach(
         &self,
-        progress: &mut Progress,
+        progress: &mut RolloutState,
         split: Split,
-        draft: &mut Draft,
-    ) -> Result<Course, String> {
-        let now = self.scene.now;
+        plan: &mut PlanBuilder,
+    ) -> Result<RolloutTarget, String> {
+        let now = self.context.now;
         if progress.serving_since.is_some() {
             progress.stop_clocks();
         }
@@ -124,13 +124,13 @@ impl Walk<'_> {
                 .any(|stack| self.goal.split.has(stack) || !progress.urgent);
         if is_way_back {
             progress.stop_clocks();
-            draft.wait(Wait::RollingOut(format!(
+            plan.wait(Wait::RollingOut(format!(
                 "giving traffic back before rolling out {}",
                 progress.names()
             )));
-            return Ok(Course {
+            return Ok(RolloutTarget {
                 target: Some(earlier),
-                ..Course::default()
+                ..RolloutTarget::default()
             });
         }
 
@@ -156,7 +156,7 @@ impl Walk<'_> {
             .started_at
             .zip(self.rollout.deadline)
             .map(|(start, wait)| after(start, wait));
-        let is_late = deadline.is_some_and(|deadline| draft.has_come(deadline, now));
+        let is_late = deadline.is_some_and(|deadline| plan.has_come(deadline, now));
         let lacking = gaining.iter().find_map(|stack| self.lack_of_pods(stack));
         if let Some(lack) = lacking.as_ref().filter(|_| is_late) {
             return Err(format!("the progressDeadline passed, and {lack}"));
@@ -181,7 +181,7 @@ impl Walk<'_> {
         };
         if !progress.urgent && !round.is_empty() {
             if lacking.is_none() {
-                checks::measure(self, &round, progress, draft)?;
+                checks::measure(self, &round, progress, plan)?;
             }
             self.miss_deadline(&round, progress, deadline)?;
             is_held = !round.has_passed(progress, None);
@@ -191,22 +191,27 @@ impl Walk<'_> {
         } else {
             "is on its way to"
         };
-        draft.wait(Wait::RollingOut(format!(
+        plan.wait(Wait::RollingOut(format!(
             "{} {what} {}{}",
             progress.names(),
             progress.stage(),
             troubles(progress)
         )));
-        Ok(Course {
+        Ok(RolloutTarget {
             target: Some(split),
             is_held,
-            ..Course::default()
+            ..RolloutTarget::default()
         })
     }
 
     /// While the step serves. Returns whether it has passed.
-    fn hold(&self, progress: &mut Progress, step: Step, draft: &mut Draft) -> Result<bool, String> {
-        let now = self.scene.now;
+    fn hold(
+        &self,
+        progress: &mut RolloutState,
+        step: Step,
+        plan: &mut PlanBuilder,
+    ) -> Result<bool, String> {
+        let now = self.context.now;
         if progress.serving_since.is_none() {
             progress.checks.clear();
         }
@@ -221,22 +226,22 @@ impl Walk<'_> {
             marks: [Some(until), deadline],
             repeats_a_pass: true,
         };
-        checks::measure(self, &round, progress, draft)?;
+        checks::measure(self, &round, progress, plan)?;
         self.miss_deadline(&round, progress, deadline)?;
-        draft.wait(Wait::RollingOut(format!(
+        plan.wait(Wait::RollingOut(format!(
             "{} is held at {} until {until:.0}{}",
             progress.names(),
             progress.stage(),
             troubles(progress)
         )));
-        Ok(draft.has_come(until, now) && round.has_passed(progress, Some(until)))
+        Ok(plan.has_come(until, now) && round.has_passed(progress, Some(until)))
     }
 
     /// Only by a measurement from after the deadline: an agent that was down has not yet looked.
     fn miss_deadline(
         &self,
         round: &Round,
-        progress: &Progress,
+        progress: &RolloutState,
         deadline: Option<Timestamp>,
     ) -> Result<(), String> {
         let late = round.reports(progress).flatten().find(|report| {
@@ -249,10 +254,10 @@ impl Walk<'_> {
     }
 
     pub fn find(&self, kind: Kind, stack: &StackName) -> Option<&Live> {
-        self.scene
+        self.context
             .observed
             .objects
-            .get(&self.scene.input.set.beside(kind, stack.as_str()))
+            .get(&self.context.input.set.beside(kind, stack.as_str()))
     }
 
     fn deployment(&self, stack: &StackName) -> Option<&Live> {
@@ -268,7 +273,7 @@ impl Walk<'_> {
         let deployment = self.deployment(stack);
         let count = |pointer| deployment.map_or(0, |live| live.count(pointer));
         let percent = self
-            .scene
+            .context
             .intent
             .spec
             .as_ref()
@@ -278,7 +283,7 @@ impl Walk<'_> {
         (available < needed).then(|| {
             let version = deployment.and_then(|live| live.label(marks::STACK_VERSION));
             let own = self
-                .scene
+                .context
                 .observed
                 .of_kind(Kind::POD)
                 .filter(|(_, pod)| pod.label(marks::STACK_VERSION) == version);
@@ -297,7 +302,7 @@ impl Walk<'_> {
     }
 }
 
-fn troubles(progress: &Progress) -> String {
+fn troubles(progress: &RolloutState) -> String {
     let reports = progress
         .checks
         .iter()

@@ -14,9 +14,9 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::member::Member;
-use super::write::Wish;
-use super::{Draft, Live, Notice, Observed, Scene, Wait};
+use super::member::StackState;
+use super::write::DesiredObject;
+use super::{Live, Notice, Observed, PlanBuilder, SetContext, Wait};
 use crate::manifest::Document;
 use crate::manifest::annotations::reloader::Marks;
 use crate::manifest::annotations::wave;
@@ -76,48 +76,48 @@ pub struct Digested {
 
 /// Stamps the Deployment of an awake stack. None while its pods should not start yet.
 pub(super) fn of_stack(
-    scene: &Scene,
-    member: &Member,
-    mut wish: Wish,
-    draft: &mut Draft,
-) -> Option<Wish> {
-    let annotation = |name: &str| scene.live.annotation(name);
-    let template = &wish.object["spec"]["template"];
-    let (namespace, stack) = (&scene.input.set.namespace, member.stack.as_deref());
-    let names = |key: &ObjectKey| names(scene.observed, key);
+    context: &SetContext,
+    state: &StackState,
+    mut wanted: DesiredObject,
+    plan: &mut PlanBuilder,
+) -> Option<DesiredObject> {
+    let annotation = |name: &str| context.live.annotation(name);
+    let template = &wanted.object["spec"]["template"];
+    let (namespace, stack) = (&context.input.set.namespace, state.stack.as_deref());
+    let names = |key: &ObjectKey| names(context.observed, key);
     let uses = Uses::of(namespace, template, &annotation, stack, &names);
-    draft.followed.extend(uses.followed());
+    plan.followed.extend(uses.followed());
 
-    let earlier = member.deployment.map(Record::read);
-    let sources = scene.observed.sources.as_ref();
-    let Some(sources) = sources.filter(|_| wish.replicas != Some(0)) else {
-        earlier.unwrap_or_default().write(&mut wish.object);
-        return Some(wish);
+    let earlier = state.deployment.map(Record::read);
+    let sources = context.observed.sources.as_ref();
+    let Some(sources) = sources.filter(|_| wanted.replicas != Some(0)) else {
+        earlier.unwrap_or_default().write(&mut wanted.object);
+        return Some(wanted);
     };
-    let has_served = member.memory.carried.is_some();
-    let pods = match earlier.filter(|_| member.live_replicas() > 0) {
+    let has_served = state.memory.carried.is_some();
+    let pods = match earlier.filter(|_| state.live_replicas() > 0) {
         Some(record) => Pods::Running {
             record,
-            is_urgent_to_keep: has_served && member.is_gaining() && member.available() > 0,
+            is_urgent_to_keep: has_served && state.is_gaining() && state.available() > 0,
         },
         None if has_served => Pods::Starting(PATIENCE_OF_A_WAY_BACK),
         None => Pods::Starting(PATIENCE),
     };
-    let verdict = decide::decide(&uses, sources, pods, scene.now);
-    let name = format!("stack {}", member.name);
+    let verdict = decide::decide(&uses, sources, pods, context.now);
+    let name = format!("stack {}", state.name);
     let mut waits = verdict.waits(&name);
-    waits.retain(|wait| member.is_needed() || !wait.stalls());
-    if member.is_needed() && is_restarting(member, scene.now) {
+    waits.retain(|wait| state.is_needed() || !wait.stalls());
+    if state.is_needed() && is_restarting(state, context.now) {
         waits.push(Wait::Restarting {
-            stack: member.name.clone(),
-            trouble: member.trouble(scene),
+            stack: state.name.clone(),
+            trouble: state.trouble(context),
         });
     }
-    waits.into_iter().for_each(|wait| draft.wait(wait));
+    waits.into_iter().for_each(|wait| plan.wait(wait));
     if let Some(time) = verdict.wake {
-        draft.has_come(time, scene.now);
+        plan.has_come(time, context.now);
     }
-    verdict.grant(&name, wish)
+    verdict.grant(&name, wanted)
 }
 
 fn names(observed: &Observed, listing: &ObjectKey) -> Vec<Arc<str>> {
@@ -131,8 +131,8 @@ pub(super) fn keep(deployment: &Live, mut object: Value) -> Value {
     object
 }
 
-fn is_restarting(member: &Member, now: Timestamp) -> bool {
-    member.deployment.is_some_and(|deployment| {
+fn is_restarting(state: &StackState, now: Timestamp) -> bool {
+    state.deployment.is_some_and(|deployment| {
         let record = Record::read(deployment);
         let is_unnoticed =
             !deployment.is_observed() && now < crate::model::time::after(record.since, QUIET);
@@ -144,12 +144,12 @@ fn is_restarting(member: &Member, now: Timestamp) -> bool {
 
 /// The most pods that a way back may ask of a stack. A restart takes as many away as the stack's
 /// strategy allows, and keeps them away for good if the new ones fail.
-pub(super) fn pods_during_restart(member: &Member) -> u32 {
-    let is_within_strategy = member
+pub(super) fn pods_during_restart(state: &StackState) -> u32 {
+    let is_within_strategy = state
         .deployment
         .is_some_and(|live| condition_if(&live.value, "Available", true).is_some());
-    match is_within_strategy && is_restarting(member, Timestamp::MAX) {
-        true => member.available(),
+    match is_within_strategy && is_restarting(state, Timestamp::MAX) {
+        true => state.available(),
         false => u32::MAX,
     }
 }
@@ -171,12 +171,12 @@ impl Plain {
         document: &Document,
         observed: &Observed,
         now: Timestamp,
-        mut wish: Wish,
-    ) -> Option<Wish> {
+        mut wanted: DesiredObject,
+    ) -> Option<DesiredObject> {
         if !wave::WORKLOADS.contains(&key.kind) {
-            return Some(wish);
+            return Some(wanted);
         }
-        let template = &wish.object["spec"]["template"];
+        let template = &wanted.object["spec"]["template"];
         let annotation = |name: &str| document.annotations.get(name).map(String::as_str);
         let names = |key: &ObjectKey| names(observed, key);
         let uses = Uses::of(&key.namespace, template, &annotation, None, &names);
@@ -201,8 +201,8 @@ impl Plain {
             (None, None) => None,
         };
         let Some(sources) = observed.sources.as_ref().filter(|_| uses.is_opted_in) else {
-            earlier.unwrap_or_default().write(&mut wish.object);
-            return Some(wish);
+            earlier.unwrap_or_default().write(&mut wanted.object);
+            return Some(wanted);
         };
         let pods = earlier.map_or(Pods::Starting(PATIENCE), |record| Pods::Running {
             record,
@@ -218,7 +218,7 @@ impl Plain {
             wake: verdict.wake,
             followed: uses.followed(),
         };
-        verdict.grant(&name, wish)
+        verdict.grant(&name, wanted)
     }
 }
 
@@ -243,14 +243,14 @@ impl Verdict {
         waits
     }
 
-    fn grant(self, workload: &str, mut wish: Wish) -> Option<Wish> {
-        self.record?.write(&mut wish.object);
+    fn grant(self, workload: &str, mut wanted: DesiredObject) -> Option<DesiredObject> {
+        self.record?.write(&mut wanted.object);
         if self.restarts {
             let causes = self.changed.join(" and ");
             let message = format!("restarting {workload}: {causes} changed");
-            wish.notice = Some(Notice::new("Restarted", message));
+            wanted.notice = Some(Notice::new("Restarted", message));
         }
-        Some(wish)
+        Some(wanted)
     }
 }
 

@@ -7,7 +7,7 @@ use crate::model::json::{items, members, text};
 use crate::model::marks;
 use crate::model::names::{Kind, ObjectKey, SetId, StackName};
 use crate::model::weights::Split;
-use crate::plan::{Draft, Live, Look, Notice, Observed, Wait, pointers};
+use crate::plan::{Live, Look, Notice, Observed, PlanBuilder, Wait, pointers};
 use crate::release::{Desired, Goal, identity};
 
 /// What there is to take over, if anything. None where the takeover cannot start.
@@ -15,7 +15,7 @@ pub fn begin(
     desired: &Desired,
     goal: &Goal,
     observed: &Observed,
-    draft: &mut Draft,
+    plan: &mut PlanBuilder,
 ) -> Option<Option<String>> {
     let set = &desired.id;
     let all = |kind| Look::All(set.beside(kind, &format!("!{}", marks::STACK_VERSION)));
@@ -25,20 +25,20 @@ pub fn begin(
     let outcome = if let Some(theirs) = observed.foreign.get(&set.key()) {
         same_split(set, &pointers::in_status(theirs), goal).map(|()| Some(FROM_STACK_SET.into()))
     } else if let Some(service) = service.filter(|_| has_service(desired)) {
-        look(observed, draft, [all(Kind::DEPLOYMENT)])?;
+        look(observed, plan, [all(Kind::DEPLOYMENT)])?;
         same_ports(service, goal).and_then(|()| behind(service, observed))
     } else {
         let key = set.beside(Kind::DEPLOYMENT, &set.name);
-        look(observed, draft, [Look::One(key.clone())])?;
+        look(observed, plan, [Look::One(key.clone())])?;
         let Some(deployment) = observed.foreign.get(&key) else {
             return Some(None);
         };
-        look(observed, draft, [all(Kind::SERVICE)])?;
+        look(observed, plan, [all(Kind::SERVICE)])?;
         keeps_endpoints(deployment, goal, observed)
             .map(|()| Some(format!("Deployment/{}", set.name)))
     };
     outcome
-        .map_err(|why| draft.wait(Wait::TakeoverRefused(why)))
+        .map_err(|why| plan.wait(Wait::TakeoverRefused(why)))
         .ok()
 }
 
@@ -53,7 +53,7 @@ pub fn may_delete(
     workloads: &[(&ObjectKey, &Live)],
     agent: &str,
     observed: &Observed,
-    draft: &mut Draft,
+    plan: &mut PlanBuilder,
 ) -> Option<()> {
     for (key, live) in workloads {
         let why = match live.label(marks::AGENT) {
@@ -65,7 +65,7 @@ pub fn may_delete(
             }
             _ => continue,
         };
-        draft.wait(Wait::TakeoverRefused(why));
+        plan.wait(Wait::TakeoverRefused(why));
         return None;
     }
     Some(())
@@ -187,7 +187,7 @@ pub fn narrow(
     service: &Live,
     deployment: &Live,
     observed: &Observed,
-    draft: &mut Draft,
+    plan: &mut PlanBuilder,
 ) -> Option<()> {
     let is_running = |set: &&Live| set.count("/spec/replicas") > 0 && is_owned_by(set, deployment);
     let running: Vec<&Live> = observed
@@ -201,7 +201,7 @@ pub fn narrow(
         [] if present.is_null() => "none",
         _ if !present.is_null() => text(present),
         _ => {
-            draft.wait(Wait::TakeoverRefused(format!("Deployment {} is in the middle of a rollout; the takeover starts once that has ended", deployment.name())));
+            plan.wait(Wait::TakeoverRefused(format!("Deployment {} is in the middle of a rollout; the takeover starts once that has ended", deployment.name())));
             return None;
         }
     };
@@ -215,7 +215,7 @@ pub fn narrow(
             deployment.name()
         ),
     );
-    draft.writes.patch(
+    plan.writes.patch(
         key,
         service,
         json!({"spec": {"selector": {POD_TEMPLATE_HASH: hash}}}),

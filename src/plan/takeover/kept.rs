@@ -7,7 +7,7 @@ use super::ownership::kept_fields;
 use crate::model::json::{members, text};
 use crate::model::names::Kind;
 use crate::plan::pointers::main_key;
-use crate::plan::{Scene, routes};
+use crate::plan::{SetContext, routes};
 
 /// Labels and annotations by which tools find their own objects again.
 const BOOKKEEPING: [&str; 9] = [
@@ -23,12 +23,12 @@ const BOOKKEEPING: [&str; 9] = [
 ];
 
 /// One sentence for each object that keeps any.
-pub fn remarks(scene: &Scene) -> Vec<String> {
+pub fn remarks(context: &SetContext) -> Vec<String> {
     let kinds = [Kind::SERVICE].into_iter().chain(routes::KINDS);
     kinds
         .filter_map(|kind| {
-            let key = main_key(scene, kind);
-            let names = settings(&scene.observed.objects.get(&key)?.value).join(", ");
+            let key = main_key(context, kind);
+            let names = settings(&context.observed.objects.get(&key)?.value).join(", ");
             (!names.is_empty()).then(|| format!("{key} keeps settings that Git lacks: {names}"))
         })
         .collect()

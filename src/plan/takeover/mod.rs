@@ -15,8 +15,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::intent::Intent;
-use super::write::{Dependents, Progress};
-use super::{Draft, Input, Live, Look, Notice, Observed, Scene, Wait, objects, status};
+use super::write::{Dependents, WriteState};
+use super::{Input, Live, Look, Notice, Observed, PlanBuilder, SetContext, Wait, objects, status};
 use crate::model::json::{self, items};
 use crate::model::marks;
 use crate::model::names::{Kind, ObjectKey, SetId, StackName};
@@ -46,11 +46,11 @@ pub fn report(
     intent: &Intent,
     observed: &Observed,
     now: Timestamp,
-    draft: &mut Draft,
+    plan: &mut PlanBuilder,
 ) {
     let key = input.set.key();
-    if !draft.looks.is_empty()
-        || !draft.writes.waits.iter().any(Wait::stalls)
+    if !plan.looks.is_empty()
+        || !plan.writes.waits.iter().any(Wait::stalls)
         || observed.foreign.contains_key(&key)
     {
         return;
@@ -58,19 +58,18 @@ pub fn report(
     let live = observed.objects.get(&key);
     if let Some((desired, _)) = &intent.committed {
         let begun = live.and_then(|live| live.annotation(marks::TAKING_OVER));
-        draft
-            .writes
+        plan.writes
             .ensure(objects::stack_set(desired, &input.settings.id, begun));
     }
-    if let Some(live) = live.filter(|_| draft.writes.list.is_empty()) {
-        status::conditions_only(input, live, None, now, draft);
+    if let Some(live) = live.filter(|_| plan.writes.list.is_empty()) {
+        status::conditions_only(input, live, None, now, plan);
     }
 }
 
 /// Asks for the looks that have no answer yet. None until all have one.
 pub fn look(
     observed: &Observed,
-    draft: &mut Draft,
+    plan: &mut PlanBuilder,
     looks: impl IntoIterator<Item = Look>,
 ) -> Option<()> {
     let mut is_answered = true;
@@ -82,8 +81,8 @@ pub fn look(
             .refused
             .get(&(look.key().clone(), super::Verb::Read))
         {
-            Some(why) => draft.wait(Wait::Refused(why.clone())),
-            None => draft.looks.push(look),
+            Some(why) => plan.wait(Wait::Refused(why.clone())),
+            None => plan.looks.push(look),
         }
     }
     is_answered.then_some(())
@@ -96,7 +95,7 @@ impl<'a> Takeover<'a> {
         intent: &Intent,
         observed: &'a Observed,
         live: Option<&Live>,
-        draft: &mut Draft,
+        plan: &mut PlanBuilder,
     ) -> Option<Self> {
         let set = input.set;
         let begun = live.and_then(|live| live.annotation(marks::TAKING_OVER));
@@ -108,7 +107,7 @@ impl<'a> Takeover<'a> {
                 keys.extend(desired.adopts().then(|| set.key()));
                 look(
                     observed,
-                    draft,
+                    plan,
                     keys.iter()
                         .filter(|key| !observed.objects.contains_key(key))
                         .cloned()
@@ -122,11 +121,11 @@ impl<'a> Takeover<'a> {
                 if let Some((key, other)) = observed.foreign.iter().find(|(key, other)| {
                     keys.contains(key) && (!desired.adopts() || is_another_agents(other))
                 }) {
-                    draft.wait(Wait::in_the_way(key, other));
+                    plan.wait(Wait::in_the_way(key, other));
                     return None;
                 }
                 if desired.adopts() {
-                    begin(desired, goal, observed, draft)?
+                    begin(desired, goal, observed, plan)?
                 } else {
                     None
                 }
@@ -137,8 +136,8 @@ impl<'a> Takeover<'a> {
             return Some(Self::default());
         };
         let mut takeover = match from.strip_prefix("Deployment/") {
-            Some(name) => Self::of_deployment(input, intent, name, observed, draft)?,
-            None => Self::of_stack_set(set, observed, draft)?,
+            Some(name) => Self::of_deployment(input, intent, name, observed, plan)?,
+            None => Self::of_stack_set(set, observed, plan)?,
         };
         let is_over =
             begun.is_some() && takeover.routes.is_empty() && takeover.workloads.is_empty();
@@ -146,7 +145,7 @@ impl<'a> Takeover<'a> {
         Some(takeover)
     }
 
-    fn of_stack_set(set: &SetId, observed: &'a Observed, draft: &mut Draft) -> Option<Self> {
+    fn of_stack_set(set: &SetId, observed: &'a Observed, plan: &mut PlanBuilder) -> Option<Self> {
         // Stacks come last: they are what tells us that there is more to remove.
         let kinds = [
             Kind::INGRESS,
@@ -159,7 +158,7 @@ impl<'a> Takeover<'a> {
         let selector = format!("{}={},!{}", marks::SET, set.name, marks::AGENT);
         look(
             observed,
-            draft,
+            plan,
             kinds
                 .clone()
                 .map(|kind| Look::All(set.beside(kind, &selector))),
@@ -193,7 +192,7 @@ impl<'a> Takeover<'a> {
         intent: &Intent,
         name: &str,
         observed: &'a Observed,
-        draft: &mut Draft,
+        plan: &mut PlanBuilder,
     ) -> Option<Self> {
         let set = input.set;
         let (key, service) = (
@@ -204,7 +203,7 @@ impl<'a> Takeover<'a> {
             .map(|kind| Look::All(set.beside(kind, &format!("!{}", marks::STACK_VERSION))));
         look(
             observed,
-            draft,
+            plan,
             all.into_iter()
                 .chain([Look::One(key.clone()), Look::One(service.clone())]),
         )?;
@@ -217,7 +216,7 @@ impl<'a> Takeover<'a> {
         let workloads: Vec<_> = autoscalers.chain(deployment).collect();
         // A set that is held deletes nothing, and is kept in repair.
         if !intent.is_held() {
-            may_delete(&workloads, &input.settings.id, observed, draft)?;
+            may_delete(&workloads, &input.settings.id, observed, plan)?;
         }
         let is_to_adopt = |live: &&Live| match &intent.committed {
             Some((desired, _)) => has_service(desired),
@@ -225,7 +224,7 @@ impl<'a> Takeover<'a> {
         };
         let theirs = observed.foreign.get(&service).filter(is_to_adopt);
         if let Some(((_, deployment), live)) = deployment.zip(theirs) {
-            narrow(&service, live, deployment, observed, draft)?;
+            narrow(&service, live, deployment, observed, plan)?;
         }
         Some(Self {
             workloads,
@@ -278,22 +277,21 @@ impl<'a> Takeover<'a> {
 
     /// stackset-controller gets the drain to notice its annotation. Until then it would take our
     /// Stacks for its own.
-    pub fn has_let_go(&self, scene: &Scene, draft: &mut Draft) -> bool {
+    pub fn has_let_go(&self, context: &SetContext, plan: &mut PlanBuilder) -> bool {
         if self.from.as_deref() != Some(FROM_STACK_SET) {
             return true;
         }
-        let started = clock(scene, "startedAt").unwrap_or_else(|| {
-            let mut status = scene.live.value["status"].clone();
-            json::set(&mut status, &["takeover", "startedAt"], stamp(scene.now));
-            draft
-                .writes
-                .status(&scene.input.set.key(), scene.live, status, None);
-            scene.now
+        let started = clock(context, "startedAt").unwrap_or_else(|| {
+            let mut status = context.live.value["status"].clone();
+            json::set(&mut status, &["takeover", "startedAt"], stamp(context.now));
+            plan.writes
+                .status(&context.input.set.key(), context.live, status, None);
+            context.now
         });
         let has_let_go =
-            draft.has_come(scene.drained(started), scene.now) && draft.writes.list.is_empty();
+            plan.has_come(context.drained(started), context.now) && plan.writes.list.is_empty();
         if !has_let_go {
-            draft.wait(Wait::TakingOver(
+            plan.wait(Wait::TakingOver(
                 "waiting for stackset-controller to let go".into(),
             ));
         }
@@ -301,15 +299,21 @@ impl<'a> Takeover<'a> {
     }
 
     /// Removes what we have replaced. Returns the clocks, for the StackSet's status.
-    pub fn finish(&self, scene: &Scene, has_switched: bool, draft: &mut Draft) -> Option<Value> {
+    pub fn finish(
+        &self,
+        context: &SetContext,
+        has_switched: bool,
+        plan: &mut PlanBuilder,
+    ) -> Option<Value> {
         let from = self.from.as_ref()?;
-        draft.has_come(after(scene.now, POLL), scene.now);
-        let has_switched = has_switched && draft.writes.waits.is_empty();
-        draft.wait(Wait::TakingOver(format!(
+        plan.has_come(after(context.now, POLL), context.now);
+        let has_switched = has_switched && plan.writes.waits.is_empty();
+        plan.wait(Wait::TakingOver(format!(
             "taking over from the {} that served until now",
             from.replace('/', " ")
         )));
-        let since = |field, holds: bool| holds.then(|| clock(scene, field).unwrap_or(scene.now));
+        let since =
+            |field, holds: bool| holds.then(|| clock(context, field).unwrap_or(context.now));
         let switched = since("switchedAt", has_switched);
         let released = since("releasedAt", has_switched && self.routes.is_empty());
         let (replaced, since) = if self.routes.is_empty() {
@@ -317,7 +321,7 @@ impl<'a> Takeover<'a> {
         } else {
             (&self.routes, switched)
         };
-        if since.is_some_and(|since| draft.has_come(scene.drained(since), scene.now)) {
+        if since.is_some_and(|since| plan.has_come(context.drained(since), context.now)) {
             for (key, live) in replaced {
                 // A Stack of stackset-controller also owns the ConfigMaps and Secrets that it adopted.
                 let dependents = if key.kind == Kind::STACK {
@@ -329,13 +333,13 @@ impl<'a> Takeover<'a> {
                     "Replaced",
                     format!("deleted {key}, which the takeover has replaced"),
                 );
-                if draft.writes.delete(key, live, dependents, Some(notice)) == Progress::Blocked {
+                if plan.writes.delete(key, live, dependents, Some(notice)) == WriteState::Blocked {
                     break;
                 }
             }
         }
         Some(
-            json!({"startedAt": clock(scene, "startedAt").map(stamp), "switchedAt": switched.map(stamp), "releasedAt": released.map(stamp)}),
+            json!({"startedAt": clock(context, "startedAt").map(stamp), "switchedAt": switched.map(stamp), "releasedAt": released.map(stamp)}),
         )
     }
 }
@@ -345,6 +349,6 @@ fn is_owned_by(live: &Live, owner: &Live) -> bool {
     owners.iter().any(|other| other["uid"] == owner.uid())
 }
 
-fn clock(scene: &Scene, field: &str) -> Option<Timestamp> {
-    parse_stamp(&scene.live.value["status"]["takeover"][field])
+fn clock(context: &SetContext, field: &str) -> Option<Timestamp> {
+    parse_stamp(&context.live.value["status"]["takeover"][field])
 }

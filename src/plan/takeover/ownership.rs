@@ -49,10 +49,10 @@ fn earlier_entry(manager: &str, fields: Value) -> Value {
     json!({"manager": manager, "operation": "Apply", "apiVersion": "v1", "fieldsType": "FieldsV1", "fieldsV1": fields})
 }
 
-/// A merge patch for an object that we are about to adopt as `wished`. What it was given, such as
+/// A merge patch for an object that we are about to adopt as `wanted`. What it was given, such as
 /// a Service's `type: LoadBalancer`, must look neither like a hand edit nor like ours afterwards.
-pub fn keep_earlier_fields(live: &Value, wished: &Value) -> Option<Value> {
-    let kind = ObjectKey::of(wished).kind;
+pub fn keep_earlier_fields(live: &Value, wanted: &Value) -> Option<Value> {
+    let kind = ObjectKey::of(wanted).kind;
     if kind == Kind::STACK_SET {
         return None;
     }
@@ -68,7 +68,7 @@ pub fn keep_earlier_fields(live: &Value, wished: &Value) -> Option<Value> {
     };
     let mut all = entries(live).to_vec();
     (all.iter_mut().filter(|entry| is_tool(entry))).for_each(mark_as_earlier);
-    if !wished["metadata"]["labels"][marks::SERVICE].is_null() {
+    if !wanted["metadata"]["labels"][marks::SERVICE].is_null() {
         keep_service(live, &mut all);
     }
     (all != entries(live)).then(|| json!({"metadata": {"managedFields": all}}))
@@ -179,13 +179,13 @@ pub fn kept_fields(live: &Value) -> Value {
 /// A merge patch for an object that we have adopted. Its earlier manager shares the fields whose
 /// value we kept, and a shared field would stay when it leaves Git.
 ///
-/// A key of a ConfigMap or Secret stays shared for as long as `wished` has it. The earlier entry's
+/// A key of a ConfigMap or Secret stays shared for as long as `wanted` has it. The earlier entry's
 /// time is the only proof that the value is older than the pods, which would otherwise restart.
-pub fn end_shared_ownership(live: &Value, wished: &Value) -> Option<Value> {
+pub fn end_shared_ownership(live: &Value, wanted: &Value) -> Option<Value> {
     let mut ours = (our_fields(live).filter(|_| entries(live).iter().any(is_earlier))?).clone();
-    if matches!(text(&wished["kind"]), "ConfigMap" | "Secret") {
+    if matches!(text(&wanted["kind"]), "ConfigMap" | "Secret") {
         for field in ["data", "binaryData"] {
-            for (key, _) in members(&wished[field]) {
+            for (key, _) in members(&wanted[field]) {
                 take(&mut ours, &[&format!("f:{field}"), &format!("f:{key}")]);
             }
         }

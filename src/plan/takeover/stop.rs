@@ -9,7 +9,7 @@ use crate::model::names::{Kind, ObjectKey};
 use crate::model::time::{after, parse_stamp};
 use crate::plan::recreate::{PATIENCE, may_run};
 use crate::plan::write::Writes;
-use crate::plan::{Draft, Live, Look, Notice, Scene, Wait};
+use crate::plan::{Live, Look, Notice, PlanBuilder, SetContext, Wait};
 
 /// The pods that a Deployment has, or had until we stopped it.
 pub fn replicas(deployment: &Live) -> u32 {
@@ -22,12 +22,12 @@ pub fn replicas(deployment: &Live) -> u32 {
 
 /// Scales the old Deployment to zero, and says whether its last pod has gone. Its autoscaler can
 /// stay: Kubernetes does not scale up from zero.
-pub fn has_stopped(scene: &Scene, draft: &mut Draft) -> bool {
+pub fn has_stopped(context: &SetContext, plan: &mut PlanBuilder) -> bool {
     let mut has_stopped = true;
-    for (key, deployment) in scene.takeover.deployments() {
-        if stop(scene, key, deployment, draft).is_none() {
+    for (key, deployment) in context.takeover.deployments() {
+        if stop(context, key, deployment, plan).is_none() {
             has_stopped = false;
-            draft.wait(Wait::TakingOver(format!(
+            plan.wait(Wait::TakingOver(format!(
                 "new pods start once those of Deployment {} have stopped",
                 key.name
             )));
@@ -37,13 +37,18 @@ pub fn has_stopped(scene: &Scene, draft: &mut Draft) -> bool {
 }
 
 /// None while it has a pod, or may still make one.
-fn stop(scene: &Scene, key: &ObjectKey, deployment: &Live, draft: &mut Draft) -> Option<()> {
-    let Scene {
+fn stop(
+    context: &SetContext,
+    key: &ObjectKey,
+    deployment: &Live,
+    plan: &mut PlanBuilder,
+) -> Option<()> {
+    let SetContext {
         input, observed, ..
-    } = scene;
+    } = context;
     let running = deployment.count("/spec/replicas");
     if running > 0 {
-        if !scene.intent.is_held() {
+        if !context.intent.is_held() {
             // One write, so that no crash loses the count.
             let annotations = json!({marks::STOPPED_REPLICAS: running.to_string()});
             let patch = json!({"metadata": {"annotations": annotations}, "spec": {"replicas": 0}});
@@ -51,7 +56,7 @@ fn stop(scene: &Scene, key: &ObjectKey, deployment: &Live, draft: &mut Draft) ->
                 "DeploymentStopped",
                 format!("scaled {key} to zero, for the stack's strategy is Recreate"),
             );
-            draft.writes.patch(key, deployment, patch, Some(notice));
+            plan.writes.patch(key, deployment, patch, Some(notice));
         }
         return None;
     }
@@ -60,7 +65,7 @@ fn stop(scene: &Scene, key: &ObjectKey, deployment: &Live, draft: &mut Draft) ->
         .map(|(key, value)| format!("{key}={}", text(value)))
         .collect();
     let all = |kind, selector: &[String]| [Look::All(input.set.beside(kind, &selector.join(",")))];
-    look(observed, draft, all(REPLICA_SET, &selector))?;
+    look(observed, plan, all(REPLICA_SET, &selector))?;
     let sets: Vec<&Live> = (observed.foreign_of_kind(REPLICA_SET))
         .map(|(_, set)| set)
         .filter(|set| is_owned_by(set, deployment))
@@ -73,15 +78,15 @@ fn stop(scene: &Scene, key: &ObjectKey, deployment: &Live, draft: &mut Draft) ->
     let hashes = sets.iter().filter_map(|set| set.label(POD_TEMPLATE_HASH));
     let hashes = Vec::from_iter(hashes).join(",");
     selector.push(format!("{POD_TEMPLATE_HASH} in ({hashes})"));
-    look(observed, draft, all(Kind::POD, &selector))?;
+    look(observed, plan, all(Kind::POD, &selector))?;
     let mut pods = observed.foreign_of_kind(Kind::POD).map(|(_, pod)| pod);
     let is_old = |pod: &Live| sets.iter().any(|set| is_owned_by(pod, set));
     let Some(pod) = pods.find(|pod| is_old(pod) && may_run(pod)) else {
         return Some(());
     };
     let due = parse_stamp(&pod.value["metadata"]["deletionTimestamp"]);
-    if due.is_some_and(|due| scene.now >= after(due, PATIENCE)) {
-        draft.wait(Wait::TakeoverRefused(format!(
+    if due.is_some_and(|due| context.now >= after(due, PATIENCE)) {
+        plan.wait(Wait::TakeoverRefused(format!(
             "the pod {} should long have stopped; check its node and its finalizers",
             pod.name()
         )));
