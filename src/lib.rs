@@ -5,9 +5,12 @@ mod agent;
 mod cli;
 mod cluster;
 mod edit;
+mod engine;
 #[cfg(test)]
 mod generated;
 mod install;
+#[cfg(test)]
+mod layers;
 mod manifest;
 mod model;
 mod notify;

@@ -11,7 +11,9 @@ use http::header::{CACHE_CONTROL, CONTENT_SECURITY_POLICY, CONTENT_TYPE, X_CONTE
 use http::{StatusCode, Uri};
 use jiff::Timestamp;
 
-use super::board::{Board, View};
+use super::Inbox;
+use crate::engine::Status;
+use crate::report::metrics::Counters;
 use crate::report::{metrics, page};
 
 /// Should text from Git ever get into the page as markup, it could still run and load nothing.
@@ -20,10 +22,16 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
 #[derive(Clone)]
 struct Site {
     agent: Arc<str>,
-    board: Arc<Board>,
+    inbox: Inbox,
+    counters: Counters,
 }
 
-pub async fn serve(address: SocketAddr, agent: &str, board: Arc<Board>) -> Result<(), String> {
+pub async fn serve(
+    address: SocketAddr,
+    agent: &str,
+    inbox: Inbox,
+    counters: Counters,
+) -> Result<(), String> {
     let refused = |error| {
         format!("cannot listen on {address}: {error}; choose another address with --listen")
     };
@@ -44,30 +52,34 @@ pub async fn serve(address: SocketAddr, agent: &str, board: Arc<Board>) -> Resul
         )
         .with_state(Site {
             agent: agent.into(),
-            board,
+            inbox,
+            counters,
         });
     tokio::spawn(axum::serve(listener, routes).into_future());
     Ok(())
 }
 
-async fn ready(State(Site { board, .. }): State<Site>) -> impl IntoResponse {
-    board.update(|view| match view.is_ready {
+async fn ready(State(site): State<Site>) -> impl IntoResponse {
+    let status = site.inbox.status().await.unwrap_or_default();
+    match status.is_ready {
         true => (StatusCode::OK, "ok\n".into()),
         false => (
             StatusCode::SERVICE_UNAVAILABLE,
-            format!("{}\n", view.error().as_deref().unwrap_or("starting")),
+            format!("{}\n", status.error().as_deref().unwrap_or("starting")),
         ),
-    })
+    }
 }
 
 /// Thousands of sets take a while to spell out, and the loop shares this thread.
 async fn spell(
-    board: &Board,
+    inbox: &Inbox,
     content_type: &'static str,
-    write: impl FnOnce(View) -> Option<String> + Send + 'static,
+    write: impl FnOnce(Status) -> Option<String> + Send + 'static,
 ) -> Response {
-    let view = board.update(|view| view.clone());
-    match tokio::task::spawn_blocking(|| write(view)).await {
+    let Some(status) = inbox.status().await else {
+        return StatusCode::SERVICE_UNAVAILABLE.into_response();
+    };
+    match tokio::task::spawn_blocking(|| write(status)).await {
         Ok(Some(body)) => answer(content_type, body),
         _ => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
     }
@@ -84,24 +96,29 @@ fn answer(content_type: &'static str, body: impl IntoResponse) -> Response {
 }
 
 async fn status(State(site): State<Site>) -> Response {
-    spell(&site.board, "application/json", |view| {
-        Some(view.json().to_string())
+    spell(&site.inbox, "application/json", |status| {
+        Some(status.json().to_string())
     })
     .await
 }
 
-async fn scrape(State(Site { agent, board }): State<Site>) -> Response {
-    let counters = board.counters.clone();
-    spell(&board, metrics::CONTENT_TYPE, move |view| {
-        metrics::encode(&agent, view, counters).ok()
+async fn scrape(
+    State(Site {
+        agent,
+        inbox,
+        counters,
+    }): State<Site>,
+) -> Response {
+    spell(&inbox, metrics::CONTENT_TYPE, move |status| {
+        metrics::encode(&agent, status, counters).ok()
     })
     .await
 }
 
-async fn front_page(State(Site { agent, board }): State<Site>, uri: Uri) -> Response {
+async fn front_page(State(Site { agent, inbox, .. }): State<Site>, uri: Uri) -> Response {
     let filter = page::Filter::parse(uri.query().unwrap_or_default());
-    spell(&board, "text/html; charset=utf-8", move |view| {
-        Some(page::render(&agent, &view, &filter, Timestamp::now()))
+    spell(&inbox, "text/html; charset=utf-8", move |status| {
+        Some(page::render(&agent, &status, &filter, Timestamp::now()))
     })
     .await
 }

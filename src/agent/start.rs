@@ -1,99 +1,131 @@
 //! Wires the agent up, and winds it down.
 
-use std::sync::Arc;
+use std::net::SocketAddr;
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
 
-use super::board::Board;
-use super::commits::Commits;
-use super::kinds::Kinds;
-use super::state::Store;
-use super::{Agent, Inbox, Message, Options, git, http};
+use super::effects::Adapters;
+use super::webhook::Webhook;
+use super::{Clock, Inbox, Message, Prometheus, drive, http};
 use crate::cluster::events::Events;
 use crate::cluster::lease::{self, Request};
+use crate::cluster::state::Store;
+use crate::cluster::writer::Writer;
 use crate::cluster::{Api, Identity};
-use crate::notify::{Notifier, Sender};
+use crate::engine::{Config, Engine, Event};
+use crate::model::names::{Kind, ObjectKey, agent_name};
+use crate::notify::{Notifier, Receiver, Sender};
+use crate::release::Settings;
+use crate::report::metrics::Counters;
+use crate::source::{Layout, Origin, Threads};
+
+pub struct Options {
+    pub origin: Origin,
+    pub layout: Layout,
+    pub settings: Settings,
+    pub interval: Duration,
+    pub once: bool,
+    /// Empty for all.
+    pub namespaces: Vec<String>,
+    pub state_namespace: Option<String>,
+    pub listen: SocketAddr,
+    pub cluster_name: Option<String>,
+    pub receivers: Vec<Receiver>,
+    pub prometheus: Option<Prometheus>,
+    pub most_rollouts: Option<usize>,
+    pub webhook: Option<Webhook>,
+}
 
 /// Returns whether it ended well. An error is one that kept it from starting.
 pub fn run(options: Options) -> Result<bool, String> {
     crate::cluster::runtime::block_on(serve(options))?
 }
 
-async fn serve(mut options: Options) -> Result<bool, String> {
-    let (inbox, messages) = mpsc::unbounded_channel();
+async fn serve(options: Options) -> Result<bool, String> {
+    let (sender, messages) = mpsc::unbounded_channel();
+    let (inbox, clock) = (Inbox(sender), Clock(Instant::now()));
     listen_for_signals(&inbox)?;
     let api = Api::connect().await?;
-    let id = &options.settings.id;
-    let home = options
-        .state_namespace
-        .as_deref()
-        .or(options.namespaces.first().map(String::as_str));
-    let home = home.unwrap_or(api.default_namespace());
-    let board = Arc::new(Board::default());
-    match http::serve(options.listen, id, board.clone()).await {
-        // Nobody is likely to look, and an agent beside it may have the port.
+    let (id, name) = (&options.settings.id, agent_name(&options.settings.id));
+    let home = (options.state_namespace.as_deref()).unwrap_or(api.default_namespace());
+    let counters = Counters::default();
+    match http::serve(options.listen, id, inbox.clone(), counters.clone()).await {
+        // Nobody is likely to look at the page of `--once`, and an agent beside it may have the port.
         Err(error) if options.once => tracing::warn!("{error}"),
         other => other?,
     }
+    let config = Config {
+        settings: options.settings.clone(),
+        namespaces: options.namespaces,
+        source: options.origin.digest(&options.layout).short().into(),
+        key_secret: ObjectKey::new(Kind::SECRET, home, &format!("{name}-key")),
+        once: options.once,
+        has_prometheus: options.prometheus.is_some(),
+        most_rollouts: options.most_rollouts,
+    };
 
     let identity = Identity::claim(&options.origin.cache_dir);
-    let to_loop = inbox.clone();
-    let tell = move |news| drop(to_loop.send(Message::Lease(news)));
-    let election = lease::start(
-        api.clone(),
-        home,
-        &crate::model::names::agent_name(id),
-        id,
-        &identity.name,
-        tell,
-    );
-    let git = git::Threads::start(&options, inbox.clone(), election.requests.clone())?;
+    let (from_lease, from_git) = (inbox.clone(), inbox.clone());
+    let tell = move |news| from_lease.tell(Event::Lease(news));
+    let election = lease::start(api.clone(), home, &name, id, &identity.name, tell);
+    let source = (options.origin, &options.layout, options.interval);
+    let git = Threads::start(
+        source,
+        move || clock.now().tick,
+        move |it| from_git.tell(it),
+    )?;
     if let Some(webhook) = &options.webhook {
-        let waker = git.waker.clone();
-        let address = webhook.start(move || waker.wake_all_replicas()).await?;
+        let (fetcher, requests) = (git.fetcher.clone(), election.requests.clone());
+        // News of a push may have reached a standby, so the leader is told too.
+        let wake = move || {
+            fetcher.wake();
+            drop(requests.try_send(Request::PassOnWake));
+        };
+        let address = webhook.start(wake).await?;
         tracing::info!(%address, "taking webhooks");
     }
     let sender = Sender {
         agent: id.clone(),
-        cluster: options.cluster_name.clone(),
+        cluster: options.cluster_name,
     };
-    let receivers = std::mem::take(&mut options.receivers);
-    let mut agent = Agent {
-        notifier: Notifier::start(sender, receivers, board.counters.clone())?,
-        commits: Commits::new(Store::new(api.clone(), home, id, inbox.clone())),
-        kinds: Kinds::start(api.clone(), &options, inbox.clone()),
+    let mut adapters = Adapters {
+        notifier: Notifier::start(sender, options.receivers, counters.clone())?,
+        store: Store::new(home, id),
         events: Events::start(api.clone(), identity.name.clone()),
-        live: super::live::LiveConfig::new(home, id),
-        leadership: election.leadership,
-        ledger: Default::default(),
-        revision: Default::default(),
-        rollouts: Default::default(),
-        cache: Default::default(),
-        queue: Default::default(),
-        work: Default::default(),
-        timers: Default::default(),
-        rival: None,
-        last_well: Instant::now(),
-        last_write: Instant::now(),
-        options,
-        api,
+        writer: Writer {
+            api,
+            resources: Default::default(),
+            leadership: election.leadership,
+        },
+        prometheus: options.prometheus,
+        watches: Default::default(),
+        config: config.clone(),
         inbox,
-        board,
         git,
+        counters,
     };
-    let is_good = agent.run(messages).await;
+    let result = drive(
+        Engine::new(config, clock.now()),
+        &mut adapters,
+        messages,
+        clock,
+    )
+    .await;
 
     drop(election.requests.send(Request::Resign).await);
-    let patience = Duration::from_secs(if agent.options.once { 30 } else { 1 });
+    let patience = Duration::from_secs(if options.once { 30 } else { 1 });
     drop(tokio::join!(
         election.task,
-        timeout(patience.max(Duration::from_secs(5)), agent.notifier.flush()),
-        timeout(patience, agent.events.flush())
+        timeout(
+            patience.max(Duration::from_secs(5)),
+            adapters.notifier.flush()
+        ),
+        timeout(patience, adapters.events.flush())
     ));
-    Ok(is_good)
+    Ok(result.unwrap_or(!options.once))
 }
 
 fn listen_for_signals(inbox: &Inbox) -> Result<(), String> {
@@ -103,7 +135,7 @@ fn listen_for_signals(inbox: &Inbox) -> Result<(), String> {
         let inbox = inbox.clone();
         tokio::spawn(async move {
             signals.recv().await;
-            drop(inbox.send(Message::Shutdown));
+            drop(inbox.0.send(Message::Shutdown));
         });
     }
     Ok(())

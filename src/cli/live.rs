@@ -6,13 +6,13 @@ use serde_json::Value;
 use super::shape::{id, namespace};
 use super::workspace::Refusal;
 use crate::cluster::{Api, Failure, Resource};
+use crate::engine::journal::Journal;
 use crate::model::json::text;
 use crate::model::marks;
 use crate::model::names::{self, Kind, ObjectKey};
 use crate::model::text::plain;
 use crate::model::time::parse_stamp;
 use crate::report::age;
-use crate::report::journal::Journal;
 
 /// Where `stackpull install` puts an agent.
 const USUAL_NAMESPACE: &str = "stackpull";

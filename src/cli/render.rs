@@ -9,8 +9,9 @@ use super::shape::Shape;
 use super::workspace::{Refusal, Workspace, harmless, print};
 use crate::model::names::{Kind, ObjectKey};
 use crate::model::{json, marks};
-use crate::plan::{self, generated, manifests};
-use crate::release::{Goal, IngressRouter, order};
+use crate::plan::object::{self, generated};
+use crate::plan::set;
+use crate::release::{Goal, IngressRouter};
 use crate::yaml::to_yaml;
 
 /// Not base64, so the API server refuses a masked Secret, and none is overwritten by mistake.
@@ -40,9 +41,10 @@ impl Render {
     pub fn run(&self) -> Result<ExitCode, Refusal> {
         let settings = self.shape.settings(IngressRouter::Plain);
         let mut workspace = Workspace::open(&self.path, &self.shape.default_namespace)?;
-        let resolved = workspace.resolve(&settings);
-        if !resolved.faults.is_empty() {
-            return Err(Vec::from_iter(resolved.faults).into());
+        let catalog = workspace.catalog(&settings);
+        let (sets, faults) = catalog.goals();
+        if !faults.is_empty() {
+            return Err(Vec::from_iter(faults).into());
         }
         let snapshot = &workspace.snapshot;
         if snapshot.objects.is_empty() {
@@ -59,21 +61,18 @@ impl Render {
             eprintln!("{}", harmless(&line));
         }
 
-        let mut others = Vec::from_iter(&snapshot.objects);
-        others.retain(|(key, document)| {
-            key.kind != Kind::STACK_SET && !order::is_before_job(document)
-        });
-        others.sort_by_key(|(key, _)| manifests::rank(&key.kind));
+        let mut others = Vec::from_iter(&catalog.manifests);
+        others.sort_by_key(|(key, _)| crate::plan::base::rank(&key.kind));
         let mut objects: Vec<Value> = others
             .into_iter()
             .map(|(key, document)| {
-                let mut object = manifests::object(key, document, &settings.id);
+                let mut object = object::object(key, document, &settings.id);
                 generated::prepare(document, None, false, &mut object);
                 object
             })
             .collect();
-        for (desired, goal) in resolved.sets.values() {
-            let mut of_set = plan::render(desired, &settings)?;
+        for (desired, goal) in sets.values() {
+            let mut of_set = set::render(desired, &settings)?;
             of_set.iter_mut().for_each(|one| mask_digest(one, goal));
             objects.append(&mut of_set);
         }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::builder::TypedValueParser;
 use reqwest::Url;
 
-use crate::agent::rollouts::{Options, Prometheus};
+use crate::agent::Prometheus;
 
 #[derive(clap::Args)]
 pub struct RolloutFlags {
@@ -18,18 +18,16 @@ pub struct RolloutFlags {
     prometheus_token_file: Option<PathBuf>,
     /// How many StackSets may start new pods beside their old ones at once [default: all]
     #[arg(long, value_name = "NUMBER")]
-    max_concurrent_rollouts: Option<NonZeroUsize>,
+    pub max_concurrent_rollouts: Option<NonZeroUsize>,
 }
 
 impl RolloutFlags {
-    pub fn options(self) -> Options {
-        let token_file = self.prometheus_token_file;
-        Options {
-            prometheus: self
-                .prometheus_url
-                .map(|url| Prometheus { url, token_file }),
-            most_at_once: self.max_concurrent_rollouts.map(usize::from),
-        }
+    pub fn prometheus(&self) -> Option<Prometheus> {
+        let (url, token_file) = (
+            self.prometheus_url.clone()?,
+            self.prometheus_token_file.clone(),
+        );
+        Some(Prometheus { url, token_file })
     }
 }
 

@@ -137,7 +137,8 @@ impl Run {
             namespaces: self.namespace,
             state_namespace,
             listen: self.listen,
-            rollouts: self.rollouts.options(),
+            prometheus: self.rollouts.prometheus(),
+            most_rollouts: self.rollouts.max_concurrent_rollouts.map(usize::from),
         })
     }
 

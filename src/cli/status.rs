@@ -14,12 +14,13 @@ use tokio::time::{Instant, timeout_at};
 use super::live::{self, Agent, Scope};
 use super::workspace::{Refusal, print};
 use crate::cluster::watch::{self, Change, Select};
-use crate::cluster::{Api, Object, Resource};
+use crate::cluster::{Api, Resource};
+use crate::engine::Object;
 use crate::model::json::{condition_if, text};
 use crate::model::marks;
 use crate::model::names::{Kind, ObjectKey, SetId};
 use crate::model::text::{closest, plain};
-use crate::plan::rollout::{Record, RolloutState};
+use crate::plan::base::record::{Record, RolloutState};
 
 const BAR_CELLS: f64 = 20.;
 /// A switch changes several statuses within this, and they are shown together.

@@ -10,7 +10,8 @@ use super::excerpt::Excerpts;
 use super::shape::Shape;
 use super::workspace::{Refusal, Workspace, count, fault_json, harmless, print};
 use crate::model::fault::Fault;
-use crate::release::{IngressRouter, Settings, exclusive, header};
+use crate::release::router::header;
+use crate::release::{IngressRouter, Settings, exclusive};
 
 #[derive(clap::Args)]
 pub struct Validate {
@@ -62,11 +63,11 @@ impl Validate {
     }
 
     fn examine(&self, workspace: &mut Workspace, settings: &Settings) -> Findings {
-        let resolved = workspace.resolve(settings);
-        let mut errors = resolved.faults;
+        let catalog = workspace.catalog(settings);
+        let (sets, mut errors) = catalog.goals();
         let snapshot = &workspace.snapshot;
         let mut warnings = BTreeSet::new();
-        for (desired, _) in resolved.sets.values() {
+        for (desired, _) in sets.values() {
             warnings.extend(exclusive::warnings(desired, snapshot));
             warnings.extend(header::warnings(desired));
         }

@@ -1,6 +1,5 @@
 //! A checkout's files and history, as the commands without a cluster see them.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -12,6 +11,7 @@ use crate::manifest::{self, Content, Document, Lookup, Snapshot};
 use crate::model::fault::Fault;
 use crate::model::names::SetId;
 use crate::model::text::{closest, shown};
+use crate::release::catalog::Catalog;
 use crate::release::{self, Desired, Goal, Settings};
 use crate::sops;
 use crate::source::{self, Checkout};
@@ -75,58 +75,12 @@ pub fn fault_json(fault: &Fault) -> Value {
     })
 }
 
-/// What the files ask for each of `sets`, after one walk through history.
-fn desired(
-    checkout: &mut Checkout,
-    snapshot: &Snapshot,
-    sets: &[SetId],
-    settings: &Settings,
-) -> Vec<Result<Desired, Vec<Fault>>> {
-    let wanted = sets.iter().flat_map(|set| release::wanted(set, snapshot));
-    let recalled = checkout.recall(snapshot.commit.as_ref(), &Vec::from_iter(wanted));
-    let desired = |set| release::desired(set, snapshot, &recalled, settings);
-    sets.iter().map(desired).collect()
-}
-
-/// All that a snapshot asks for, and all that is wrong with it.
-pub struct Resolved {
-    /// The sets without faults.
-    pub sets: BTreeMap<SetId, (Desired, Goal)>,
-    pub faults: BTreeSet<Fault>,
-}
-
-impl Resolved {
-    pub fn of(checkout: &mut Checkout, snapshot: &Snapshot, settings: &Settings) -> Self {
-        let mut faults = BTreeSet::from_iter(snapshot.faults());
-        faults.extend(release::order::strays(snapshot));
-        let mut valid = Vec::new();
-        for desired in desired(
-            checkout,
-            snapshot,
-            &Vec::from_iter(snapshot.sets()),
-            settings,
-        ) {
-            match desired {
-                Ok(desired) => valid.push(desired),
-                Err(found) => faults.extend(found),
-            }
-        }
-        let collisions = release::collisions(&valid, snapshot);
-        let clashes = release::claims::clashes(&valid);
-        let mut sets = BTreeMap::new();
-        for desired in valid {
-            match desired.goal(&[]) {
-                Ok(_)
-                    if collisions.contains_key(&desired.id)
-                        || clashes.contains_key(&desired.id) => {}
-                Ok(goal) => drop(sets.insert(desired.id.clone(), (desired, goal))),
-                Err(found) => faults.extend(found),
-            }
-        }
-        faults.extend(collisions.into_values());
-        faults.extend(clashes.into_values().flatten().map(|clash| clash.fault));
-        Self { sets, faults }
-    }
+/// As the agent would read the snapshot, with one walk through history.
+pub fn catalog(checkout: &mut Checkout, snapshot: &Arc<Snapshot>, settings: &Settings) -> Catalog {
+    let mut catalog = Catalog::new(settings.clone(), Vec::new());
+    let questions = catalog.advance(snapshot.clone()).questions;
+    catalog.answer(checkout.recall(snapshot.commit.as_ref(), &questions));
+    catalog
 }
 
 /// Which StackSet a command edits.
@@ -144,18 +98,18 @@ pub struct Target {
 
 pub struct Workspace {
     pub checkout: Checkout,
-    pub snapshot: Snapshot,
+    pub snapshot: Arc<Snapshot>,
 }
 
 impl Workspace {
     pub fn open(path: &Path, default_namespace: &str) -> Result<Self, Refusal> {
         let mut checkout = Checkout::open(path, default_namespace)?;
-        let snapshot = checkout.snapshot()?;
+        let snapshot = checkout.snapshot()?.into();
         Ok(Self { checkout, snapshot })
     }
 
-    pub fn resolve(&mut self, settings: &Settings) -> Resolved {
-        Resolved::of(&mut self.checkout, &self.snapshot, settings)
+    pub fn catalog(&mut self, settings: &Settings) -> Catalog {
+        catalog(&mut self.checkout, &self.snapshot, settings)
     }
 
     fn find(&self, name: &str) -> Result<SetId, Refusal> {
@@ -250,14 +204,12 @@ impl SetFile {
             (&new.kind, &new.name, &new.namespace) == (&old.kind, &old.name, &old.namespace)
         };
         let document = documents.find(same).ok_or(manifest.faults)?;
-        self.workspace
-            .snapshot
+        let Workspace { checkout, snapshot } = &mut self.workspace;
+        Arc::make_mut(snapshot)
             .objects
             .insert(self.set.key(), document);
-        let Workspace { checkout, snapshot } = &mut self.workspace;
-        let sets = std::slice::from_ref(&self.set);
-        let mut desired = desired(checkout, snapshot, sets, &Settings::default());
-        let desired = desired.pop().unwrap_or(Err(Vec::new()))?;
+        let recalled = checkout.recall(None, &release::wanted(&self.set, snapshot));
+        let desired = release::desired(&self.set, snapshot, &recalled, &Settings::default())?;
         let goal = desired.goal(&[])?;
         Ok((desired, goal))
     }

@@ -6,7 +6,7 @@ use tokio::sync::mpsc;
 
 use super::{Api, Body, Resource};
 use crate::model::names::{Kind, SetId};
-use crate::plan::Notice;
+use crate::plan::base::Notice;
 
 /// Beyond this, events are dropped; the log has them all.
 const BACKLOG: usize = 4096;

@@ -13,6 +13,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::watch::{Change, Select, changes};
 use super::{Api, Body, Failure, Resource};
+use crate::engine::LeaseNews as News;
 use crate::model::json::text;
 use crate::model::marks;
 use crate::model::names::{Kind, ObjectKey};
@@ -60,17 +61,6 @@ impl Leadership {
     pub fn stand_aside(&self) {
         drop(self.requests.try_send(Request::StandAside));
     }
-}
-
-pub enum News {
-    Leading,
-    /// With the holder, where one is known.
-    Following(Option<String>),
-    /// It has given the Lease up by choice.
-    Resigned,
-    /// Another replica has heard of a push.
-    Wake,
-    Trouble(Option<String>),
 }
 
 pub enum Request {

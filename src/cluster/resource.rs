@@ -1,6 +1,7 @@
 //! Where the API server keeps each kind.
 
 use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
 
 use super::api::escape;
 use super::{Api, Failure};
@@ -132,27 +133,18 @@ impl Resource {
     }
 }
 
-/// The known kinds, and those discovered so far.
+/// The known kinds, and those that the watches have discovered so far.
 #[derive(Clone, Default)]
-pub struct Resources(BTreeMap<Kind, Resource>);
+pub struct Resources(Arc<Mutex<BTreeMap<Kind, Resource>>>);
 
 impl Resources {
     pub fn get(&self, kind: &Kind) -> Option<Resource> {
-        Resource::known(kind).or_else(|| self.0.get(kind).cloned())
+        Resource::known(kind).or_else(|| self.0.lock().ok()?.get(kind).cloned())
     }
 
-    pub fn add(&mut self, resource: Resource) {
-        self.0.insert(resource.kind.clone(), resource);
-    }
-
-    /// Git alone cannot tell that another project's kind has no namespace.
-    pub fn key_in_cluster(&self, key: &ObjectKey) -> ObjectKey {
-        match self.0.get(&key.kind) {
-            Some(resource) if !resource.is_namespaced => ObjectKey {
-                namespace: "".into(),
-                ..key.clone()
-            },
-            _ => key.clone(),
+    pub fn add(&self, resource: Resource) {
+        if let Ok(mut all) = self.0.lock() {
+            all.insert(resource.kind.clone(), resource);
         }
     }
 }

@@ -12,8 +12,8 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
 
-use super::object::Item;
-use super::{Api, Failure, Object, Resource};
+use super::{Api, Failure, Resource};
+use crate::engine::{Item, Object};
 use crate::model::names::Kind;
 
 /// A page is in memory twice, as bytes and as objects.

@@ -1,67 +1,31 @@
 //! Performs a plan's reads and writes, in order, and stops at the first that fails.
 
-use std::sync::Arc;
-
 use serde_json::{Value, json};
 
 use super::lease::Leadership;
 use super::{Api, Body, Failure, Resource, Resources};
+use crate::engine::{Calls, Outcome, Seen, Stop};
 use crate::model::json::{self, text};
 use crate::model::marks;
 use crate::model::names::{Kind, ObjectKey};
-use crate::plan::{Action, Dependents, Invalid, Look, Verb, Write};
+use crate::plan::base::{Action, Dependents, Invalid, Look, Verb, Write};
 
 #[derive(Clone)]
 pub struct Writer {
     pub api: Api,
-    pub resources: Arc<Resources>,
+    pub resources: Resources,
     pub leadership: Leadership,
-    /// What is written came from an encrypted file, whatever its kind.
-    pub is_confidential: bool,
-}
-
-#[derive(Default)]
-pub struct Outcome {
-    pub done: Vec<Write>,
-    pub seen: Vec<Seen>,
-    pub looked: Vec<Look>,
-    pub stop: Option<Stop>,
-}
-
-pub enum Seen {
-    Object {
-        kind: Kind,
-        value: Value,
-        just_applied: bool,
-    },
-    Absent(ObjectKey),
-    Deleted {
-        key: ObjectKey,
-        uid: String,
-    },
-}
-
-pub enum Stop {
-    /// The cluster is not as the plan assumed, or we no longer lead. Plan again.
-    Outdated,
-    /// The server has refused this one call.
-    Refused {
-        key: ObjectKey,
-        verb: Verb,
-        why: String,
-        invalid: Option<Box<Invalid>>,
-    },
-    /// `is_timeout` where the server has given up on this call, as on a webhook that hangs.
-    Unreachable {
-        key: ObjectKey,
-        verb: Verb,
-        why: String,
-        is_timeout: bool,
-    },
 }
 
 impl Writer {
-    pub async fn perform(self, looks: Vec<Look>, writes: Vec<Write>) -> Outcome {
+    pub async fn perform(
+        self,
+        Calls {
+            looks,
+            writes,
+            is_confidential,
+        }: Calls,
+    ) -> Outcome {
         let mut outcome = Outcome::default();
         let all = async {
             for look in looks {
@@ -69,7 +33,8 @@ impl Writer {
                 outcome.looked.push(look);
             }
             for write in writes {
-                self.write(&write, &mut outcome.seen).await?;
+                self.write(&write, is_confidential, &mut outcome.seen)
+                    .await?;
                 outcome.done.push(write);
             }
             Ok(())
@@ -90,7 +55,7 @@ impl Writer {
             .api
             .list(&self.resource(key)?, &key.namespace, &key.name)
             .await;
-        let found = found.map_err(|failure| self.stop(key, &Action::Verify(None), &failure))?;
+        let found = found.map_err(|failure| stop(key, &Action::Verify(None), &failure, false))?;
         seen.extend(found.into_iter().map(|value| Seen::Object {
             kind: key.kind.clone(),
             value,
@@ -102,7 +67,7 @@ impl Writer {
     /// Returns its metadata, which is null if it is absent.
     async fn read(&self, key: &ObjectKey, seen: &mut Vec<Seen>) -> Result<Value, Stop> {
         let found = self.api.get(&self.resource(key)?, key).await;
-        let found = found.map_err(|failure| self.stop(key, &Action::Verify(None), &failure))?;
+        let found = found.map_err(|failure| stop(key, &Action::Verify(None), &failure, false))?;
         let metadata = found.as_ref().map(|value| value["metadata"].clone());
         seen.push(match found {
             Some(value) => Seen::Object {
@@ -118,6 +83,7 @@ impl Writer {
     async fn write(
         &self,
         Write { key, action, .. }: &Write,
+        is_confidential: bool,
         seen: &mut Vec<Seen>,
     ) -> Result<(), Stop> {
         if !self.leadership.is_held() {
@@ -194,7 +160,7 @@ impl Writer {
                 if is_outdated {
                     return Err(Stop::Outdated);
                 }
-                let mut stop = self.stop(key, action, &failure);
+                let mut stop = stop(key, action, &failure, is_confidential);
                 if let (Stop::Refused { invalid, .. }, Action::Apply(object), Some(fields)) =
                     (&mut stop, action, failure.invalid_fields())
                 {
@@ -239,31 +205,6 @@ impl Writer {
         let answer = self.api.write(resource, &path, Body::DryRun(&object)).await;
         answer.is_err_and(|failure| failure.code == 409)
     }
-
-    fn stop(&self, key: &ObjectKey, action: &Action, failure: &Failure) -> Stop {
-        let is_secret =
-            action.verb() == Verb::Write && (self.is_confidential || key.kind == Kind::SECRET);
-        let cause = if is_secret {
-            failure.explain_discreetly()
-        } else {
-            failure.explain()
-        };
-        let why = format!("cannot {action:?} {key}: {cause}");
-        match failure.is_passing() {
-            true => Stop::Unreachable {
-                key: key.clone(),
-                verb: action.verb(),
-                why,
-                is_timeout: failure.code == 504,
-            },
-            false => Stop::Refused {
-                key: key.clone(),
-                verb: action.verb(),
-                why,
-                invalid: None,
-            },
-        }
-    }
 }
 
 /// Whether the object that a write was meant for is no longer the one of its name.
@@ -276,5 +217,29 @@ fn has_been_replaced(action: &Action, live_metadata: &Value) -> bool {
         // Another's object can make ours invalid before the versions are compared.
         Action::Create(_) => live.is_some(),
         Action::Verify(_) => false,
+    }
+}
+
+fn stop(key: &ObjectKey, action: &Action, failure: &Failure, is_confidential: bool) -> Stop {
+    let is_secret = action.verb() == Verb::Write && (is_confidential || key.kind == Kind::SECRET);
+    let cause = if is_secret {
+        failure.explain_discreetly()
+    } else {
+        failure.explain()
+    };
+    let why = format!("cannot {action:?} {key}: {cause}");
+    match failure.is_passing() {
+        true => Stop::Unreachable {
+            key: key.clone(),
+            verb: action.verb(),
+            why,
+            is_timeout: failure.code == 504,
+        },
+        false => Stop::Refused {
+            key: key.clone(),
+            verb: action.verb(),
+            why,
+            invalid: None,
+        },
     }
 }

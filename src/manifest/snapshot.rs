@@ -9,7 +9,7 @@ use crate::model::fault::Fault;
 use crate::model::json::text;
 use crate::model::names::{CommitId, Kind, ObjectKey, SetId};
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     /// None for a folder on disk.
     pub commit: Option<CommitId>,
@@ -33,6 +33,7 @@ pub struct Part<'a> {
 }
 
 /// A file, link or kustomization that could not be read.
+#[derive(Clone)]
 pub struct Unreadable {
     /// Never empty.
     pub faults: Vec<Fault>,
@@ -105,9 +106,12 @@ impl Snapshot {
 
     /// Also those that are at fault.
     pub fn sets(&self) -> impl Iterator<Item = SetId> {
-        let keys = self.objects.keys().chain(self.held.keys());
-        keys.filter(|key| key.kind == Kind::STACK_SET)
-            .map(SetId::from)
+        (self.keys().filter(|key| key.kind == Kind::STACK_SET)).map(SetId::from)
+    }
+
+    /// Also of objects that are at fault.
+    pub fn keys(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.objects.keys().chain(self.held.keys())
     }
 
     /// Every fault once, in the order of files and lines. Doubts and skipped files are none.

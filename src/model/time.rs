@@ -4,6 +4,25 @@ use std::time::Duration;
 
 use jiff::{SignedDuration, Timestamp};
 
+/// A moment by the monotonic clock, which a change of the system's time does not move.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Tick(pub Duration);
+
+impl std::ops::Add<Duration> for Tick {
+    type Output = Self;
+
+    fn add(self, later: Duration) -> Self {
+        Self(self.0 + later)
+    }
+}
+
+/// What is stored in the cluster goes by `wall`, and the agent's own timers by `tick`.
+#[derive(Clone, Copy)]
+pub struct Now {
+    pub wall: Timestamp,
+    pub tick: Tick,
+}
+
 /// `200ms`, `15s`, `1h30m`; a bare `0` too.
 pub fn parse_duration(text: &str) -> Result<Duration, String> {
     let parsed = if text == "0" {

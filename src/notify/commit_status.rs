@@ -8,8 +8,8 @@ use serde_json::{Value, json};
 
 use super::delivery::{DEADLINE, Failure};
 use super::{SecretFile, Sender};
+use crate::engine::journal::{CommitState, Outcome};
 use crate::model::text::clip;
-use crate::report::journal::{CommitState, Outcome};
 use crate::source::{GithubApp, Network};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{BACKLOG, Receiver, Sender};
 use crate::cluster::lease::Leadership;
-use crate::report::journal::Outcome;
+use crate::engine::journal::Outcome;
 
 /// GitHub asks for a second between writes, and Slack allows one message a second.
 const PACE: Duration = Duration::from_secs(1);

@@ -13,8 +13,8 @@ pub use commit_status::{CommitStatus, Host, Token};
 pub use webhook::Webhook;
 
 use crate::cluster::lease::Leadership;
+use crate::engine::journal::Outcome;
 use crate::model::names::agent_name;
-use crate::report::journal::Outcome;
 use crate::report::metrics::Counters;
 
 /// For each receiver. Beyond it news is dropped, and counted as a failure.

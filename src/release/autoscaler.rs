@@ -5,6 +5,8 @@ use serde_json::Value;
 use super::Mistake;
 pub use super::metrics::{Target, metrics};
 use crate::manifest::stackset::{StackSpec, TrafficEntry};
+use crate::model::json::text;
+use crate::model::names::{Kind, ObjectKey};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bounds {
@@ -93,4 +95,30 @@ pub(super) fn rescale(spec: &mut StackSpec, entry: &TrafficEntry) -> Result<(), 
     *min = entry.min_replicas.or(*min);
     *max = entry.max_replicas.unwrap_or(*max);
     check_bounds(spec, "")
+}
+
+pub const SCALED_OBJECT: Kind = Kind::known("keda.sh", "ScaledObject");
+
+/// One that Git or the cluster has for a plain workload.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Autoscaler {
+    /// A plain HorizontalPodAutoscaler never leaves zero, so there Git must start the pods.
+    pub scales_from_zero: bool,
+}
+
+impl Autoscaler {
+    /// Of a HorizontalPodAutoscaler or a ScaledObject, with the workload that it scales.
+    pub fn read(key: &ObjectKey, object: &Value) -> (ObjectKey, Self) {
+        let target = &object["spec"]["scaleTargetRef"];
+        let or = |field: &str, default| target[field].as_str().unwrap_or(default);
+        let kind = Kind::new(or("apiVersion", "apps/v1"), or("kind", "Deployment"));
+        let is_kedas = key.kind == SCALED_OBJECT
+            || !object["metadata"]["labels"]["scaledobject.keda.sh/name"].is_null();
+        (
+            ObjectKey::new(kind, &key.namespace, text(&target["name"])),
+            Self {
+                scales_from_zero: is_kedas || object["spec"]["minReplicas"] == 0,
+            },
+        )
+    }
 }

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::claims::{self, Claim, Clash};
 use super::order::Order;
 use super::rollout::Rollout;
+use super::router::claims::{self, Claim, Clash};
+use super::router::preview;
 use super::stack::templates;
 use super::{
-    Mistake, Recalled, Routing, Settings, Stack, Wanted, autoscaler, identity, preview, recreate,
-    traffic,
+    Mistake, Recalled, Routing, Settings, Stack, Wanted, autoscaler, identity, recreate, traffic,
 };
 use crate::manifest::stackset::StackSetSpec;
 use crate::manifest::{Content, Document, Lookup, Snapshot};

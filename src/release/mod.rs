@@ -1,27 +1,24 @@
 //! From documents to the stacks and weights that a commit asks for. Pure: no I/O, no clock.
 
 pub mod autoscaler;
-pub mod claims;
+pub mod catalog;
 mod config;
 mod desired;
 pub mod exclusive;
-pub mod header;
 pub mod identity;
 mod metrics;
 pub mod order;
-mod ports;
-pub mod preview;
 mod recreate;
 pub mod references;
 pub mod rollout;
-pub mod routing;
+pub mod router;
 mod stack;
 mod traffic;
 mod wanted;
 
 pub use config::Copy;
 pub use desired::{Desired, Goal, collisions, desired};
-pub use routing::{GatewayRef, IngressRouter, Router, Routing};
+pub use router::{GatewayRef, IngressRouter, Router, Routing};
 pub use stack::Stack;
 pub use wanted::{Recalled, Wanted, inputs, is_confidential, wanted};
 

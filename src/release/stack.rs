@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::config::{self, Copies, Copy};
-use super::{Mistake, autoscaler, identity, ports, references};
+use super::router::ports;
+use super::{Mistake, autoscaler, identity, references};
 use crate::manifest::stackset::{
     ConfigurationResource, Named, Service, StackSetSpec, StackSpec, StackTemplate,
 };

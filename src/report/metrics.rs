@@ -11,9 +11,11 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use crate::agent::board::View;
+use crate::engine::Status;
+use crate::engine::journal::Outcome;
 use crate::model::marks;
-use crate::plan::{Report, StackReport, State};
+use crate::plan::base::{Report, StackReport, State};
+use jiff::Timestamp;
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const BUCKETS: [f64; 12] = [
@@ -60,6 +62,17 @@ impl Counters {
             .clone()
     }
 
+    pub fn count_commit(&self, outcome: &Outcome, now: Timestamp) {
+        // The first commit that an agent sees may be years old.
+        let is_release = outcome.after.is_some()
+            && outcome.overtaken_by.is_none()
+            && !outcome.changes.is_empty();
+        if let Some(committed) = outcome.committed_at.filter(|_| is_release) {
+            self.commit_to_traffic
+                .observe(committed.duration_until(now).as_secs_f64().max(0.0));
+        }
+    }
+
     pub fn count_error(&self, topic: &str) {
         self.errors.get_or_create(&[reason(topic)]).inc();
     }
@@ -69,7 +82,7 @@ fn reason(topic: &str) -> Label {
     ("reason", topic.replace(' ', "_"))
 }
 
-pub fn encode(agent: &str, view: View, counters: Counters) -> Result<String, fmt::Error> {
+pub fn encode(agent: &str, status: Status, counters: Counters) -> Result<String, fmt::Error> {
     let labels = [("agent".into(), agent.to_owned().into())];
     let mut registry = Registry::with_prefix_and_labels("stackpull", labels.into_iter());
     registry.register(
@@ -87,13 +100,13 @@ pub fn encode(agent: &str, view: View, counters: Counters) -> Result<String, fmt
         "Notifications that were given up",
         counters.notification_failures,
     );
-    registry.register_collector(Box::new(Gauges(view)));
+    registry.register_collector(Box::new(Gauges(status)));
     let mut page = String::new();
     text::encode(&mut page, &registry)?;
     Ok(page)
 }
 
-struct Gauges(View);
+struct Gauges(Status);
 
 impl fmt::Debug for Gauges {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -125,7 +138,7 @@ fn gauge<const N: usize>(
     })
 }
 
-fn of_agent(out: &mut DescriptorEncoder, view: &View) -> fmt::Result {
+fn of_agent(out: &mut DescriptorEncoder, status: &Status) -> fmt::Result {
     let version = [("version", env!("CARGO_PKG_VERSION").into())];
     gauge(
         out,
@@ -137,9 +150,9 @@ fn of_agent(out: &mut DescriptorEncoder, view: &View) -> fmt::Result {
         out,
         "leader",
         "1 on the replica that writes.",
-        [([], view.is_leader.into())],
+        [([], status.is_leader.into())],
     )?;
-    let commit = view
+    let commit = status
         .commit
         .iter()
         .map(|commit| ([("commit", commit.to_string())], 1.));
@@ -149,7 +162,7 @@ fn of_agent(out: &mut DescriptorEncoder, view: &View) -> fmt::Result {
         "The commit that this replica is at.",
         commit,
     )?;
-    let fetched = view
+    let fetched = status
         .fetched_at
         .map_or(0., |time| time.as_millisecond() as f64 / 1e3);
     gauge(
@@ -158,11 +171,11 @@ fn of_agent(out: &mut DescriptorEncoder, view: &View) -> fmt::Result {
         "When a fetch last succeeded; 0 if none has.",
         [([], fetched)],
     )?;
-    let others = view.errors.keys().filter(|topic| !ERRORS.contains(topic));
+    let others = status.errors.keys().filter(|topic| !ERRORS.contains(topic));
     let failing = ERRORS
         .iter()
         .chain(others)
-        .map(|topic| ([reason(topic)], view.errors.contains_key(topic).into()));
+        .map(|topic| ([reason(topic)], status.errors.contains_key(topic).into()));
     gauge(
         out,
         "failing",
@@ -171,20 +184,20 @@ fn of_agent(out: &mut DescriptorEncoder, view: &View) -> fmt::Result {
     )
 }
 
-fn of_sets(out: &mut DescriptorEncoder, view: &View) -> fmt::Result {
+fn of_sets(out: &mut DescriptorEncoder, status: &Status) -> fmt::Result {
     gauge(
         out,
         "file_faults",
         "Faults in the files of the commit.",
-        [([], view.faults.len() as f64)],
+        [([], status.faults.len() as f64)],
     )?;
     gauge(
         out,
         "pruning_held",
         "1 while what has left Git is not deleted.",
-        [([], view.held.is_some().into())],
+        [([], status.held.is_some().into())],
     )?;
-    let stalled = view
+    let stalled = status
         .objects
         .values()
         .filter(|report| report.state == State::Stalled);
@@ -196,7 +209,8 @@ fn of_sets(out: &mut DescriptorEncoder, view: &View) -> fmt::Result {
     )?;
 
     let sets = || {
-        view.sets
+        status
+            .sets
             .iter()
             .map(|(set, report)| (("set", set.to_string()), report))
     };
@@ -205,7 +219,7 @@ fn of_sets(out: &mut DescriptorEncoder, view: &View) -> fmt::Result {
             [
                 set,
                 ("state", format!("{:?}", report.state)),
-                ("reason", report.reason.clone()),
+                ("reason", report.reason.into()),
             ],
             1.,
         )

@@ -1,6 +1,5 @@
 //! How things stand, in the forms that people and other programs read. No I/O.
 
-pub mod journal;
 pub mod metrics;
 pub mod page;
 

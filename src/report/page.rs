@@ -5,10 +5,10 @@ use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, html};
 
 use super::age;
-use super::journal::{CommitState, Outcome};
-use crate::agent::board::View;
+use crate::engine::Status;
+use crate::engine::journal::{CommitState, Outcome};
 use crate::model::names::SetId;
-use crate::plan::{Report, StackReport, State};
+use crate::plan::base::{Report, StackReport, State};
 
 pub const STYLE: &str = include_str!("page.css");
 pub const SCRIPT: &str = include_str!("page.js");
@@ -82,7 +82,7 @@ impl Filter {
     }
 }
 
-pub fn render(agent: &str, view: &View, filter: &Filter, now: Timestamp) -> String {
+pub fn render(agent: &str, status: &Status, filter: &Filter, now: Timestamp) -> String {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -96,36 +96,36 @@ pub fn render(agent: &str, view: &View, filter: &Filter, now: Timestamp) -> Stri
             }
             body {
                 p #offline .problem role="alert" hidden { "The agent does not answer. This is what it last said." }
-                div #summary { (summary(agent, view, now)) }
+                div #summary { (summary(agent, status, now)) }
                 form role="search" {
                     input type="search" name="q" value=(filter.text) autocomplete="off"
                         aria-label="Filter" placeholder="Filter by name, stack, commit or reason";
                     input type="hidden" name="state" value=(filter.state);
                 }
-                main #sets { (sets(view, filter, now)) }
+                main #sets { (sets(status, filter, now)) }
             }
         }
     }
     .into_string()
 }
 
-fn summary(agent: &str, view: &View, now: Timestamp) -> Markup {
-    let mut problems: Vec<String> = view.errors.values().cloned().collect();
-    problems.extend(view.held.clone());
-    problems.extend(view.faults.iter().map(ToString::to_string));
-    let stalled = view
+fn summary(agent: &str, status: &Status, now: Timestamp) -> Markup {
+    let mut problems: Vec<String> = status.errors.values().cloned().collect();
+    problems.extend(status.held.clone());
+    problems.extend(status.faults.iter().map(ToString::to_string));
+    let stalled = status
         .objects
         .iter()
         .filter(|(_, report)| report.state == State::Stalled);
     problems.extend(stalled.map(|(key, report)| format!("{key}: {}", report.message)));
-    let journal = &view.journal;
+    let journal = &status.journal;
     html! {
         header {
             h1 { "stackpull" @if agent != "stackpull" { " " span.muted { (agent) } } }
             p.muted {
-                @if view.is_leader { "Leader" } @else { "Standby" }
-                @if let Some(commit) = &view.commit { " · at " code title=(commit) { (commit.short()) } }
-                @match view.fetched_at {
+                @if status.is_leader { "Leader" } @else { "Standby" }
+                @if let Some(commit) = &status.commit { " · at " code title=(commit) { (commit.short()) } }
+                @match status.fetched_at {
                     Some(time) => { " · fetched " (age(time, now)) " ago" }
                     None => " · nothing fetched yet",
                 }
@@ -135,7 +135,7 @@ fn summary(agent: &str, view: &View, now: Timestamp) -> Markup {
         @if problems.len() > PROBLEMS_SHOWN {
             p.problem { "And " (problems.len() - PROBLEMS_SHOWN) " more, in " a href="status.json" { "status.json" } "." }
         }
-        @if view.is_leader {
+        @if status.is_leader {
             ol.commits aria-label="Recent commits" {
                 @for outcome in journal.refused.iter().chain(&journal.outcomes).take(COMMITS_SHOWN) { (commit(outcome, now)) }
             }
@@ -160,8 +160,8 @@ fn commit(outcome: &Outcome, now: Timestamp) -> Markup {
     }
 }
 
-fn sets(view: &View, filter: &Filter, now: Timestamp) -> Markup {
-    let found: Vec<_> = view
+fn sets(status: &Status, filter: &Filter, now: Timestamp) -> Markup {
+    let found: Vec<_> = status
         .sets
         .iter()
         .filter(|(set, report)| filter.finds(set, report))
@@ -196,7 +196,7 @@ fn sets(view: &View, filter: &Filter, now: Timestamp) -> Markup {
         }
         @for (id, report) in shown.iter().skip((page - 1) * SETS_PER_PAGE).take(SETS_PER_PAGE) { (set(id, report, now)) }
         @if shown.is_empty() {
-            p.empty.muted { @if view.sets.is_empty() { "There are no StackSets yet." } @else { "No StackSet matches." } }
+            p.empty.muted { @if status.sets.is_empty() { "There are no StackSets yet." } @else { "No StackSet matches." } }
         }
     }
 }

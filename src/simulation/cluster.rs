@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::model::json::{self, items, members, text};
 use crate::model::names::{Kind, ObjectKey};
-use crate::plan::Action;
+use crate::plan::base::Action;
 
 pub type Objects = BTreeMap<ObjectKey, Rc<Value>>;
 type Path = Vec<String>;

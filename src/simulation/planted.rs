@@ -12,8 +12,9 @@ use super::world::World;
 use crate::model::json::{self, text};
 use crate::model::marks;
 use crate::model::names::Kind;
-use crate::plan::rollout::Record;
-use crate::plan::{Action, Input, Notice, Observed, Plan, Write, plan};
+use crate::plan::base::record::Record;
+use crate::plan::base::{Action, Facts, Notice, Observed, Plan, Write};
+use crate::plan::set::{Input, plan};
 use crate::release::Settings;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -121,14 +122,17 @@ impl Planted {
             drain,
             ..input.settings.clone()
         };
-        let mut surroundings = input.surroundings.clone();
-        surroundings.is_urgent |= self == Self::SkipsSteps;
+        let mut author = input.facts.author.cloned();
+        author
+            .iter_mut()
+            .for_each(|author| author.is_urgent |= self == Self::SkipsSteps);
+        let mut readings = input.facts.readings.clone();
         let has_had_a_bad_image = world
             .repository
             .commits
             .iter()
             .any(|commit| commit.release.image == FAULTY);
-        for reading in surroundings.readings.values_mut() {
+        for reading in readings.values_mut().flatten() {
             match self {
                 Self::TakesFailuresForPasses => *reading = Ok(vec![0.0]),
                 Self::RejectsASoundCanary if has_had_a_bad_image => *reading = Ok(vec![0.9]),
@@ -138,7 +142,11 @@ impl Planted {
         let mut plan = plan(
             Input {
                 settings: &settings,
-                surroundings: &surroundings,
+                facts: &Facts {
+                    author: author.as_ref(),
+                    readings: &readings,
+                    ..*input.facts
+                },
                 ..input
             },
             &observed,
@@ -227,6 +235,7 @@ impl Planted {
             key: key.clone(),
             action: Action::Patch(json!({"spec": {"replicas": replicas}})),
             notice: None,
+            order: None,
         })
     }
 

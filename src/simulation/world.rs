@@ -13,11 +13,14 @@ use super::commit::{Commit, is_faulty};
 use super::dice::Dice;
 use super::planted::Planted;
 use super::repository::Repository;
-use crate::cluster::writer::{Outcome, Stop};
+use crate::engine::{Outcome, Stop};
 use crate::model::fault::Fault;
 use crate::model::names::{Kind, ObjectKey, SetId};
-use crate::plan::rollout::{Probe, Question, Surroundings};
-use crate::plan::{Action, Input, Live, Look, Observed, Plan, Verb, Write, plan};
+use crate::plan::base::{
+    Action, Ask, Author, Facts, Features, Live, Look, Observed, Permits, Plan, Probe, Question,
+    Reading, Verb, Write,
+};
+use crate::plan::set::{Input, plan};
 use crate::release::{Desired, Recalled, Settings, Wanted};
 
 const BACK_OFF: Duration = Duration::from_secs(5);
@@ -49,6 +52,12 @@ pub struct World {
     /// No check gets any data.
     pub is_blind: bool,
     pub planted: Option<Planted>,
+    /// What the planner gets in place of the engine's, for a story about one set.
+    pub permits: Option<Permits>,
+    pub has_prometheus: bool,
+    pub most_rollouts: Option<usize>,
+    /// What the Gateway's class lists.
+    pub features: BTreeMap<ObjectKey, Features>,
     /// Real time, which unlike the agent's clock never goes back.
     pub elapsed: Duration,
     pub agent: Agent,
@@ -72,7 +81,7 @@ pub struct Agent {
     /// The same objects, for the checker: nobody can blame the planner for what it has not been told.
     pub told: Objects,
     pub recalled: BTreeMap<String, Recalled>,
-    pub surroundings: Surroundings,
+    pub readings: BTreeMap<String, Option<Reading>>,
     retry: Option<Duration>,
     paused: Option<Duration>,
     wake: Option<Timestamp>,
@@ -96,6 +105,10 @@ impl World {
             running: BTreeMap::new(),
             is_blind: false,
             planted: None,
+            permits: None,
+            has_prometheus: true,
+            most_rollouts: None,
+            features: BTreeMap::new(),
             elapsed: Duration::ZERO,
             agent: Agent::default(),
             desired: Err(Vec::new()),
@@ -240,18 +253,30 @@ impl World {
 
     pub fn plan(&mut self) -> Plan {
         self.plans += 1;
-        self.agent.surroundings.is_urgent = self.repository.tip().is_urgent;
         let missing = self.cluster.missing.iter();
         self.agent.observed.unavailable = missing
             .map(|kind| (kind.clone(), format!("{kind} is not installed")))
             .collect();
+        let author = Author {
+            commit: self.repository.tip_id().unwrap().clone(),
+            is_urgent: self.repository.tip().is_urgent,
+        };
+        let facts = &Facts {
+            commit: self.repository.tip_id(),
+            author: Some(&author),
+            recalled: &self.agent.recalled,
+            readings: &self.agent.readings,
+            features: &self.features,
+            has_prometheus: self.has_prometheus,
+            has_rollout_limit: self.most_rollouts.is_some(),
+            ..Facts::NONE
+        };
         let input = Input {
             set: &self.set,
             desired: self.desired.as_ref().map_err(Vec::as_slice),
-            commit: self.repository.tip_id(),
-            recalled: &self.agent.recalled,
             settings: &self.settings,
-            surroundings: &self.agent.surroundings,
+            facts,
+            permits: self.permits.as_ref().unwrap_or(&Permits::ALL),
         };
         match self.planted {
             Some(fault) => fault.plan(input, self),
@@ -280,16 +305,17 @@ impl World {
         }
         let plan = self.plan();
         self.checker.words(&plan)?;
-        (json!(plan.report).to_string(), plan.wake).hash(&mut self.trace);
+        (json!(plan.status.report).to_string(), plan.wake).hash(&mut self.trace);
         self.agent.wake = plan.wake;
-        for look in &plan.looks {
+        for look in plan.looks() {
             match look {
                 Look::One(key) => self.read(key, false),
                 Look::All(_) => self.list_pods(),
             }
             self.agent.observed.looked.insert(look.clone());
         }
-        for name in &plan.recall {
+        for ask in &plan.asks {
+            let Ask::Recall(name) = ask else { continue };
             let wanted = Wanted {
                 set: self.set.clone(),
                 name: name.clone(),
@@ -300,10 +326,14 @@ impl World {
                 .insert(name.clone(), self.repository.recall(&wanted));
             self.agent.is_due = true;
         }
-        let readings = &mut self.agent.surroundings.readings;
-        readings.retain(|id, _| plan.probes.iter().any(|probe| probe.id == *id));
-        plan.probes.iter().for_each(|probe| self.measure(probe));
-        if plan.writes.is_empty() && plan.looks.is_empty() {
+        let probes = Vec::from_iter(plan.asks.iter().filter_map(|ask| match ask {
+            Ask::Probe(probe) => Some(probe),
+            _ => None,
+        }));
+        let readings = &mut self.agent.readings;
+        readings.retain(|id, _| probes.iter().any(|probe| probe.id == *id));
+        probes.iter().for_each(|probe| self.measure(probe));
+        if plan.writes.is_empty() && plan.looks().next().is_none() {
             self.forget_pods();
         }
         match self.perform(&plan.writes)? {
@@ -315,7 +345,7 @@ impl World {
     }
 
     fn measure(&mut self, Probe { id, question }: &Probe) {
-        if self.agent.surroundings.readings.contains_key(id) {
+        if self.agent.readings.contains_key(id) {
             return;
         }
         let (stack, good, bad) = match question {
@@ -344,9 +374,8 @@ impl World {
         let is_request = matches!(question, Question::Http { .. });
         (self.checker).measured(&stack, is_request, finding, self.elapsed);
         self.agent
-            .surroundings
             .readings
-            .insert(id.clone(), Ok(Vec::from_iter(value)));
+            .insert(id.clone(), Some(Ok(Vec::from_iter(value))));
         self.agent.is_due = true;
     }
 
@@ -422,6 +451,7 @@ impl World {
             key,
             action,
             notice,
+            ..
         } = write;
         let after = self.cluster.objects.get(key).cloned();
         if self.verbose {

@@ -26,6 +26,7 @@ mod scan;
 mod signers;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod trailers;
 mod tree;
 mod url;
@@ -47,6 +48,7 @@ pub use lineage::LocalHistory;
 pub use reader::Reader;
 pub use recall::Reach;
 pub use remote::Remote;
+pub use threads::Threads;
 pub use watch::Watch;
 
 /// Which part of a repository is read, and how.

@@ -8,30 +8,25 @@ pub mod values;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use crate::cluster::writer::{Outcome, Stop, Writer};
-use crate::plan::generated::Order;
-use crate::plan::{Action, Look, Notice, Verb, Write};
+use crate::cluster::writer::Writer;
+use crate::engine::{Calls, Outcome, Stop};
+use crate::plan::base::{Action, Notice, Order, Verb, Write};
 
 /// Under a CPU limit, many searches for primes at once would starve the renewal of the Lease.
 static SLOW_WORK: Semaphore = Semaphore::const_new(1);
 
-pub async fn perform(
-    writer: Writer,
-    looks: Vec<Look>,
-    mut writes: Vec<Write>,
-    order: Option<Order>,
-) -> Outcome {
-    if let Some(order) = order {
-        for write in &mut writes {
-            if let Err(stop) = fill(&writer, write, order.clone()).await {
-                return Outcome {
-                    stop: Some(stop),
-                    ..Outcome::default()
-                };
-            }
+pub async fn perform(writer: Writer, mut calls: Calls) -> Outcome {
+    for write in &mut calls.writes {
+        if let Some(order) = write.order.take()
+            && let Err(stop) = fill(&writer, write, *order).await
+        {
+            return Outcome {
+                stop: Some(stop),
+                ..Outcome::default()
+            };
         }
     }
-    writer.perform(looks, writes).await
+    writer.perform(calls).await
 }
 
 async fn fill(writer: &Writer, write: &mut Write, order: Order) -> Result<(), Stop> {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::manifest::ConfigData;
 use crate::manifest::annotations::recipe::Recipe;
-use crate::plan::generated::Order;
+use crate::plan::base::Order;
 
 fn recipe(annotations: &[(&str, &str)]) -> Option<Recipe> {
     let full = |(name, value): &(&str, &str)| {

@@ -10,7 +10,7 @@ use crate::manifest::annotations::recipe::{
     AUTH, PASSWORD, PRIVATE_KEY, PUBLIC_KEY, Recipe, Text, USERNAME, What,
 };
 use crate::model::json::{self, members, text};
-use crate::plan::generated::Order;
+use crate::plan::base::Order;
 
 /// What Go's library uses, and so the controller that we stand in for. Proxies pay it on each request.
 const BCRYPT_COST: u32 = 10;

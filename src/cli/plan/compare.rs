@@ -8,40 +8,72 @@ use serde_json::{Value, json};
 use super::diff::{self, Change};
 use super::report::{Fate, Move, NewStack, ObjectChange, Report, Restart, SetChange, Warning};
 use super::restarts::Snapshots;
-use crate::cli::workspace::Resolved;
 use crate::manifest::{ConfigData, Content, Document, Lookup, Snapshot};
+use crate::model::fault::Fault;
 use crate::model::json;
 use crate::model::names::{Kind, ObjectKey, SetId, StackName};
 use crate::model::weights::Split;
-use crate::plan::{Live, generated, prune};
+use crate::plan::base::Live;
+use crate::plan::object::generated;
+use crate::plan::rules::removal::{self, Cause, Change as Removal, Kept, Pruning, may_remove};
+use crate::release::catalog::Catalog;
 use crate::release::{Desired, Goal, Stack};
 
 pub struct Side<'a> {
-    pub snapshot: &'a Snapshot,
-    pub resolved: &'a Resolved,
+    catalog: &'a Catalog,
+    snapshot: &'a Snapshot,
+    /// Those without faults.
+    pub sets: BTreeMap<SetId, (&'a Desired, Goal)>,
+    faults: BTreeSet<Fault>,
+}
+
+impl<'a> Side<'a> {
+    pub fn of(catalog: &'a Catalog) -> Self {
+        let (sets, faults) = catalog.goals();
+        Self {
+            catalog,
+            snapshot: &catalog.snapshot,
+            sets,
+            faults,
+        }
+    }
 }
 
 pub fn report(before: &Side, after: &Side) -> Report {
     let mut report = Report {
         base: before.snapshot.commit.clone(),
-        errors: Vec::from_iter(after.resolved.faults.iter().cloned()),
+        errors: Vec::from_iter(after.faults.iter().cloned()),
         warnings: Vec::new(),
         stack_sets: Vec::new(),
         objects: Vec::new(),
     };
-    let keys = before
-        .snapshot
-        .objects
-        .keys()
-        .chain(before.snapshot.held.keys());
-    for key in BTreeSet::from_iter(keys.chain(after.snapshot.objects.keys())) {
+    let workloads = removal::workloads(before.snapshot);
+    let live = |key: &ObjectKey| as_live(before.snapshot.objects.get(key).map(Arc::as_ref));
+    let consent = removal::consent(
+        &Default::default(),
+        after.snapshot,
+        Removal::Commit(None),
+        &workloads,
+        &|key| Some(live(key)),
+    );
+    let cause = Cause::LeftGit(Pruning {
+        faults: &after.catalog.faults,
+        consent: Some(&consent),
+    });
+    let mut removed = 0;
+    for key in BTreeSet::from_iter(before.snapshot.keys().chain(after.snapshot.objects.keys())) {
         let old = before.snapshot.objects.get(key).map(Arc::as_ref);
         let was_there = old.is_some() || before.snapshot.held.contains_key(key);
         match after.snapshot.lookup(key) {
             Lookup::Broken(_) => {}
-            // The agent removes nothing while a file is unreadable.
-            Lookup::Absent if !after.snapshot.unreadable.is_empty() => {}
-            Lookup::Absent => report.note_removal(key, old, before),
+            Lookup::Absent => match may_remove(key, &live(key), cause) {
+                Err(Kept::Held(removal::Hold::Unread(_))) => {}
+                Err(Kept::Marked) => report.note_removal(key, Fate::Kept, before),
+                _ => {
+                    removed += usize::from(workloads.contains(key));
+                    report.note_removal(key, Fate::Removed, before);
+                }
+            },
             Lookup::Found(_) if key.kind == Kind::STACK_SET => {
                 report.note_set(&key.into(), was_there, before, after);
             }
@@ -57,29 +89,9 @@ pub fn report(before: &Side, after: &Side) -> Report {
             }
         }
     }
-    let keys = before
-        .snapshot
-        .objects
-        .keys()
-        .chain(before.snapshot.held.keys());
-    let workloads = keys.filter(|key| prune::WORKLOADS.contains(&key.kind));
-    let workloads = BTreeSet::from_iter(workloads.cloned());
-    let live = |key: &ObjectKey| as_live(before.snapshot.objects.get(key).map(Arc::as_ref));
-    let consent = prune::consent(
-        &Default::default(),
-        after.snapshot,
-        prune::Cause::Commit(None),
-        &workloads,
-        &|key| Some(live(key)),
-    );
-    if consent.is_withheld
-        && after.snapshot.unreadable.is_empty()
-        && !before.snapshot.objects.is_empty()
+    if consent.is_withheld && after.catalog.faults.is_empty() && !before.snapshot.objects.is_empty()
     {
-        let is_removed = |key: &&ObjectKey| {
-            matches!(after.snapshot.lookup(key), Lookup::Absent) && !prune::is_kept(key, &live(key))
-        };
-        let (removed, of) = (workloads.iter().filter(is_removed).count(), workloads.len());
+        let of = workloads.len();
         report
             .warnings
             .insert(0, Warning::RemovalHeld { removed, of });
@@ -88,16 +100,12 @@ pub fn report(before: &Side, after: &Side) -> Report {
 }
 
 impl Report {
-    fn note_removal(&mut self, key: &ObjectKey, old: Option<&Document>, before: &Side) {
-        let fate = match prune::is_kept(key, &as_live(old)) {
-            true => Fate::Kept,
-            false => Fate::Removed,
-        };
+    fn note_removal(&mut self, key: &ObjectKey, fate: Fate, before: &Side) {
         if key.kind != Kind::STACK_SET {
             return self.objects.push(object(key, fate, Vec::new()));
         }
         let mut set = SetChange::new(&key.into(), fate);
-        if let Some((desired, goal)) = before.resolved.sets.get(&key.into()) {
+        if let Some((desired, goal)) = before.sets.get(&key.into()) {
             set.routed = desired.routing.is_routed();
             if fate == Fate::Removed {
                 set.traffic = moves(&goal.split, &Split::default());
@@ -107,7 +115,7 @@ impl Report {
     }
 
     fn note_set(&mut self, id: &SetId, was_there: bool, before: &Side, after: &Side) {
-        let Some((desired, goal)) = after.resolved.sets.get(id) else {
+        let Some((desired, goal)) = after.sets.get(id) else {
             return;
         };
         let fate = if was_there {
@@ -117,7 +125,7 @@ impl Report {
         };
         let mut set = SetChange::new(id, fate);
         set.routed = desired.routing.is_routed();
-        let old = before.resolved.sets.get(id);
+        let old = before.sets.get(id);
         let old_goal = old.map(|(_, goal)| goal);
         let old_split = old_goal.map(|goal| goal.split.clone());
         set.traffic = moves(&old_split.unwrap_or_default(), &goal.split);

@@ -18,7 +18,7 @@ use std::process::ExitCode;
 use clap::ColorChoice;
 
 use super::shape::Shape;
-use super::workspace::{Refusal, Resolved, Workspace, print};
+use super::workspace::{Refusal, Workspace, catalog, print};
 use crate::model::names::CommitId;
 use crate::release::{self, IngressRouter, Recalled, Wanted};
 use compare::Side;
@@ -56,19 +56,11 @@ impl Plan {
     pub fn run(&self) -> Result<ExitCode, Refusal> {
         let settings = self.shape.settings(IngressRouter::Plain);
         let mut workspace = Workspace::open(&self.path, &self.shape.default_namespace)?;
-        let base = workspace.checkout.snapshot_at(&self.base)?;
-        let before = Resolved::of(&mut workspace.checkout, &base, &settings);
-        let after = workspace.resolve(&settings);
-        let mut report = compare::report(
-            &Side {
-                snapshot: &base,
-                resolved: &before,
-            },
-            &Side {
-                snapshot: &workspace.snapshot,
-                resolved: &after,
-            },
-        );
+        let base = workspace.checkout.snapshot_at(&self.base)?.into();
+        let before = catalog(&mut workspace.checkout, &base, &settings);
+        let after = workspace.catalog(&settings);
+        let after = Side::of(&after);
+        let mut report = compare::report(&Side::of(&before), &after);
         if let Some(commit) = &base.commit {
             returning::mark(&mut report, &mut workspace, commit)?;
             if workspace.checkout.head_contains(commit)? {
@@ -101,7 +93,7 @@ impl Plan {
 
 /// The agent follows first parents. After a merge commit or a squash it sees the base's history
 /// and then these files, but none of the commits in between.
-fn hidden_by_a_merge(workspace: &mut Workspace, after: &Resolved, base: &CommitId) -> Vec<Warning> {
+fn hidden_by_a_merge(workspace: &mut Workspace, after: &Side, base: &CommitId) -> Vec<Warning> {
     let sets = after.sets.keys();
     let wanted: Vec<Wanted> = sets
         .flat_map(|set| release::wanted(set, &workspace.snapshot))

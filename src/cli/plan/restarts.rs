@@ -11,7 +11,7 @@ use crate::manifest::annotations::reloader::Marks;
 use crate::manifest::annotations::wave;
 use crate::manifest::{ConfigData, Content, Document, Snapshot};
 use crate::model::names::ObjectKey;
-use crate::plan::stamps::{Reason, Use, Uses};
+use crate::plan::rules::restarts::{Reason, Use, Uses};
 use crate::release::Stack;
 use crate::sops;
 

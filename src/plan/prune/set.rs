@@ -8,21 +8,20 @@ use crate::model::fault::Fault;
 use crate::model::names::{Kind, SetId};
 use crate::model::time::{after, parse_stamp, stamp};
 use crate::model::{json, marks};
-use crate::plan::rollout::backup;
-use crate::plan::takeover::{POD_TEMPLATE_HASH, stop};
-use crate::plan::write::{Dependents, WriteState, Writes};
-use crate::plan::{Live, Look, Notice, Observed, Plan, Report, Verb, Wait, recreate, routes};
+use crate::plan::base::{
+    Dependents, Live, Look, Notice, Observed, Plan, PlanBuilder, Wait, WriteState,
+};
+use crate::plan::rules::removal::{Cause, Kept, Pruning, may_remove};
+use crate::plan::set::{POD_TEMPLATE_HASH, backup_key, start_again};
 use crate::release::{Settings, identity};
 
 /// Another set's progress is no event of this one.
 const POLL: Duration = Duration::from_secs(1);
-
-pub fn serves(set: &Live) -> bool {
-    json::condition_if(&set.value, "Ready", true).is_some() && set.is_observed()
-}
+/// For the objects of a set whose own removal has been allowed.
+const WITH_ITS_SET: Cause = Cause::Unused { is_held: false };
 
 /// Whether a set that left Git in the middle of a takeover owns something that the old pods need.
-pub fn would_take_predecessor(set: &SetId, observed: &Observed) -> bool {
+fn would_take_predecessor(set: &SetId, observed: &Observed) -> bool {
     let from = observed
         .objects
         .get(&set.key())
@@ -35,87 +34,62 @@ pub fn would_take_predecessor(set: &SetId, observed: &Observed) -> bool {
     from.is_some_and(|from| has_adopted || !from.starts_with("Deployment/"))
 }
 
-/// A set that has left Git before it relieved the old Deployment. Removing it takes nothing that
-/// serves, and may be what gives that Deployment its pods back, so it needs no consent.
-pub fn is_unserved_takeover(set: &Live) -> bool {
-    old_deployment(set).is_some() && json::items(&set.value["status"]["traffic"]).is_empty()
-}
-
-fn old_deployment(set: &Live) -> Option<&str> {
-    set.annotation(marks::TAKING_OVER)?
-        .strip_prefix("Deployment/")
-}
-
-pub fn unfinished_takeover() -> Fault {
-    Fault::nowhere(
-        "this StackSet left Git in the middle of a takeover, and deleting it would stop what ran before",
-        "commit it again, or hand it back as docs/migrating.md describes",
-    )
-}
-
-/// `heir` is a set that claims one of its hosts, and does not serve yet.
+/// `heir` is a set that claims one of its hosts, and does not serve yet. The error says why the set
+/// is kept in repair instead, or is None if a keep mark releases it.
 pub fn set(
-    set: &SetId,
-    observed: &Observed,
+    (set, live): (&SetId, &Live),
+    pruning: Pruning,
     heir: Option<&SetId>,
+    observed: &Observed,
     settings: &Settings,
     now: Timestamp,
-) -> Plan {
-    let mut writes = Writes::new(observed);
-    let (mut wake, mut looks) = (None, Vec::new());
-    let key = set.key();
-    let live = observed
-        .objects
-        .get(&key)
-        .filter(|live| !live.is_terminating());
-    let mut doing = "it has left Git, and is being removed".to_owned();
-    match (live, heir) {
-        (Some(live), _)
-            if live
-                .annotation(marks::SUSPEND)
-                .is_some_and(|value| value != "false") =>
+) -> Result<Plan, Option<Fault>> {
+    let unfinished_takeover = || {
+        Fault::nowhere(
+            "this StackSet left Git in the middle of a takeover, and deleting it would stop what ran before",
+            "commit it again, or hand it back as docs/migrating.md describes",
+        )
+    };
+    match may_remove(&set.key(), live, Cause::LeftGit(pruning)) {
+        Err(Kept::Marked) => return Err(None),
+        _ if would_take_predecessor(set, observed) => {
+            return Err(Some(
+                pruning
+                    .hold()
+                    .map_or_else(unfinished_takeover, |hold| hold.fault()),
+            ));
+        }
+        Err(Kept::Held(hold)) => return Err(Some(hold.fault())),
+        _ => {}
+    }
+    let mut plan = PlanBuilder::new(observed, now);
+    let mut wait = Wait::Pruning;
+    match heir {
+        _ if live.is_terminating() => {}
+        _ if live.is_suspended() => plan.wait(Wait::Suspended),
+        Some(heir) => {
+            wait = Wait::Successor(heir.clone());
+            plan.wake_in(POLL);
+        }
+        None => match live
+            .predecessor()
+            .map(|name| hand_back(set, name, &mut plan))
         {
-            writes.waits.push(Wait::Suspended)
-        }
-        (Some(_), Some(heir)) => {
-            doing = format!("it has left Git, and is removed once {heir} serves its host");
-            wake = Some(after(now, POLL));
-        }
-        (Some(live), None) => {
-            let has_handed_back = old_deployment(live).is_none_or(|name| {
-                hand_back(set, name, observed, &mut writes, &mut looks).is_some()
-            });
-            wake = match has_handed_back {
-                true => remove(set, live, observed, settings, now, &mut writes),
-                // No event tells that a pod has gone.
-                false => Some(after(now, POLL)),
-            };
-        }
-        (None, _) => {}
+            Some(None) => plan.wake_in(POLL),
+            _ => remove(set, live, settings, &mut plan),
+        },
     }
-    writes.waits.push(Wait::Pruning(doing));
-    Plan {
-        report: Report::of_waits(&writes.waits),
-        writes: writes.list,
-        waits: writes.waits,
-        wake,
-        looks,
-        ..Plan::default()
-    }
+    plan.wait(wait);
+    Ok(plan.finish_waiting())
 }
 
 /// Once our pods are gone, undoes the narrowing of a plain Deployment's Service, and starts the
 /// Deployment if we stopped it. None until that is done.
-fn hand_back(
-    set: &SetId,
-    name: &str,
-    observed: &Observed,
-    writes: &mut Writes,
-    looks: &mut Vec<Look>,
-) -> Option<()> {
+fn hand_back(set: &SetId, name: &str, plan: &mut PlanBuilder) -> Option<()> {
+    let observed = plan.observed;
     for kind in [Kind::STACK, Kind::DEPLOYMENT] {
         for (key, live) in observed.of_kind(kind) {
-            writes.delete(key, live, Dependents::Foreground, None);
+            plan.delete(key, live, WITH_ITS_SET, Dependents::Foreground, None);
         }
     }
     if observed
@@ -128,21 +102,11 @@ fn hand_back(
     let key = set.beside(Kind::SERVICE, &identity::dashed(&set.name));
     let old = set.beside(Kind::DEPLOYMENT, name);
     let ours = format!("{}={},{}", marks::SET, set.name, marks::AGENT);
-    let needed = [
+    plan.look([
         Look::One(key.clone()),
         Look::One(old.clone()),
         Look::All(set.beside(Kind::POD, &ours)),
-    ];
-    if !needed.iter().all(|look| observed.looked.contains(look)) {
-        for look in needed {
-            match observed.refused.get(&(look.key().clone(), Verb::Read)) {
-                Some(why) => writes.waits.push(Wait::Refused(why.clone())),
-                None if observed.looked.contains(&look) => {}
-                None => looks.push(look),
-            }
-        }
-        return None;
-    }
+    ])?;
     let stopped = (observed.foreign.get(&old))
         .filter(|deployment| deployment.annotation(marks::STOPPED_REPLICAS).is_some());
     if let Some(deployment) = stopped {
@@ -150,21 +114,21 @@ fn hand_back(
             pod.label(marks::AGENT).is_some() && pod.label(marks::SET) == Some(&set.name)
         };
         let mut pods = (observed.foreign_of_kind(Kind::POD)).chain(observed.of_kind(Kind::POD));
-        if pods.any(|(_, pod)| is_ours(pod) && recreate::may_run(pod)) {
+        if pods.any(|(_, pod)| is_ours(pod) && pod.may_run()) {
             return None;
         }
-        stop::start_again(&old, deployment, writes);
+        start_again(&old, deployment, plan);
     }
     let narrowed = observed
         .foreign
         .get(&key)
-        .filter(|service| !service.value["spec"]["selector"][POD_TEMPLATE_HASH].is_null());
+        .filter(|service| !service.spec()["selector"][POD_TEMPLATE_HASH].is_null());
     if let Some(service) = narrowed {
         let notice = Notice::new(
             "ServiceRestored",
             format!("{key} selects all its pods again"),
         );
-        writes.patch(
+        plan.patch(
             &key,
             service,
             serde_json::json!({"spec": {"selector": {POD_TEMPLATE_HASH: null}}}),
@@ -176,7 +140,8 @@ fn hand_back(
 
 /// Passes the set's Service to a manifest of its name, as after the revert of a takeover. Deleted
 /// with the set and made again, it would get another address.
-fn release_service(set: &SetId, observed: &Observed, writes: &mut Writes) -> WriteState {
+fn release_service(set: &SetId, plan: &mut PlanBuilder) -> WriteState {
+    let observed = plan.observed;
     let key = set.beside(Kind::SERVICE, &identity::dashed(&set.name));
     let Some(service) = (observed.objects.get(&key)).filter(|_| observed.in_git.contains(&key))
     else {
@@ -189,41 +154,34 @@ fn release_service(set: &SetId, observed: &Observed, writes: &mut Writes) -> Wri
         "ServiceRestored",
         format!("{key} follows its own manifest again"),
     );
-    writes.patch(&key, service, patch, Some(notice))
+    plan.patch(&key, service, patch, Some(notice))
 }
 
-/// Returns when to look again.
-fn remove(
-    set: &SetId,
-    live: &Live,
-    observed: &Observed,
-    settings: &Settings,
-    now: Timestamp,
-    writes: &mut Writes,
-) -> Option<Timestamp> {
+fn remove(set: &SetId, live: &Live, settings: &Settings, plan: &mut PlanBuilder) {
+    let (observed, now) = (plan.observed, plan.now);
     let key = set.key();
-    let mut status = live.value["status"].clone();
+    let mut status = live.status().clone();
     let unrouted = parse_stamp(&json::remove(&mut status, &["unroutedAt"]).unwrap_or_default());
     let mut routes = observed
         .objects
         .iter()
-        .filter(|(key, _)| routes::KINDS.contains(&key.kind))
+        .filter(|(key, _)| crate::release::router::KINDS.contains(&key.kind))
         .peekable();
     if routes.peek().is_some() {
         // The clock of an earlier removal, which a revert interrupted.
-        if unrouted.is_none() || writes.status(&key, live, status, None) != WriteState::Blocked {
+        if unrouted.is_none() || plan.status(&key, live, status, None) != WriteState::Blocked {
             for (key, route) in routes {
-                writes.delete(key, route, Dependents::Background, None);
+                plan.delete(key, route, WITH_ITS_SET, Dependents::Background, None);
             }
         }
-        return None;
+        return;
     }
     let Some(unrouted) = unrouted else {
         json::set(&mut status, &["unroutedAt"], stamp(now));
-        if !live.value["spec"]["externalIngress"].is_null() {
+        if !live.spec()["externalIngress"].is_null() {
             json::remove(&mut status, &["traffic"]);
         }
-        writes.status(
+        plan.status(
             &key,
             live,
             status,
@@ -232,17 +190,17 @@ fn remove(
                 "it has left Git; its pods go after the drain",
             )),
         );
-        return None;
+        return;
     };
-    let drained = after(unrouted, settings.drain);
     // The backup has no owner, so it would outlive the set.
-    if drained <= now
-        && release_service(set, observed, writes) != WriteState::Blocked
-        && writes.remove(&backup::key(set)) != WriteState::Blocked
+    if plan.has_come(after(unrouted, settings.drain))
+        && release_service(set, plan) != WriteState::Blocked
+        && plan.remove(&backup_key(set), WITH_ITS_SET) != WriteState::Blocked
     {
-        writes.delete(
+        plan.delete(
             &key,
             live,
+            WITH_ITS_SET,
             Dependents::Background,
             Some(Notice::new(
                 "Pruned",
@@ -250,5 +208,4 @@ fn remove(
             )),
         );
     }
-    (drained > now).then_some(drained)
 }

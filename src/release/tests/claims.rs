@@ -1,5 +1,6 @@
 use super::*;
-use crate::release::{self, claims};
+use crate::release;
+use crate::release::router::claims;
 
 const HOST: &str = "shop.example.org";
 

@@ -24,7 +24,7 @@ use super::cluster::{Objects, key};
 use super::commit::{Commit, Release, SECRET};
 use crate::model::json::text;
 use crate::model::names::{Kind, ObjectKey};
-use crate::plan::Plan;
+use crate::plan::base::Plan;
 use crate::release::{IngressRouter, Settings};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -358,7 +358,7 @@ impl Checker {
         let notices = plan.writes.iter().filter_map(|write| write.notice.as_ref());
         let mut words = notices
             .map(|notice| &notice.message)
-            .chain([&plan.report.message]);
+            .chain([&plan.status.report.message]);
         words.try_for_each(|words| keeps_secrets(words))
     }
 }

@@ -556,7 +556,7 @@ fn the_past_of_a_kustomization_that_has_never_built_is_searched_once_and_not_to_
         let before = reader.loader.parser.builds;
         let commit = CommitId::new(&repo.git(&["rev-parse", revision]));
         let snapshot = reader.snapshot(&commit).unwrap();
-        assert!(crate::plan::prune::hold(&snapshot.faults(), false).is_some());
+        assert!(!snapshot.faults().is_empty());
         reader.loader.parser.builds - before
     };
     assert_eq!(builds_at("main~1"), 1000);

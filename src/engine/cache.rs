@@ -1,0 +1,313 @@
+//! Our objects as last seen, by a watch or in the answer to a call, whichever is newer.
+//!
+//! Answers go in at once, so no plan is made from a state older than our own last write.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Object;
+use crate::model::json::{self, Packed};
+use crate::model::names::{Kind, ObjectKey, SetId};
+use crate::model::time::Tick;
+use crate::plan::base::Live;
+
+/// Longer than a plan's answers can take to arrive.
+const TOMBSTONE_LIFE: Duration = Duration::from_secs(300);
+
+struct Entry {
+    uid: Arc<str>,
+    version: u64,
+    set: Option<SetId>,
+    content: Packed,
+    just_applied: bool,
+    /// We have deleted it, and the watch has not yet said so.
+    deleted: bool,
+    /// The value of `Cache::listings` when it was last seen.
+    seen_in: u64,
+}
+
+#[derive(Default)]
+pub struct Cache {
+    entries: BTreeMap<ObjectKey, Entry>,
+    members: BTreeMap<SetId, BTreeSet<ObjectKey>>,
+    /// The versions at which objects went, so that a late answer does not bring one back.
+    tombstones: BTreeMap<ObjectKey, u64>,
+    buried: VecDeque<(Tick, ObjectKey, u64)>,
+    listings: u64,
+}
+
+/// Who should look again.
+#[derive(Debug, PartialEq)]
+pub enum Touched {
+    Set(SetId),
+    Manifest(ObjectKey),
+}
+
+fn touched(key: &ObjectKey, set: Option<&SetId>) -> Touched {
+    set.map_or_else(
+        || Touched::Manifest(key.clone()),
+        |set| Touched::Set(set.clone()),
+    )
+}
+
+impl Cache {
+    pub fn put(&mut self, object: Object, just_applied: bool) -> Vec<Touched> {
+        let Object {
+            key,
+            uid,
+            version,
+            set,
+            is_manifest,
+            content,
+        } = object;
+        let Some(content) = content else {
+            return self.remove(&key);
+        };
+        if self
+            .tombstones
+            .get(&key)
+            .is_some_and(|gone| version < *gone)
+        {
+            return Vec::new();
+        }
+        if let Some(entry) = self
+            .entries
+            .get_mut(&key)
+            .filter(|entry| version != 0 && version <= entry.version)
+        {
+            entry.just_applied |= just_applied && version == entry.version;
+            entry.seen_in = self.listings;
+            return Vec::new();
+        }
+        let earlier = self.entries.get(&key).filter(|entry| entry.uid == uid);
+        // It stays with its set when someone strips the label.
+        let set = set.or_else(|| earlier?.set.clone().filter(|_| !is_manifest));
+        let deleted = earlier.is_some_and(|entry| entry.deleted);
+        let mut all = self.remove(&key);
+        all.push(touched(&key, set.as_ref()));
+        all.dedup();
+        if let Some(set) = &set {
+            self.members
+                .entry(set.clone())
+                .or_default()
+                .insert(key.clone());
+        }
+        self.entries.insert(
+            key,
+            Entry {
+                uid,
+                version,
+                set,
+                content,
+                just_applied,
+                deleted,
+                seen_in: self.listings,
+            },
+        );
+        all
+    }
+
+    /// A list is newer than all that was known before its mark, even where its versions are lower,
+    /// as after etcd is restored from a backup.
+    pub fn put_listed(&mut self, object: Object, mark: u64) -> Vec<Touched> {
+        self.tombstones.remove(&object.key);
+        if let Some(entry) = self
+            .entries
+            .get_mut(&object.key)
+            .filter(|entry| entry.seen_in < mark && entry.version > object.version)
+        {
+            entry.version = 0;
+        }
+        self.put(object, false)
+    }
+
+    /// A watch has seen it go.
+    pub fn bury(&mut self, object: &Object, now: Tick) -> Vec<Touched> {
+        while let Some((_, key, version)) = self
+            .buried
+            .pop_front_if(|(since, ..)| now > *since + TOMBSTONE_LIFE)
+        {
+            if self.tombstones.get(&key) == Some(&version) {
+                self.tombstones.remove(&key);
+            }
+        }
+        if object.content.is_some() {
+            self.tombstones.insert(object.key.clone(), object.version);
+            self.buried
+                .push_back((now, object.key.clone(), object.version));
+        }
+        match self.entries.get(&object.key) {
+            Some(entry) if entry.version > object.version => Vec::new(),
+            _ => self.remove(&object.key),
+        }
+    }
+
+    pub fn remove(&mut self, key: &ObjectKey) -> Vec<Touched> {
+        let Some(entry) = self.entries.remove(key) else {
+            return Vec::new();
+        };
+        if let Some(set) = &entry.set
+            && let Some(members) = self.members.get_mut(set)
+            && members.remove(key)
+            && members.is_empty()
+        {
+            self.members.remove(set);
+        }
+        vec![touched(key, entry.set.as_ref())]
+    }
+
+    pub fn mark_deleted(&mut self, key: &ObjectKey, uid: &str) {
+        if let Some(entry) = self.entries.get_mut(key).filter(|entry| *entry.uid == *uid) {
+            entry.deleted = true;
+        }
+    }
+
+    /// Returns the mark for `end_listing`.
+    pub fn begin_listing(&mut self) -> u64 {
+        self.listings += 1;
+        self.listings
+    }
+
+    /// Drops what neither the list nor an answer has shown since the mark. An empty namespace
+    /// stands for all.
+    pub fn end_listing(&mut self, kind: &Kind, namespace: &str, mark: u64) -> Vec<Touched> {
+        let unseen = self
+            .range(kind, namespace)
+            .filter(|(_, entry)| entry.seen_in < mark);
+        let unseen: Vec<ObjectKey> = unseen.map(|(key, _)| key.clone()).collect();
+        unseen.iter().flat_map(|key| self.remove(key)).collect()
+    }
+
+    fn range<'a>(
+        &'a self,
+        kind: &Kind,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = (&'a ObjectKey, &'a Entry)> + use<'a> {
+        let kind = kind.clone();
+        let rest = self
+            .entries
+            .range(ObjectKey::new(kind.clone(), namespace, "")..);
+        rest.take_while(move |(key, _)| {
+            key.kind == kind && (namespace.is_empty() || *key.namespace == *namespace)
+        })
+    }
+
+    /// An empty namespace stands for all.
+    pub fn keys<'a>(
+        &'a self,
+        kind: &Kind,
+        namespace: &'a str,
+    ) -> impl Iterator<Item = &'a ObjectKey> + use<'a> {
+        self.range(kind, namespace).map(|(key, _)| key)
+    }
+
+    pub fn contains(&self, key: &ObjectKey) -> bool {
+        self.entries.contains_key(key)
+    }
+
+    /// Whether the word is anywhere in the object.
+    pub fn mentions(&self, key: &ObjectKey, word: &str) -> bool {
+        self.entries
+            .get(key)
+            .is_some_and(|entry| entry.content.mentions(word))
+    }
+
+    pub fn uid(&self, key: &ObjectKey) -> Option<&str> {
+        Some(&self.entries.get(key)?.uid)
+    }
+
+    pub fn set_of(&self, key: &ObjectKey) -> Option<&SetId> {
+        self.entries.get(key)?.set.as_ref()
+    }
+
+    /// The objects that belong to no StackSet.
+    pub fn manifests(&self) -> impl Iterator<Item = &ObjectKey> {
+        self.entries
+            .iter()
+            .filter(|(_, entry)| entry.set.is_none())
+            .map(|(key, _)| key)
+    }
+
+    pub fn get(&self, key: &ObjectKey) -> Option<Live> {
+        let entry = self.entries.get(key)?;
+        let mut value = entry.content.unpack();
+        if entry.deleted {
+            json::set(&mut value, &["metadata", "deletionTimestamp"], "");
+        }
+        Some(Live {
+            value,
+            just_applied: entry.just_applied,
+        })
+    }
+
+    pub fn of_set(&self, set: &SetId) -> BTreeMap<ObjectKey, Live> {
+        let keys = self.members.get(set).into_iter().flatten();
+        keys.filter_map(|key| Some((key.clone(), self.get(key)?)))
+            .collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn service(name: &str, version: u64) -> Object {
+        let metadata = json!({"name": name, "namespace": "n", "uid": name, "resourceVersion": version.to_string(), "labels": {"stackset": "shop"}});
+        Object::new(&Kind::SERVICE, json!({"metadata": metadata}))
+    }
+
+    fn versions(cache: &Cache) -> Vec<String> {
+        let objects = cache.of_set(&SetId::new("n", "shop"));
+        objects
+            .values()
+            .map(|live| format!("{}@{}", live.name(), live.resource_version()))
+            .collect()
+    }
+
+    #[test]
+    fn a_late_watch_event_does_not_undo_our_write() {
+        let mut cache = Cache::default();
+        cache.put(service("a", 10), true);
+        assert_eq!(cache.put(service("a", 9), false), []);
+        assert_eq!(cache.bury(&service("a", 8), Tick::default()), []);
+        assert_eq!(versions(&cache), ["a@10"]);
+    }
+
+    #[test]
+    fn a_late_answer_does_not_bring_back_what_was_deleted() {
+        let mut cache = Cache::default();
+        cache.bury(&service("a", 11), Tick::default());
+        cache.put(service("a", 10), true);
+        assert_eq!(versions(&cache), [""; 0]);
+    }
+
+    #[test]
+    fn a_list_after_a_restore_replaces_higher_versions() {
+        let mut cache = Cache::default();
+        cache.put(service("a", 90), false);
+        let mark = cache.begin_listing();
+        cache.put(service("b", 8), true);
+        cache.put_listed(service("a", 5), mark);
+        cache.put_listed(service("b", 6), mark);
+        assert_eq!(versions(&cache), ["a@5", "b@8"]);
+    }
+
+    #[test]
+    fn a_new_list_drops_what_went_meanwhile_and_keeps_what_we_just_made() {
+        let mut cache = Cache::default();
+        cache.put(service("gone", 1), false);
+        cache.put(service("kept", 2), false);
+        let mark = cache.begin_listing();
+        cache.put(service("kept", 2), false);
+        cache.put(service("made", 9), true);
+        assert_eq!(versions(&cache).len(), 3, "half a list drops nothing");
+
+        let touched = cache.end_listing(&Kind::SERVICE, "", mark);
+
+        assert_eq!(touched, [Touched::Set(SetId::new("n", "shop"))]);
+        assert_eq!(versions(&cache), ["kept@2", "made@9"]);
+    }
+}

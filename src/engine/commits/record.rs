@@ -1,0 +1,126 @@
+//! Records a commit in the state before the agent acts on it.
+
+use std::time::Duration;
+
+use super::{Adoption, Commits, Recorded, State, Stored};
+use crate::engine::journal::Journal;
+use crate::engine::known::Known;
+use crate::engine::{Commit, Effect, Outbox};
+use crate::manifest::Lookup;
+use crate::model::names::{Kind, SetId};
+use crate::model::time::Tick;
+use crate::plan::object;
+use crate::plan::rules::removal::{self, Change, Consent, WORKLOADS};
+
+const RETRY: Duration = Duration::from_secs(1);
+
+impl Commits {
+    /// Stores the state if it is not as it should be; if it is, the candidate may be acted on.
+    pub(super) fn record(&mut self, known: &Known, out: &mut Outbox) -> Option<Adoption> {
+        let stored = self.stored.as_ref()?;
+        // The guard on pruning must not judge a commit by half a list of workloads.
+        let is_unlisted = |kind| stored.state.kinds.contains(kind) && known.kinds.is_starting(kind);
+        if !known.kinds.can_plan_sets() || WORKLOADS.iter().any(is_unlisted) {
+            return None;
+        }
+        let state = self.next_state(&stored.state, known);
+        self.is_state_outdated = false;
+        if state != stored.state {
+            let version = stored.version.clone();
+            self.use_store(Effect::Store(Stored { state, version }), out);
+            return None;
+        }
+        let commit = self.candidate.take()?;
+        tracing::info!(commit = %commit.id, "syncing");
+        let before = std::mem::replace(&mut self.consented, state.consent.workloads);
+        let sets = (self.consented.difference(&before)).filter(|key| key.kind == Kind::STACK_SET);
+        let recorded = Recorded {
+            newly_removable: sets.map(SetId::from).collect(),
+            is_first_of_term: !std::mem::replace(&mut self.may_act, true),
+        };
+        Some(Adoption {
+            commit,
+            recorded: Some(recorded),
+        })
+    }
+
+    pub fn store_journal(&mut self, journal: Journal) {
+        (self.journal, self.is_state_outdated) = (Some(journal), true);
+    }
+
+    fn next_state(&self, before: &State, known: &Known) -> State {
+        let mut next = before.clone();
+        let is_same_line = |it: &&Journal| it.history.first() == before.journal.history.first();
+        if let Some(journal) = self.journal.as_ref().filter(is_same_line) {
+            next.journal.clone_from(journal);
+        }
+        let mut snapshot = &known.catalog.snapshot;
+        if let Some(commit) = &self.candidate {
+            snapshot = &commit.snapshot;
+            next.journal.begin(&commit.id, &commit.lineage);
+            (next.commit, next.source) =
+                (Some(commit.id.clone()), Some(known.config.source.clone()));
+            if (&next.commit, &next.source) != (&before.commit, &before.source) {
+                next.consent = consent(commit, before, known);
+            }
+        }
+        let cache = &known.cache;
+        (next.kinds).retain(|kind| !known.kinds.is_known_to_be_unused(kind, cache));
+        let plain = snapshot.keys().filter(|key| key.kind != Kind::STACK_SET);
+        next.kinds.extend(plain.map(|key| key.kind.clone()));
+        let jobs = (cache.keys(&Kind::JOB, "")).filter_map(|key| Some((key, cache.get(key)?)));
+        object::note_jobs(&mut next.jobs, jobs, snapshot);
+        next
+    }
+
+    /// Returns the state, if a leader now has it.
+    pub fn on_stored(
+        &mut self,
+        result: Result<Stored, Option<String>>,
+        now: Tick,
+    ) -> Option<&State> {
+        self.is_store_busy = false;
+        if std::mem::take(&mut self.is_answer_late) {
+            return None;
+        }
+        self.state_error = None;
+        match result {
+            Ok(stored) if !self.is_leading() => self.spare = stored.state.commit,
+            Ok(stored) => {
+                (self.journal, self.is_stored_in_doubt) = (None, false);
+                return Some(&self.stored.insert(stored).state);
+            }
+            Err(error) => {
+                self.store_retry = error.is_some().then(|| now + RETRY);
+                (self.is_stored_in_doubt, self.is_state_outdated) = (true, true);
+                self.state_error = error;
+            }
+        }
+        None
+    }
+}
+
+fn consent(commit: &Commit, before: &State, Known { cache, config, .. }: &Known) -> Consent {
+    // An operator may copy our labels to the workloads that it makes, and those are not ours to count.
+    let is_applied = |key| {
+        cache
+            .get(key)
+            .is_some_and(|live| removal::is_leftover(key, &live))
+    };
+    let plain = cache.manifests().filter(|key| {
+        WORKLOADS.contains(&key.kind)
+            && (!matches!(commit.snapshot.lookup(key), Lookup::Absent) || is_applied(key))
+    });
+    let in_cluster = cache.keys(&Kind::STACK_SET, "").chain(plain).cloned();
+    let change = match &before.source {
+        Some(source) if *source != config.source => Change::Flags,
+        _ => Change::Commit(commit.workloads_at_consent.as_ref()),
+    };
+    removal::consent(
+        &before.consent,
+        &commit.snapshot,
+        change,
+        &in_cluster.collect(),
+        &|key| cache.get(key),
+    )
+}

@@ -1,0 +1,502 @@
+//! Makes every decision of the agent. Events go in, and effects come out: there is no client, clock
+//! or randomness here. Each part owns its state, and this file passes news between them.
+
+mod cache;
+mod commits;
+pub mod journal;
+pub mod kinds;
+mod known;
+pub mod live;
+mod measurements;
+mod object;
+mod once;
+mod order;
+mod planner;
+mod protocol;
+mod reports;
+mod status;
+mod units;
+mod verdicts;
+
+use std::time::Duration;
+
+pub use cache::Cache;
+pub use commits::{State, Stored, authors};
+pub use known::Config;
+pub use object::{Item, Object};
+pub use planner::SetPlanner;
+pub use protocol::*;
+pub use status::Status;
+
+use crate::model::names::Kind;
+use crate::model::time::{Now, Tick};
+use crate::plan::base::{Rank, Report, State as Standing, rank};
+use cache::Touched;
+use commits::{Adoption, Commits};
+use known::Known;
+use live::LiveConfig;
+use measurements::Measurements;
+use once::Once;
+use order::Order;
+use planner::Planner;
+use reports::Reports;
+use status::Errors;
+use units::{Publish, Turn, Units};
+use verdicts::Verdicts;
+
+/// Live config and verdicts are costly to go through, so a busy engine does so only this often.
+const REVIEW_PAUSE: Duration = Duration::from_millis(5);
+
+pub struct Engine {
+    known: Known,
+    commits: Commits,
+    units: Units,
+    order: Order,
+    measurements: Measurements,
+    live: LiveConfig,
+    reports: Reports,
+    verdicts: Verdicts,
+    errors: Errors,
+    once: Once,
+    out: Outbox,
+    now: Now,
+    next_review: Tick,
+    is_ready: bool,
+}
+
+impl Engine {
+    pub fn new(config: Config, now: Now) -> Self {
+        let mut engine = Self {
+            known: Known::new(config),
+            commits: Commits::default(),
+            units: Units::default(),
+            order: Order::default(),
+            measurements: Measurements::default(),
+            live: LiveConfig::default(),
+            reports: Reports::default(),
+            verdicts: Verdicts::default(),
+            errors: Errors::default(),
+            once: Once::new(now.tick),
+            out: Outbox::default(),
+            now,
+            next_review: now.tick,
+            is_ready: false,
+        };
+        engine.known.kinds.start(&mut engine.out);
+        engine
+    }
+
+    /// Takes news in. What follows from it comes out of the next `step`.
+    pub fn handle(&mut self, event: Event, now: Now) {
+        self.now = now;
+        let (known, out) = (&mut self.known, &mut self.out);
+        match event {
+            Event::Fetched { began, tip } => self.commits.on_fetch(began, tip, known, now, out),
+            Event::Read(range, commit) => self.commits.on_read(&range, commit, out),
+            Event::Watched(kind, news) => self.on_watch(&kind, news),
+            Event::Lease(news) => self.on_lease(news),
+            Event::Stored(stored) => {
+                if let Some(state) = self.commits.on_stored(stored, now.tick) {
+                    self.verdicts.on_stored(&state.journal, out);
+                    self.watch_kinds();
+                }
+            }
+            Event::Performed(unit, outcome) => {
+                self.once.on_outcome(&outcome, now.tick);
+                let touched = self.units.on_outcome(&unit, outcome, known, now.tick, out);
+                self.on_cache_change(touched);
+                self.units.resume(unit, &self.known);
+            }
+            Event::Answered(answer) => self.on_answer(answer),
+            Event::Config(call, news) => self.live.on_news(call, news, known, now),
+        }
+        self.flush();
+    }
+
+    /// Plans at most one unit. None when there is nothing to do until an event or `next_wake`.
+    pub fn step(&mut self, now: Now) -> Option<Vec<Effect>> {
+        self.step_with(now, &mut crate::plan::set::plan)
+    }
+
+    /// As `step`. The simulation passes faulty planners, to show that its checker can fail.
+    pub fn step_with(&mut self, now: Now, plan_set: SetPlanner) -> Option<Vec<Effect>> {
+        self.now = now;
+        self.units.fire_timers(now.tick, &mut self.out);
+        if self.known.kinds.tend(now.tick, &mut self.out) {
+            self.out.due.extend(self.known.units());
+        }
+        if let Some(adoption) = self.commits.follow(&self.known, now.tick, &mut self.out) {
+            self.adopt(adoption);
+        }
+        self.flush();
+        // A standby plans too, for its status page.
+        let may_plan = self.commits.may_act() || !self.commits.is_leading();
+        self.verdicts.is_stale |= !self.units.is_idle();
+        let next =
+            (may_plan && self.known.can_plan()).then(|| self.units.next(&self.known, now.tick));
+        let mut is_busy = next
+            .flatten()
+            .map(|(unit, turn)| self.take_turn(unit, turn, plan_set))
+            .is_some();
+        self.flush();
+        if !is_busy || now.tick >= self.next_review {
+            self.next_review = now.tick + REVIEW_PAUSE;
+            is_busy |= self.review();
+        }
+        // Readiness must not depend on leadership, or a standby would never be ready. It needs a
+        // commit, or an upgrade with wrong credentials would replace every warm clone.
+        self.is_ready = self.is_ready || self.known.can_plan();
+        (is_busy || !self.out.effects.is_empty()).then(|| std::mem::take(&mut self.out.effects))
+    }
+
+    pub fn next_wake(&self) -> Option<Tick> {
+        let now = self.now.tick;
+        let times = (self.units.times().chain(self.known.kinds.times()))
+            .chain(self.commits.times())
+            .chain(self.live.retry)
+            .chain(self.verdicts.times())
+            .chain(self.known.config.once.then(|| now + Duration::from_secs(1)));
+        times.filter(|time| *time > now).min()
+    }
+
+    /// A copy, for people. No decision reads it.
+    pub fn status(&self) -> Status {
+        let Reports {
+            faults,
+            held,
+            sets,
+            objects,
+        } = self.reports.clone();
+        Status {
+            commit: self.known.commit().cloned(),
+            fetched_at: self.commits.fetched_at,
+            is_settled: self.is_settled(),
+            is_leader: self.commits.is_leading(),
+            is_ready: self.is_ready,
+            errors: self.errors.0.clone(),
+            journal: (self.commits.state().map(|it| it.journal.clone())).unwrap_or_default(),
+            faults,
+            held,
+            sets,
+            objects,
+        }
+    }
+
+    /// Nothing is left to do until the cluster or Git changes, or a timer ends.
+    fn is_settled(&self) -> bool {
+        self.commits.is_current()
+            && !self.verdicts.is_behind
+            && self.known.is_complete()
+            && self.live.is_settled()
+            && self.units.is_settled()
+    }
+
+    /// Queues what the parts have found due, and logs their errors. Returns whether anything was due.
+    fn flush(&mut self) -> bool {
+        let due = std::mem::take(&mut self.out.due);
+        let is_any = !due.is_empty();
+        for unit in due {
+            if let Unit::Manifest(key) = &unit {
+                self.live.mark_stale(key, &self.known, self.now);
+            }
+            self.units.enqueue(unit, &self.known);
+        }
+        let others = [
+            ("cluster", self.known.kinds.trouble()),
+            ("key", self.live.key_error.as_ref()),
+        ];
+        for (topic, error) in self.commits.errors().into_iter().chain(others) {
+            self.errors.set(topic, error, &mut self.out);
+        }
+        is_any
+    }
+
+    /// Returns whether it has found more to do.
+    fn review(&mut self) -> bool {
+        self.live
+            .tend(&self.known, &self.units, self.now, &mut self.out);
+        let has_due = self.flush();
+        let Self {
+            known,
+            units,
+            commits,
+            out,
+            now,
+            reports,
+            ..
+        } = self;
+        // Until every unit has had its turn, a report may be about the commit before.
+        let can_judge = units.is_idle()
+            && known.is_complete()
+            && known.can_plan()
+            && self.live.is_settled()
+            && !known.kinds.is_still_trying();
+        let evidence = can_judge.then_some((&*reports, &*units, &known.catalog));
+        let journal = self.verdicts.review(commits, evidence, now.tick, out);
+        let must_store = journal
+            .map(|journal| commits.store_journal(journal))
+            .is_some();
+        if self.known.config.once {
+            let is_decided = self.is_settled()
+                && !self.known.kinds.is_still_trying()
+                && !self.units.is_still_trying();
+            let has_given_up = self.commits.has_no_commit() || self.known.kinds.has_given_up();
+            let reports = is_decided.then_some(&self.reports);
+            let result = self.once.result(
+                reports,
+                !self.errors.0.is_empty(),
+                has_given_up,
+                self.now.tick,
+            );
+            self.out.effects.extend(result.map(Effect::Exit));
+        }
+        has_due || must_store
+    }
+
+    fn on_lease(&mut self, news: LeaseNews) {
+        let is_leading = matches!(news, LeaseNews::Leading);
+        match news {
+            LeaseNews::Wake => return self.out.effects.push(Effect::Fetch),
+            LeaseNews::Trouble(trouble) => {
+                return self.errors.set("lease", trouble.as_ref(), &mut self.out);
+            }
+            LeaseNews::Leading => {
+                tracing::info!("leading");
+                self.once.rival = None;
+            }
+            LeaseNews::Following(holder) => {
+                match &holder {
+                    Some(holder) => tracing::info!(leader = %holder, "standing by"),
+                    None if self.commits.is_leading() => {
+                        tracing::warn!("cannot renew the Lease, so no longer writing")
+                    }
+                    None => {}
+                }
+                self.once.rival = holder.map(|holder| (holder, self.now.tick));
+            }
+            LeaseNews::Resigned => {}
+        }
+        self.commits
+            .change_term(is_leading.then_some(self.now.tick), &mut self.out);
+        self.live.end_term(&mut self.out);
+        self.verdicts = Verdicts::default();
+    }
+
+    fn on_watch(&mut self, kind: &Kind, news: kinds::News) {
+        if matches!(
+            news,
+            kinds::News::Found {
+                is_namespaced: false,
+                ..
+            }
+        ) {
+            let moved = self.known.catalog.make_cluster_wide(kind);
+            self.reports.set_faults(&self.known.catalog.faults);
+            moved
+                .into_iter()
+                .for_each(|key| self.on_git_change(Unit::Manifest(key)));
+        }
+        let Known { kinds, cache, .. } = &mut self.known;
+        let (touched, is_availability_changed) = kinds.on_news(kind, news, cache, self.now.tick);
+        if is_availability_changed {
+            self.out.due.extend(self.known.units());
+        }
+        self.on_cache_change(touched);
+    }
+
+    fn on_cache_change(&mut self, touched: Vec<Touched>) {
+        let Known { catalog, cache, .. } = &self.known;
+        for touched in touched {
+            let key = match touched {
+                Touched::Manifest(key) => key,
+                Touched::Set(set) => {
+                    self.out.due.push(Unit::Set(set));
+                    continue;
+                }
+            };
+            self.live.mark_stale(&key, &self.known, self.now);
+            // The state records that a Job has run, before its TTL removes it.
+            self.commits.is_state_outdated |= key.kind == Kind::JOB;
+            // Without its autoscaler, a workload gets Git's size again.
+            if key.kind == Kind::AUTOSCALER && !cache.contains(&key) {
+                let beside = catalog
+                    .manifests
+                    .keys()
+                    .filter(|other| other.namespace == key.namespace);
+                let scalable = beside.filter(|other| rank(&other.kind) >= Rank::Other);
+                self.out.due.extend(scalable.cloned().map(Unit::Manifest));
+            }
+            self.out
+                .due
+                .push(match catalog.manifests.contains_key(&key) {
+                    true => Unit::Manifest(key),
+                    false => Unit::Leftovers,
+                });
+        }
+    }
+
+    fn on_answer(&mut self, answer: Answer) {
+        let out = &mut self.out;
+        match answer {
+            Answer::Recall(Recall { tip, .. }, _) | Answer::Renewal(Renewal { tip, .. }, _)
+                if Some(&tip) != self.known.commit() => {}
+            Answer::Recall(
+                Recall {
+                    asker: Some(set), ..
+                },
+                answers,
+            ) => {
+                let answers = answers.into_iter().map(|(wanted, it)| (wanted.name, it));
+                self.units
+                    .work(&Unit::Set(set.clone()))
+                    .recalled
+                    .extend(answers);
+                out.due.push(Unit::Set(set));
+            }
+            Answer::Recall(_, answers) => {
+                let changed = self.known.catalog.answer(answers);
+                self.watch_kinds();
+                changed
+                    .into_iter()
+                    .for_each(|set| self.on_git_change(Unit::Set(set)));
+                self.out.due.push(Unit::Leftovers);
+            }
+            Answer::Renewal(Renewal { secret, .. }, is_revert) => {
+                let unit = Unit::Manifest(secret.clone());
+                self.units
+                    .work(&unit)
+                    .on_renewal(secret, is_revert, self.now.tick);
+                out.due.push(unit);
+            }
+            Answer::Probe(set, id, reading) => self.measurements.on_reading(set, &id, reading, out),
+            Answer::Features(gateway, features) => {
+                self.measurements.on_features(gateway, features, out)
+            }
+        }
+    }
+
+    /// Makes a commit the one that plans are for.
+    fn adopt(&mut self, Adoption { commit, recorded }: Adoption) {
+        let earlier = self.known.catalog.snapshot.clone();
+        let changes = self.known.catalog.advance(commit.snapshot.clone());
+        self.commits
+            .note_authors(&commit, &changes.sets, &self.known.catalog);
+        self.out.recall(&commit.id, None, changes.questions.clone());
+        self.reports.set_faults(&self.known.catalog.faults);
+        self.watch_kinds();
+        let takeovers = match recorded {
+            Some(_) => self.verdicts.record_edits(&changes, &earlier, &self.known),
+            None => Vec::new(),
+        };
+        let manifests = changes.manifests.into_iter().map(Unit::Manifest);
+        let changed = (takeovers.into_iter().map(Unit::Set))
+            .chain(manifests)
+            .chain(changes.sets.into_iter().map(Unit::Set));
+        changed.for_each(|unit| self.on_git_change(unit));
+        let gone = (self.known.live_sets()).filter(|set| !self.known.catalog.has_set(set));
+        (self.out.due).extend(
+            gone.map(Unit::Set)
+                .chain(self.units.forget_history())
+                .chain([Unit::Leftovers]),
+        );
+        if let Some(recorded) = recorded {
+            // A commit that only brings the trailer answers for the removal too.
+            (recorded.newly_removable.into_iter())
+                .for_each(|set| self.on_git_change(Unit::Set(set)));
+            self.verdicts
+                .begin_commit(&commit, recorded.is_first_of_term, &self.reports);
+            if recorded.is_first_of_term {
+                self.out.due.extend(self.known.units());
+            }
+        }
+    }
+
+    /// Clears the unit's back-off and its report, and queues it: the new commit may fix what failed.
+    fn on_git_change(&mut self, unit: Unit) {
+        if let Some(commit) = self.known.commit().filter(|_| self.commits.may_act()) {
+            self.verdicts.record_change(&unit, commit, &self.reports);
+        }
+        self.units.on_git_change(&unit, &self.known);
+        if let Unit::Set(set) = &unit {
+            self.reports.reset(set);
+            self.order.on_git_change(set, &mut self.out);
+        }
+        self.out.due.push(unit);
+    }
+
+    fn watch_kinds(&mut self) {
+        let recorded = self.commits.state().map(|state| state.kinds.clone());
+        let Known { kinds, catalog, .. } = &mut self.known;
+        kinds.want(catalog.kinds(), recorded.unwrap_or_default(), &mut self.out);
+    }
+
+    fn take_turn(&mut self, unit: Unit, turn: Turn, plan_set: SetPlanner) {
+        let (now, may_act) = (self.now, self.commits.may_act());
+        if self.units.work(&unit).is_paused() {
+            return self.units.set_timer(&unit, None, now);
+        }
+        let planner = Planner {
+            known: &self.known,
+            commits: &self.commits,
+            order: &self.order,
+            measurements: &self.measurements,
+            reports: &self.reports,
+            work: self.units.work(&unit),
+            sources: may_act.then(|| self.live.sources(&unit)),
+            now: now.wall,
+        };
+        let plan = planner.plan(&unit, plan_set);
+        if may_act && plan.as_ref().is_none_or(|plan| !plan.status.is_interim) {
+            let asks = plan.as_ref().map_or(&[][..], |plan| &plan.asks);
+            self.live.follow(&unit, asks, &self.known, now);
+        }
+        let Some(mut plan) = plan else {
+            return self.forget(&unit);
+        };
+        if let Unit::Set(set) = &unit {
+            self.measurements
+                .follow(set, &mut plan, may_act, now, &mut self.out);
+            self.order
+                .follow(set, &plan.status, &self.known, &mut self.out);
+        }
+        let when = self.units.begin(
+            (&unit, turn),
+            &mut plan,
+            &self.known,
+            may_act,
+            now,
+            &mut self.out,
+        );
+        // A report waits for the plan's writes, or a commit could be reported as serving too soon.
+        if when == Publish::Now {
+            self.publish(&unit, plan.status.report);
+        }
+    }
+
+    fn publish(&mut self, unit: &Unit, report: Report) {
+        if self.commits.may_act() {
+            self.units.work(unit).log_stall(unit, &report);
+        }
+        if let Unit::Set(set) = unit {
+            // A namespace from the same commit may be a moment late, and that stalls no other set.
+            let is_stalled =
+                report.state == Standing::Stalled && !self.units.work(unit).is_still_trying();
+            self.order.set_stalled(set, is_stalled, &mut self.out);
+        }
+        self.reports.publish(unit, report);
+    }
+
+    /// For a unit with nothing to plan: it is gone, or is a set that waits for history.
+    fn forget(&mut self, unit: &Unit) {
+        if matches!(unit, Unit::Set(set) if self.known.catalog.has_set(set)) {
+            return self.units.work(unit).unreported = None;
+        }
+        self.units.forget(unit);
+        self.reports.forget(unit);
+        if let Unit::Set(set) = unit {
+            self.measurements.forget(set);
+            self.order.forget(set, &mut self.out);
+            self.out.due.push(Unit::Leftovers);
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! All that goes into the engine, and all that comes out.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::{Stored, journal, kinds, live};
+use crate::manifest::Snapshot;
+use crate::model::lineage::Lineage;
+use crate::model::names::{CommitId, Kind, ObjectKey, SetId};
+use crate::model::time::Tick;
+use crate::plan::base::{Author, Features, Invalid, Look, Notice, Probe, Reading, Verb, Write};
+use crate::release::{Recalled, Wanted};
+
+/// What is planned as one.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Unit {
+    Set(SetId),
+    /// An object that Git defines by itself.
+    Manifest(ObjectKey),
+    /// All such objects that have left Git.
+    Leftovers,
+}
+
+/// Errors are in the words of the Git host or the API server.
+pub enum Event {
+    /// Fetches also come unasked, at each `--interval`.
+    Fetched {
+        began: Tick,
+        tip: Result<CommitId, String>,
+    },
+    Read(Range, Result<Commit, String>),
+    Watched(Kind, kinds::News),
+    Lease(LeaseNews),
+    /// Answers `Load` and `Store`. No error text means that the object had changed.
+    Stored(Result<Stored, Option<String>>),
+    Performed(Unit, Outcome),
+    Answered(Answer),
+    Config(live::CallId, live::News),
+}
+
+pub enum Effect {
+    Fetch,
+    Read(Range),
+    Watch(Kind),
+    /// Reads the state object.
+    Load,
+    /// Writes it, if it still has this version: a leader that was cut off must not record an older commit.
+    Store(Stored),
+    /// Gives the Lease up, for another replica to try.
+    StandAside,
+    Perform(Unit, Calls),
+    Ask(Query),
+    Config(live::CallId, live::Call),
+    Notify(Notification),
+    /// Ends `--once`, with whether all is as committed.
+    Exit(bool),
+}
+
+pub enum LeaseNews {
+    Leading,
+    /// With the holder, where one is known.
+    Following(Option<String>),
+    /// It has given the Lease up by choice.
+    Resigned,
+    /// Another replica has heard of a push.
+    Wake,
+    Trouble(Option<String>),
+}
+
+#[derive(Clone, PartialEq)]
+pub struct Range {
+    pub commit: CommitId,
+    /// Trailers count from after this commit.
+    pub since: Option<CommitId>,
+}
+
+pub struct Commit {
+    pub id: CommitId,
+    pub snapshot: Arc<Snapshot>,
+    pub lineage: Lineage,
+    /// The workloads that Git had at the newest commit with the trailer that allows pruning.
+    pub workloads_at_consent: Option<BTreeSet<ObjectKey>>,
+    pub authors: BTreeMap<SetId, Author>,
+}
+
+/// To be made in order, stopping at the first that fails.
+pub struct Calls {
+    pub looks: Vec<Look>,
+    pub writes: Vec<Write>,
+    /// What is written came from an encrypted file, so no message of the server's may be relayed.
+    pub is_confidential: bool,
+}
+
+#[derive(Default)]
+pub struct Outcome {
+    pub done: Vec<Write>,
+    pub seen: Vec<Seen>,
+    pub looked: Vec<Look>,
+    pub stop: Option<Stop>,
+}
+
+pub enum Seen {
+    Object {
+        kind: Kind,
+        value: serde_json::Value,
+        just_applied: bool,
+    },
+    Absent(ObjectKey),
+    Deleted {
+        key: ObjectKey,
+        uid: String,
+    },
+}
+
+pub enum Stop {
+    /// The cluster is not as the plan assumed, or we no longer lead.
+    Outdated,
+    /// The server has refused this one call.
+    Refused {
+        key: ObjectKey,
+        verb: Verb,
+        why: String,
+        invalid: Option<Box<Invalid>>,
+    },
+    /// `is_timeout` where the server has given up on this call, as on a webhook that hangs.
+    Unreachable {
+        key: ObjectKey,
+        verb: Verb,
+        why: String,
+        is_timeout: bool,
+    },
+}
+
+pub enum Query {
+    Recall(Recall, Vec<Wanted>),
+    Renewal(Renewal),
+    Probe(SetId, Probe),
+    /// Of a Gateway.
+    Features(ObjectKey),
+}
+
+pub enum Answer {
+    /// For all that was wanted, or for a part.
+    Recall(Recall, BTreeMap<Wanted, Recalled>),
+    Renewal(Renewal, Result<bool, String>),
+    Probe(SetId, String, Reading),
+    Features(ObjectKey, Features),
+}
+
+/// A search of history for stacks.
+#[derive(Clone)]
+pub struct Recall {
+    pub tip: CommitId,
+    /// The set whose plan asks; none for the names in `traffic`.
+    pub asker: Option<SetId>,
+}
+
+/// Asks whether a generated Secret's `regenerate` is back at a value that it had before.
+pub struct Renewal {
+    pub tip: CommitId,
+    pub secret: ObjectKey,
+    pub request: String,
+}
+
+pub enum Notification {
+    /// A commit has been recorded, has stalled, or serves.
+    Commit(Box<journal::Outcome>),
+    /// For the StackSet with this uid.
+    Event(SetId, String, Notice),
+    /// An error of the whole agent has begun, with its topic.
+    Error(&'static str),
+}
+
+/// Where the engine's parts put what follows from their work.
+#[derive(Default)]
+pub struct Outbox {
+    pub effects: Vec<Effect>,
+    /// To be planned again.
+    pub due: Vec<Unit>,
+}
+
+impl Outbox {
+    pub fn recall(&mut self, tip: &CommitId, asker: Option<&SetId>, wanted: Vec<Wanted>) {
+        let recall = Recall {
+            tip: tip.clone(),
+            asker: asker.cloned(),
+        };
+        (self.effects)
+            .extend((!wanted.is_empty()).then_some(Effect::Ask(Query::Recall(recall, wanted))));
+    }
+}

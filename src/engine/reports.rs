@@ -1,0 +1,59 @@
+//! The latest report of each unit. Verdicts, pruning and `--once` rest on these.
+
+use std::collections::BTreeMap;
+
+use super::Unit;
+use crate::model::fault::Fault;
+use crate::model::names::{ObjectKey, SetId};
+use crate::plan::base::{Report, State};
+
+#[derive(Clone, Default)]
+pub struct Reports {
+    /// Of the commit's files. Sorted.
+    pub faults: Vec<Fault>,
+    /// Why what has left Git is not pruned.
+    pub held: Option<String>,
+    pub sets: BTreeMap<SetId, Report>,
+    /// The plain objects that are not as committed.
+    pub objects: BTreeMap<ObjectKey, Report>,
+}
+
+impl Reports {
+    /// Logs those that are new.
+    pub fn set_faults(&mut self, faults: &[Fault]) {
+        let new = faults
+            .iter()
+            .filter(|it| self.faults.binary_search(it).is_err());
+        new.for_each(|fault| tracing::error!("{fault}"));
+        faults.clone_into(&mut self.faults);
+    }
+
+    /// Git has changed the set, so its last report must not vouch for the new commit.
+    pub fn reset(&mut self, set: &SetId) {
+        let report = self.sets.entry(set.clone()).or_default();
+        *report = Report {
+            stacks: std::mem::take(&mut report.stacks),
+            commit: report.commit.take(),
+            ..Report::of_waits(&[])
+        };
+    }
+
+    pub fn publish(&mut self, unit: &Unit, report: Report) {
+        match unit {
+            Unit::Set(set) => drop(self.sets.insert(set.clone(), report)),
+            Unit::Manifest(_) if report.state == State::Ready => self.forget(unit),
+            Unit::Manifest(key) => drop(self.objects.insert(key.clone(), report)),
+            Unit::Leftovers => {
+                self.held = (report.state == State::Stalled).then_some(report.message)
+            }
+        }
+    }
+
+    pub fn forget(&mut self, unit: &Unit) {
+        match unit {
+            Unit::Set(set) => drop(self.sets.remove(set)),
+            Unit::Manifest(key) => drop(self.objects.remove(key)),
+            Unit::Leftovers => self.held = None,
+        }
+    }
+}

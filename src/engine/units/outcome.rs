@@ -1,0 +1,202 @@
+//! Takes in what came of a plan's calls.
+
+use super::{Units, Work};
+use crate::engine::cache::Touched;
+use crate::engine::known::Known;
+use crate::engine::{Effect, Notification, Object, Outbox, Outcome, Seen, Stop, Unit};
+use crate::model::names::{Kind, ObjectKey};
+use crate::model::time::Tick;
+use crate::plan::base::{Action, Live, Notice, Verb, Write};
+
+impl Units {
+    /// The server's answers go straight into the cache, so that no plan rests on a state older than
+    /// our own last write. Returns what that has changed there.
+    pub fn on_outcome(
+        &mut self,
+        unit: &Unit,
+        outcome: Outcome,
+        known: &mut Known,
+        now: Tick,
+        out: &mut Outbox,
+    ) -> Vec<Touched> {
+        let work = self.work(unit);
+        if outcome
+            .done
+            .iter()
+            .any(|write| !matches!(write.action, Action::Verify(_) | Action::Status { .. }))
+        {
+            work.forget_others();
+        }
+        work.looked.extend(outcome.looked);
+        for write in outcome
+            .done
+            .iter()
+            .filter(|write| write.action.verb() != Verb::Read)
+        {
+            // That write was the plan's remedy for the refusal.
+            if work.invalid.remove(&write.key).is_some() {
+                work.refused.remove(&(write.key.clone(), Verb::Write));
+            }
+        }
+        match outcome.stop {
+            Some(Stop::Refused {
+                key,
+                verb,
+                why,
+                invalid,
+            }) => {
+                match invalid {
+                    Some(invalid) => work.invalid.insert(key.clone(), *invalid),
+                    None => work.invalid.remove(&key),
+                };
+                work.refused.insert((key, verb), why);
+                work.retry_later(now);
+            }
+            Some(Stop::Unreachable {
+                key,
+                verb,
+                why,
+                is_timeout: true,
+            }) if work.keeps_failing() => {
+                work.refused.insert((key, verb), why);
+                work.retry_later(now);
+            }
+            Some(Stop::Unreachable { why, .. }) => {
+                if work.keeps_failing() && !work.is_outage_logged {
+                    tracing::warn!("{why}");
+                    work.is_outage_logged = true;
+                }
+                work.pause(now);
+            }
+            Some(Stop::Outdated) | None => {}
+        }
+        let seen = outcome.seen.into_iter();
+        let touched = Vec::from_iter(seen.flat_map(|seen| take_in(unit, seen, work, known)));
+        for write in outcome.done {
+            // A warning that the write logs is not logged again as a stall.
+            if let Some(notice) = write.notice.as_ref().filter(|notice| notice.warning) {
+                work.logged_stall = Some(notice.message.clone());
+            }
+            if let (Some(notice), Unit::Set(set)) = (log(unit, write), unit)
+                && let Some(uid) = known.cache.uid(&set.key())
+            {
+                out.effects.push(Effect::Notify(Notification::Event(
+                    set.clone(),
+                    uid.into(),
+                    notice,
+                )));
+            }
+        }
+        touched
+    }
+}
+
+fn take_in(
+    unit: &Unit,
+    seen: Seen,
+    work: &mut Work,
+    Known { cache, config, .. }: &mut Known,
+) -> Vec<Touched> {
+    match seen {
+        // A unit that lists pods or autoscalers must learn of every one, whoever owns it.
+        Seen::Object { kind, value, .. } if is_only_read(unit, &kind) => {
+            let key = Object::new(&kind, value.clone()).key;
+            work.foreign.insert(key, value.into());
+            Vec::new()
+        }
+        Seen::Object {
+            kind,
+            value,
+            just_applied,
+        } => {
+            let live = Live::from(value);
+            let is_ours = live.belongs_to(&config.settings.id);
+            let mut object = Object::new(&kind, live.value.clone());
+            let owner = object.set.clone().or_else(|| {
+                cache
+                    .set_of(&object.key)
+                    .cloned()
+                    .filter(|_| !object.is_manifest)
+            });
+            let is_own = match unit {
+                Unit::Set(set) => {
+                    is_ours
+                        && !object.is_manifest
+                        && *object
+                            .set
+                            .get_or_insert_with(|| owner.unwrap_or_else(|| set.clone()))
+                            == *set
+                }
+                _ => is_ours && owner.is_none(),
+            };
+            if is_own {
+                work.foreign.remove(&object.key);
+                cache.put(object, just_applied)
+            } else {
+                work.foreign.insert(object.key.clone(), live);
+                if is_ours {
+                    Vec::new()
+                } else {
+                    cache.remove(&object.key)
+                }
+            }
+        }
+        Seen::Absent(key) => {
+            work.foreign.remove(&key);
+            cache.remove(&key)
+        }
+        Seen::Deleted { key, uid } => {
+            cache.mark_deleted(&key, &uid);
+            Vec::new()
+        }
+    }
+}
+
+fn is_only_read(unit: &Unit, kind: &Kind) -> bool {
+    match unit {
+        Unit::Set(_) => *kind == Kind::POD,
+        Unit::Manifest(key) => key.kind != *kind,
+        Unit::Leftovers => false,
+    }
+}
+
+/// One line for each change. Returns what is worth an Event.
+fn log(
+    unit: &Unit,
+    Write {
+        key,
+        action,
+        notice,
+        ..
+    }: Write,
+) -> Option<Notice> {
+    let set = match unit {
+        Unit::Set(set) => Some(tracing::field::display(set)),
+        _ => None,
+    };
+    let done = |key: &ObjectKey| match action {
+        Action::Create(_) => Some(format!("created {key}")),
+        Action::Apply(_) | Action::Patch(_) => Some(format!("updated {key}")),
+        Action::Delete { .. } => Some(format!("deleted {key}")),
+        Action::Status { .. } | Action::Verify(_) => None,
+    };
+    match (&notice, done(&key)) {
+        (
+            Some(Notice {
+                warning: true,
+                reason,
+                message,
+            }),
+            _,
+        ) => tracing::warn!(set, %reason, "{message}"),
+        (
+            Some(Notice {
+                reason, message, ..
+            }),
+            _,
+        ) => tracing::info!(set, %reason, "{message}"),
+        (None, Some(done)) => tracing::info!(set, "{done}"),
+        (None, None) => tracing::debug!(set, "{action:?} {key}"),
+    }
+    notice
+}

@@ -1,0 +1,29 @@
+//! What every planner is given, and what it returns.
+
+mod builder;
+mod claims;
+pub mod config;
+pub mod drift;
+mod facts;
+mod live;
+mod memory;
+mod observed;
+pub mod ownership;
+pub mod pods;
+mod rank;
+pub mod record;
+mod report;
+mod wait;
+mod write;
+
+pub use builder::{Ask, DesiredObject, Plan, PlanBuilder, UnitStatus, WriteState};
+pub use facts::{Author, Facts, Features, Permits, Probe, Question, Reading};
+pub use live::Live;
+pub use memory::{Carried, Memory, Prescale};
+pub use observed::{Invalid, Look, Observed, Verb};
+pub use rank::{Rank, rank};
+pub use report::{Converged, MESSAGE_LIMIT, Report, StackReport, State};
+pub use wait::{
+    Behind, JobAdvice, MirrorGap, Rollout, Takeover, TakeoverRefusal, UnreadableRecord, Wait,
+};
+pub use write::{Action, Dependents, Notice, Order, Write};

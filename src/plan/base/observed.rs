@@ -1,0 +1,66 @@
+//! What the cluster holds for one unit, as far as the agent knows.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Live;
+use crate::model::names::{Kind, ObjectKey};
+
+#[derive(Clone, Debug, Default)]
+pub struct Observed {
+    /// Our own objects. Of pods, only those in trouble.
+    pub objects: BTreeMap<ObjectKey, Live>,
+    /// Objects of others, from a `Look` or from a create that found its name taken.
+    pub foreign: BTreeMap<ObjectKey, Live>,
+    /// Those of `objects` and `foreign` that Git defines outside any StackSet.
+    pub in_git: BTreeSet<ObjectKey>,
+    /// The looks that `foreign` answers.
+    pub looked: BTreeSet<Look>,
+    /// Kinds that cannot be watched, with the reason.
+    pub unavailable: BTreeMap<Kind, String>,
+    /// Writes that failed, with the reason. They are left out until the agent tries again.
+    pub refused: BTreeMap<(ObjectKey, Verb), String>,
+    /// What the server found wrong with those of `refused` that were applies.
+    pub invalid: BTreeMap<ObjectKey, Invalid>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Invalid {
+    /// As the server names them, such as `spec.ports[0].port`.
+    pub fields: Vec<String>,
+    /// The object is valid, and only the existing one stands in its way.
+    pub is_valid_as_new: bool,
+}
+
+/// Which part of an object a write is for: one part's refusal does not stop another's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Verb {
+    Read,
+    Write,
+    WriteStatus,
+    Delete,
+}
+
+/// A read of objects that our watches do not show, because they are not ours.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Look {
+    One(ObjectKey),
+    /// The key's name is a label selector; empty for the whole namespace.
+    All(ObjectKey),
+}
+
+impl Look {
+    pub fn key(&self) -> &ObjectKey {
+        let (Self::One(key) | Self::All(key)) = self;
+        key
+    }
+}
+
+impl Observed {
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &Live)> {
+        self.objects.iter().filter(move |(key, _)| key.kind == kind)
+    }
+
+    pub fn foreign_of_kind(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &Live)> {
+        self.foreign.iter().filter(move |(key, _)| key.kind == kind)
+    }
+}

@@ -1,0 +1,113 @@
+//! What a StackSet should be: what Git says, or, while Git is at fault, what it last said.
+
+use std::cmp::Reverse;
+use std::sync::Arc;
+
+use super::Input;
+use super::objects::{self, Texts};
+use crate::manifest::stackset::StackSetSpec;
+use crate::model::marks;
+use crate::model::names::Kind;
+use crate::plan::base::{Live, Observed, PlanBuilder, Wait};
+use crate::release::{Desired, Goal, Routing, Stack};
+
+pub struct Intent<'a> {
+    /// None while the set is held.
+    pub committed: Option<(&'a Desired, Goal)>,
+    /// While the set is held these come from the StackSet in the cluster, unless it has been edited.
+    pub spec: Option<Arc<StackSetSpec>>,
+    pub routing: Option<Routing>,
+    pub labels: Texts,
+    /// The set's Stacks that can be trusted: those that serve, then the newest first.
+    pub in_cluster: Vec<Arc<Stack>>,
+}
+
+impl<'a> Intent<'a> {
+    pub fn of(
+        input: Input<'a>,
+        observed: &Observed,
+        live: Option<&Live>,
+        plan: &mut PlanBuilder,
+    ) -> Self {
+        let mut stacks: Vec<&Live> = observed
+            .of_kind(Kind::STACK)
+            .map(|(_, live)| live)
+            .collect();
+        stacks.sort_by_key(|live| (Reverse(live.has_weight()), Reverse(live.created())));
+        let in_cluster: Vec<Arc<Stack>> = stacks
+            .into_iter()
+            .filter_map(objects::read_stack)
+            .map(Arc::new)
+            .collect();
+
+        let goal = input
+            .desired
+            .map_err(<[_]>::to_vec)
+            .and_then(|desired| Ok((desired, desired.goal(&in_cluster)?)));
+        match goal {
+            Ok((desired, goal)) => {
+                let kinds = desired.routing.routers.iter().map(|router| router.kind());
+                let missing: Vec<&String> = kinds
+                    .filter_map(|kind| observed.unavailable.get(&kind))
+                    .collect();
+                missing
+                    .iter()
+                    .for_each(|why| plan.wait(Wait::Unavailable((*why).clone())));
+                Self {
+                    spec: Some(desired.spec.clone()),
+                    routing: Some(desired.routing.clone()),
+                    labels: desired.document.labels.clone(),
+                    committed: Some((desired, goal)),
+                    in_cluster,
+                }
+            }
+            Err(faults) => {
+                faults
+                    .into_iter()
+                    .for_each(|fault| plan.wait(Wait::Invalid(fault)));
+                let spec = live
+                    .and_then(objects::sealed_spec)
+                    .and_then(|spec| serde_json::from_value::<StackSetSpec>(spec.clone()).ok());
+                Self {
+                    committed: None,
+                    routing: spec
+                        .as_ref()
+                        .and_then(|spec| Routing::of(spec, input.settings).ok()),
+                    spec: spec.map(Arc::new),
+                    labels: live.map(own_labels).unwrap_or_default(),
+                    in_cluster,
+                }
+            }
+        }
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.committed.is_none()
+    }
+
+    pub fn goal(&self) -> Option<&Goal> {
+        self.committed.as_ref().map(|(_, goal)| goal)
+    }
+
+    pub fn adopts(&self) -> bool {
+        self.committed
+            .as_ref()
+            .is_some_and(|(desired, _)| desired.adopts())
+    }
+
+    /// In doubt, a set takes requests.
+    pub fn is_routed(&self) -> bool {
+        self.routing.as_ref().is_none_or(Routing::is_routed)
+    }
+}
+
+/// The labels that came from Git, as opposed to those that others added.
+fn own_labels(live: &Live) -> Texts {
+    let labels = crate::model::json::members(&live.value["metadata"]["labels"]);
+    labels
+        .filter(|(key, _)| {
+            *key != marks::AGENT && crate::plan::base::drift::owns(&live.value, "labels", key)
+        })
+        .map(|(key, value)| (key.clone(), crate::model::json::text(value).into()))
+        .collect()
+}

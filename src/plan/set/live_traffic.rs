@@ -1,0 +1,125 @@
+//! All that sends requests to a set's stacks: its routes, its status, and the Service of its name.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{SetContext, routes};
+use crate::model::json::{items, text};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey, StackName};
+use crate::model::weights::Split;
+use crate::plan::base::{Live, drift};
+use crate::release::identity;
+
+pub struct LiveTraffic<'a> {
+    /// The set's routes, each with the split that we gave it, unless that record was edited.
+    pub routes: BTreeMap<ObjectKey, (&'a Live, Option<Split>)>,
+    pub status: Split,
+    pub service: Option<StackName>,
+    /// The split that we last decided on.
+    pub actual: Split,
+    /// Where the routes really send requests, which differs from our record after a hand edit.
+    pub backends: BTreeSet<StackName>,
+    /// The stacks that header rules reach. That keeps none awake, but its pods outlive its rules.
+    pub previewed: BTreeSet<StackName>,
+}
+
+pub fn main_key(context: &SetContext, kind: Kind) -> ObjectKey {
+    context
+        .input
+        .set
+        .beside(kind, &identity::dashed(&context.input.set.name))
+}
+
+pub fn recorded(route: &Live) -> Option<Split> {
+    let record = route
+        .annotation(marks::TRAFFIC)
+        .filter(|_| drift::owns(&route.value, "annotations", marks::TRAFFIC));
+    record
+        .and_then(Split::from_annotation)
+        .filter(|split| !split.is_empty())
+}
+
+pub fn in_status(set: &Live) -> Split {
+    let entries = items(&set.status()["traffic"]).iter();
+    Split::of(entries.map(|entry| {
+        (
+            StackName::new(text(&entry["serviceName"])),
+            entry["weight"].as_f64().unwrap_or(0.0),
+        )
+    }))
+}
+
+impl<'a> LiveTraffic<'a> {
+    pub fn read(context: &SetContext<'a>) -> Self {
+        let objects = &context.observed.objects;
+        let routes: BTreeMap<_, _> = crate::release::router::KINDS
+            .into_iter()
+            .map(|kind| main_key(context, kind))
+            .filter_map(|key| objects.get(&key).map(|live| (key, (live, recorded(live)))))
+            .collect();
+        let status = in_status(context.live);
+        let service = objects
+            .get(&main_key(context, Kind::SERVICE))
+            .and_then(|service| selected(context, service));
+
+        // The first router leads: it moves first, so its record is the newest. The status follows
+        // within one pass, and stands in where that route is gone or not yet made.
+        let lead = context.intent.routing.as_ref().map(|routing| {
+            routing
+                .routers
+                .first()
+                .map(|router| main_key(context, router.kind()))
+        });
+        let any_route = || routes.values().find_map(|(_, split)| split.clone());
+        let from_route = match lead {
+            Some(lead) => lead.and_then(|key| routes.get(&key)?.1.clone()),
+            None => any_route(),
+        };
+        let actual = from_route
+            .or_else(|| Some(status.clone()).filter(|split| !split.is_empty()))
+            .or_else(any_route)
+            .or_else(|| service.as_ref().map(Split::all_to))
+            .unwrap_or_default();
+        let backends = routes
+            .values()
+            .flat_map(|(live, _)| routes::backends(&live.value))
+            .collect();
+        let previewed = routes
+            .values()
+            .flat_map(|(live, _)| routes::previews(&live.value).into_values())
+            .collect();
+        Self {
+            routes,
+            status,
+            service,
+            actual,
+            backends,
+            previewed,
+        }
+    }
+
+    /// The stacks that we have pointed something at.
+    pub fn serving(&self) -> BTreeSet<StackName> {
+        let splits = self
+            .routes
+            .values()
+            .filter_map(|(_, split)| split.as_ref())
+            .chain([&self.status, &self.actual]);
+        splits
+            .flat_map(Split::stacks)
+            .chain(&self.service)
+            .cloned()
+            .collect()
+    }
+}
+
+fn selected(context: &SetContext, service: &Live) -> Option<StackName> {
+    let version = service.spec()["selector"][marks::STACK_VERSION].as_str()?;
+    let candidates = context
+        .observed
+        .of_kind(Kind::STACK)
+        .chain(context.observed.of_kind(Kind::DEPLOYMENT));
+    let mut found =
+        candidates.filter(|(_, live)| live.label(marks::STACK_VERSION) == Some(version));
+    found.next().map(|(key, _)| StackName::new(&key.name))
+}

@@ -1,0 +1,172 @@
+//! Plans one StackSet: its stacks, its traffic, its rollout and its takeover.
+
+mod build;
+mod intent;
+mod live_traffic;
+mod memory;
+mod mirror;
+mod objects;
+mod order;
+mod previews;
+mod recreate;
+mod render;
+mod restarts;
+mod retire;
+mod rollout;
+mod routes;
+mod service;
+mod size;
+mod stack_state;
+mod status;
+mod switch;
+mod takeover;
+
+use jiff::Timestamp;
+
+use super::base::{DesiredObject, Facts, Live, Observed, Permits, Plan, PlanBuilder, State, Wait};
+use super::rules::removal::Cause;
+use crate::model::fault::Fault;
+use crate::model::names::{Kind, SetId};
+use crate::release::{Desired, Settings};
+use intent::Intent;
+use live_traffic::LiveTraffic;
+pub use render::render;
+pub use rollout::backup::key as backup_key;
+pub use takeover::POD_TEMPLATE_HASH;
+use takeover::Takeover;
+pub use takeover::stop::start_again;
+
+#[derive(Clone, Copy)]
+pub struct Input<'a> {
+    pub set: &'a SetId,
+    /// With faults, the set is held: it is kept in repair, but no traffic moves and nothing is deleted.
+    pub desired: Result<&'a Desired, &'a [Fault]>,
+    pub settings: &'a Settings,
+    pub facts: &'a Facts<'a>,
+    pub permits: &'a Permits,
+}
+
+/// What every part of the planner reads.
+struct SetContext<'a> {
+    input: Input<'a>,
+    observed: &'a Observed,
+    intent: &'a Intent<'a>,
+    takeover: &'a Takeover<'a>,
+    /// The StackSet in the cluster.
+    live: &'a Live,
+    now: Timestamp,
+}
+
+impl SetContext<'_> {
+    fn owner(&self) -> objects::Owner<'_> {
+        objects::Owner::of_set(
+            self.input.set,
+            &self.input.settings.id,
+            &self.intent.labels,
+            Some(self.live),
+        )
+    }
+
+    fn unused(&self) -> Cause<'static> {
+        Cause::Unused {
+            is_held: self.intent.is_held(),
+        }
+    }
+
+    fn drained(&self, since: Timestamp) -> Timestamp {
+        crate::model::time::after(since, self.input.settings.drain)
+    }
+}
+
+/// For a set that does not get as far as its stacks.
+fn finish_early(plan: PlanBuilder) -> Plan {
+    let mut plan = plan.finish_waiting();
+    plan.status.is_interim = (plan.writes.iter()).any(|write| write.key.kind == Kind::STACK_SET);
+    plan
+}
+
+pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
+    let mut plan = PlanBuilder::new(observed, now);
+    let live = observed.objects.get(&input.set.key());
+    if let Some(live) = live {
+        if live.is_terminating() {
+            plan.wait(Wait::Terminating(input.set.key()));
+            return finish_early(plan);
+        }
+        if live.is_suspended() {
+            status::suspended(input, live, now, &mut plan);
+            return finish_early(plan);
+        }
+    }
+    let intent = Intent::of(input, observed, live, &mut plan);
+    let Some(takeover) = Takeover::survey(input, &intent, observed, live, &mut plan) else {
+        takeover::report(input, &intent, observed, now, &mut plan);
+        return finish_early(plan);
+    };
+    if let Some((desired, _)) = &intent.committed {
+        let object = objects::stack_set(desired, &input.settings.id, takeover.annotation());
+        plan.ensure(DesiredObject {
+            adopt: desired.adopts(),
+            ..object.into()
+        });
+    }
+    // Owner references need the StackSet's uid, and its status needs its generation.
+    let Some(live) = live.filter(|_| plan.writes.is_empty()) else {
+        return finish_early(plan);
+    };
+    let context = SetContext {
+        input,
+        observed,
+        intent: &intent,
+        takeover: &takeover,
+        live,
+        now,
+    };
+    if !takeover.has_let_go(&context, &mut plan) {
+        return finish_early(plan);
+    }
+
+    let traffic = LiveTraffic::read(&context);
+    let is_taking_over = takeover.annotation().is_some();
+    let Some(aim) = rollout::steer(&context, &traffic.actual, is_taking_over, &mut plan) else {
+        return finish_early(plan);
+    };
+    let (mut states, target) = stack_state::gather(&context, &traffic, &aim, &mut plan);
+    let recreates = recreate::applies(&context, &states);
+    memory::advance(&context, &mut states, recreates, &mut plan);
+    if recreates {
+        recreate::take_turns(&context, &mut states, &mut plan);
+    }
+    for state in &mut states {
+        build::build(&context, state, !traffic.actual.is_empty(), &mut plan);
+    }
+    recreate::stop(&context, &states, &mut plan);
+    let switched = switch::switch(&context, &traffic, &states, &target, &aim, &mut plan);
+    previews::keep(&context, &states, &mut plan);
+    if !intent.is_held() && !switched.writes_routes {
+        retire::retire(&context, &traffic, &states, &mut plan);
+    }
+    aim.back_up(&context, &traffic.actual, &mut plan);
+    let takeover_status = takeover.finish(&context, switched.is_complete, &mut plan);
+    order::tend_jobs(&context, &mut plan);
+    let report = status::write(
+        &context,
+        &states,
+        &switched,
+        takeover_status,
+        &aim,
+        &mut plan,
+    );
+    // A set that waits for another must leave that one its place.
+    let waits_for_another = input.permits.change.is_err()
+        && (plan.waits.iter()).any(|wait| matches!(wait, Wait::InLine(..)));
+    let is_rolling_out = report.state != State::Stalled
+        && !waits_for_another
+        && states.iter().any(|state| aim.is_doubling(state));
+    let mut plan = plan.finish(report);
+    plan.status.is_rolling_out = Some(is_rolling_out);
+    plan
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,127 @@
+//! Takes the pods of stacks whose time is up, and deletes sleeping stacks beyond the limit.
+
+use super::SetContext;
+use super::live_traffic::{LiveTraffic, main_key};
+use super::objects::{self, Owner};
+use super::stack_state::StackState;
+use crate::model::names::Kind;
+use crate::plan::base::{Dependents, Notice, PlanBuilder, WriteState};
+use crate::plan::rules::removal::Cause;
+
+const LIMIT: u32 = 10;
+
+pub fn retire(
+    context: &SetContext,
+    traffic: &LiveTraffic,
+    states: &[StackState],
+    plan: &mut PlanBuilder,
+) {
+    let mut asleep: Vec<&StackState> = states
+        .iter()
+        .filter(|state| state.memory.asleep && state.recorded != WriteState::Blocked)
+        // Under `Recreate`, a stack sleeps while it has weight, and `recreate::stop` takes its pods.
+        .filter(|state| !state.serving)
+        .filter(|state| !(state.is_in_the_way && state.has_pods(context)))
+        .filter(|state| !traffic.previewed.contains(&state.name))
+        .collect();
+    asleep.sort_by_key(|state| state.memory.idle_since);
+    let limit = context
+        .intent
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.stack_lifecycle.limit)
+        .unwrap_or(LIMIT);
+    let surplus = asleep.len().saturating_sub(limit as usize);
+    let deletable = asleep
+        .iter()
+        .filter(|state| !state.declared)
+        .take(surplus)
+        .filter(|state| !super::order::has_unfinished_job(context, state));
+    let deleted: Vec<&&StackState> = deletable
+        .filter(|state| {
+            !state.has_pods(context) && state.live.is_some_and(|live| !live.is_terminating())
+        })
+        .collect();
+    let sleepy: Vec<&&StackState> = asleep
+        .iter()
+        .filter(|state| state.has_pods(context))
+        .collect();
+    let start = plan.writes.len();
+    if (deleted.is_empty() && sleepy.is_empty()) || !verify(context, traffic, plan) {
+        plan.writes.truncate(start);
+        return;
+    }
+    let verified = plan.writes.len();
+    for state in sleepy {
+        put_to_sleep(context, state, context.unused(), plan);
+    }
+    for state in deleted {
+        if let Some(live) = state.live {
+            let notice = Notice::new(
+                "StackDeleted",
+                format!(
+                    "deleted stack {}: more than {limit} were asleep",
+                    state.name
+                ),
+            );
+            plan.delete(
+                &state.key(context, Kind::STACK),
+                live,
+                context.unused(),
+                Dependents::Background,
+                Some(notice),
+            );
+        }
+    }
+    // Where every write is refused, reads alone would make a plan that never ends.
+    if plan.writes.len() == verified {
+        plan.writes.truncate(start);
+    }
+}
+
+/// Our caches could be behind a hand edit that points a route at the stack.
+fn verify(context: &SetContext, traffic: &LiveTraffic, plan: &mut PlanBuilder) -> bool {
+    let keys = traffic
+        .routes
+        .keys()
+        .cloned()
+        .chain([main_key(context, Kind::SERVICE), context.input.set.key()]);
+    let present: Vec<_> = keys
+        .filter(|key| context.observed.objects.contains_key(key))
+        .collect();
+    let is_being_written = plan.writes.iter().any(|write| present.contains(&write.key));
+    !is_being_written
+        && present
+            .iter()
+            .all(|key| plan.verify(key) != WriteState::Blocked)
+}
+
+pub fn put_to_sleep(
+    context: &SetContext,
+    state: &StackState,
+    cause: Cause,
+    plan: &mut PlanBuilder,
+) {
+    if plan.remove(&state.key(context, Kind::AUTOSCALER), cause) == WriteState::Blocked {
+        return;
+    }
+    let Some(deployment) = state.deployment.filter(|_| state.live_replicas() > 0) else {
+        return;
+    };
+    let notice = Some(Notice::new(
+        "StackAsleep",
+        format!("stack {} is asleep", state.name),
+    ));
+    let wanted = state.stack.as_ref().zip(state.live).map(|(stack, live)| {
+        let agent = &context.input.settings.id;
+        let owner = Owner::of_stack(context.input.set, agent, stack, live);
+        super::restarts::keep(deployment, objects::deployment(&owner, agent, stack)).into()
+    });
+    plan.scale_to_zero(
+        &state.key(context, Kind::DEPLOYMENT),
+        deployment,
+        cause,
+        wanted,
+        notice,
+    );
+}

@@ -1,0 +1,293 @@
+//! One rollout's steps: when each has its traffic, when it has passed, and when it is too late.
+
+use jiff::Timestamp;
+
+use super::RolloutTarget;
+use super::checks::{self, Round};
+use crate::model::marks;
+use crate::model::names::{Kind, StackName};
+use crate::model::time::after;
+use crate::model::weights::{Split, Weight};
+use crate::plan::base::record::{Percent, RolloutState, StepReport, Verdict};
+use crate::plan::base::{Live, Notice, PlanBuilder, Rollout as Phase, Wait, drift, pods};
+use crate::plan::set::{SetContext, size};
+use crate::release::Goal;
+use crate::release::rollout::{Rollout, Step, Test};
+
+pub struct Walk<'a> {
+    pub context: &'a SetContext<'a>,
+    pub goal: &'a Goal,
+    pub rollout: &'a Rollout,
+    pub actual: &'a Split,
+    /// A canary starts with the weight that `onFailure: hold` left it, and that step has not passed.
+    pub starts_at_a_failure: bool,
+}
+
+impl Walk<'_> {
+    /// An error says why the rollout has failed.
+    pub fn advance(
+        &self,
+        progress: &mut RolloutState,
+        notice: &mut Option<Notice>,
+        plan: &mut PlanBuilder,
+    ) -> Result<RolloutTarget, String> {
+        let aim = |split: Split| RolloutTarget {
+            target: Some(split),
+            ..RolloutTarget::default()
+        };
+        let Some(step) = self.choose_step(progress) else {
+            return self.approach(progress, progress.to.clone(), plan);
+        };
+        if self.rollout.needs_prometheus() && !self.context.input.facts.has_prometheus {
+            plan.wait(Wait::CannotCheck);
+            progress.stop_clocks();
+            return Ok(aim(progress.way().at(progress.passed.0)));
+        }
+        let split = progress.way().at(step.ceiling);
+        if *self.actual != split {
+            return self.approach(progress, split, plan);
+        }
+        if self.hold(progress, step, plan)? {
+            *notice = Some(Notice::new(
+                "StepPassed",
+                format!("{} passed {}", progress.names(), progress.stage()),
+            ));
+            progress.passed = Percent(step.ceiling);
+            progress.stop_clocks();
+            progress.started_at = Some(self.context.now);
+            self.choose_step(progress);
+        }
+        Ok(aim(split))
+    }
+
+    fn choose_step(&self, progress: &mut RolloutState) -> Option<Step> {
+        let way = progress.way();
+        let is_behind = |step: &&Step| way.at(step.ceiling) == way.at(Weight::ZERO);
+        let failed = self.rollout.steps.iter().take_while(is_behind).last();
+        let steps: Vec<Step> = (failed
+            .copied()
+            .filter(|_| self.starts_at_a_failure)
+            .into_iter())
+        .chain(self.rollout.steps_on(&way))
+        .filter(|_| !progress.urgent)
+        .collect();
+        let index = steps
+            .iter()
+            .position(|step| step.ceiling > progress.passed.0);
+        let report = |step: &Step| StepReport {
+            weight: Percent(step.ceiling),
+            hold_seconds: step.hold.as_secs(),
+        };
+        progress.steps = steps.iter().map(report).collect();
+        progress.step = index.map(|index| index + 1);
+        steps.get(index?).copied()
+    }
+
+    /// Until `split` serves.
+    fn approach(
+        &self,
+        progress: &mut RolloutState,
+        split: Split,
+        plan: &mut PlanBuilder,
+    ) -> Result<RolloutTarget, String> {
+        let now = self.context.now;
+        if progress.serving_since.is_some() {
+            progress.stop_clocks();
+        }
+        // A way back must not wait at the gate for a canary's pods, so it is a move of its own.
+        let mut earlier = progress.way().at(progress.passed.0);
+        let gaining: Vec<StackName> = split
+            .gains_over(self.actual)
+            .filter(|stack| progress.stacks.contains(stack))
+            .cloned()
+            .collect();
+        if gaining
+            .iter()
+            .any(|stack| earlier.get(stack) < self.actual.get(stack))
+        {
+            let kept = |stack: &StackName| {
+                earlier
+                    .get(stack)
+                    .max(self.actual.get(stack).min(split.get(stack)))
+            };
+            let canaries = progress
+                .stacks
+                .iter()
+                .map(|stack| (stack.clone(), kept(stack)));
+            earlier = progress
+                .from
+                .beside(canaries.collect())
+                .unwrap_or_else(|| self.actual.clone());
+        }
+        let is_way_back = !gaining.is_empty()
+            && earlier
+                .gains_over(self.actual)
+                .any(|stack| self.goal.split.has(stack) || !progress.urgent);
+        if is_way_back {
+            progress.stop_clocks();
+            plan.wait(Wait::RollingOut(Phase::GivingBack(progress.clone().into())));
+            return Ok(RolloutTarget {
+                target: Some(earlier),
+                ..RolloutTarget::default()
+            });
+        }
+
+        // While its pods wait for a Job, for their turn, or for old pods to go, the deadline does not run.
+        if progress.stacks.iter().all(|stack| {
+            self.deployment(stack)
+                .is_some_and(|live| live.replicas() > 0)
+        }) {
+            progress.started_at.get_or_insert(now);
+        }
+        // An agent that was down asks for the pods only after the deadline. They get their time too.
+        let asked = gaining
+            .iter()
+            .filter_map(|stack| drift::applied_at(&self.deployment(stack)?.value))
+            .max();
+        if let (Some(asked), Some(start), Some(wait)) =
+            (asked, progress.started_at, self.rollout.deadline)
+            && asked > after(start, wait)
+        {
+            progress.started_at = Some(asked);
+        }
+        let deadline = progress
+            .started_at
+            .zip(self.rollout.deadline)
+            .map(|(start, wait)| after(start, wait));
+        let is_late = deadline.is_some_and(|deadline| plan.has_come(deadline));
+        let lacking = gaining.iter().find_map(|stack| self.lack_of_pods(stack));
+        if let Some(lack) = lacking.as_ref().filter(|_| is_late) {
+            return Err(format!("the progressDeadline passed, and {lack}"));
+        }
+
+        let mut is_held = false;
+        let untried: Vec<StackName> = gaining
+            .into_iter()
+            .filter(|stack| !self.actual.has(stack))
+            .collect();
+        let requests = self
+            .rollout
+            .checks
+            .iter()
+            .filter(|check| matches!(check.test, Test::Http(_)));
+        let round = Round {
+            checks: requests.collect(),
+            stacks: &untried,
+            first: now,
+            marks: [None, deadline],
+            repeats_a_pass: false,
+        };
+        if !progress.urgent && !round.is_empty() {
+            if lacking.is_none() {
+                checks::measure(self, &round, progress, plan)?;
+            }
+            self.miss_deadline(&round, progress, deadline)?;
+            is_held = !round.has_passed(progress, None);
+        }
+        let phase = match is_held && lacking.is_none() {
+            true => Phase::Checking,
+            false => Phase::Approaching,
+        };
+        plan.wait(Wait::RollingOut(phase(progress.clone().into())));
+        Ok(RolloutTarget {
+            target: Some(split),
+            is_held,
+            ..RolloutTarget::default()
+        })
+    }
+
+    /// While the step serves. Returns whether it has passed.
+    fn hold(
+        &self,
+        progress: &mut RolloutState,
+        step: Step,
+        plan: &mut PlanBuilder,
+    ) -> Result<bool, String> {
+        let now = self.context.now;
+        if progress.serving_since.is_none() {
+            progress.checks.clear();
+        }
+        let since = *progress.serving_since.get_or_insert(now);
+        let until = *progress.hold_until.insert(after(since, step.hold));
+        let deadline = self.rollout.deadline.map(|wait| after(until, wait));
+        let stacks = progress.stacks.clone();
+        let round = Round {
+            checks: self.rollout.checks.iter().collect(),
+            stacks: &stacks,
+            first: since,
+            marks: [Some(until), deadline],
+            repeats_a_pass: true,
+        };
+        checks::measure(self, &round, progress, plan)?;
+        self.miss_deadline(&round, progress, deadline)?;
+        plan.wait(Wait::RollingOut(Phase::Holding {
+            state: progress.clone().into(),
+            until,
+        }));
+        Ok(plan.has_come(until) && round.has_passed(progress, Some(until)))
+    }
+
+    /// Only by a measurement from after the deadline: an agent that was down has not yet looked.
+    fn miss_deadline(
+        &self,
+        round: &Round,
+        progress: &RolloutState,
+        deadline: Option<Timestamp>,
+    ) -> Result<(), String> {
+        let late = round.reports(progress).flatten().find(|report| {
+            report.result != Verdict::Passed
+                && deadline.is_some_and(|deadline| report.at >= deadline)
+        });
+        late.map_or(Ok(()), |report| {
+            Err(format!("the progressDeadline passed, and {report}"))
+        })
+    }
+
+    pub fn find(&self, kind: Kind, stack: &StackName) -> Option<&Live> {
+        self.context
+            .observed
+            .objects
+            .get(&self.context.input.set.beside(kind, stack.as_str()))
+    }
+
+    fn deployment(&self, stack: &StackName) -> Option<&Live> {
+        self.find(Kind::DEPLOYMENT, stack)
+    }
+
+    pub fn serves_without_pods(&self, stack: &StackName) -> bool {
+        let is_empty = |live: &Live| live.available() == 0;
+        self.actual.has(stack) && self.deployment(stack).is_some_and(is_empty)
+    }
+
+    fn lack_of_pods(&self, stack: &StackName) -> Option<String> {
+        let deployment = self.deployment(stack);
+        let count = |pointer| deployment.map_or(0, |live| live.count(pointer));
+        let percent = self
+            .context
+            .intent
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.min_ready_percent);
+        let needed = size::percent_of(count("/spec/replicas"), percent);
+        let available = count("/status/availableReplicas").min(count("/spec/replicas"));
+        (available < needed).then(|| {
+            let version = deployment.and_then(|live| live.label(marks::STACK_VERSION));
+            let own = self
+                .context
+                .observed
+                .of_kind(Kind::POD)
+                .filter(|(_, pod)| pod.label(marks::STACK_VERSION) == version);
+            let trouble = pods::of_stack(
+                deployment.map(|live| &live.value),
+                own.map(|(_, pod)| &pod.value),
+            );
+            Wait::Pods {
+                stack: stack.clone(),
+                available,
+                needed,
+                trouble,
+            }
+            .to_string()
+        })
+    }
+}

@@ -1,0 +1,337 @@
+//! The status of a StackSet and of its Stacks.
+
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::rollout::{self, RolloutTarget};
+use super::stack_state::StackState;
+use super::switch::Switched;
+use super::{Input, SetContext, size, takeover};
+use crate::model::json::{self, condition_if, items, text};
+use crate::model::marks;
+use crate::model::names::{Digest, Kind, StackName};
+use crate::plan::base::record::Record;
+use crate::plan::base::{
+    Action, Converged, Live, MESSAGE_LIMIT, Notice, PlanBuilder, Report, StackReport, State, Wait,
+    WriteState,
+};
+
+/// The condition of a set whose Service or route keeps settings from before its takeover.
+const NOT_IN_GIT: &str = "SettingsNotInGit";
+
+impl Report {
+    fn conditions(&self, extra: Option<&Wait>, kept: &str, live: &Live, now: Timestamp) -> Value {
+        let mut list: Vec<Value> = [
+            ("Ready", State::Ready),
+            ("Reconciling", State::Reconciling),
+            ("Stalled", State::Stalled),
+        ]
+        .into_iter()
+        .map(|(kind, state)| {
+            let message = if state == self.state || state == State::Ready {
+                &self.message
+            } else {
+                ""
+            };
+            condition(kind, state == self.state, self.reason, message, live, now)
+        })
+        .collect();
+        list.extend(extra.map(|wait| {
+            condition(
+                wait.reason(),
+                true,
+                wait.reason(),
+                &wait.to_string(),
+                live,
+                now,
+            )
+        }));
+        if !kept.is_empty() {
+            list.push(condition(NOT_IN_GIT, true, "TakenOver", kept, live, now));
+        }
+        list.into()
+    }
+}
+
+fn condition(
+    kind: &str,
+    holds: bool,
+    reason: &str,
+    message: &str,
+    live: &Live,
+    now: Timestamp,
+) -> Value {
+    let since = condition_if(&live.value, kind, holds).map_or_else(
+        || format!("{now:.0}").into(),
+        |c| c["lastTransitionTime"].clone(),
+    );
+    json!({"type": kind, "status": if holds { "True" } else { "False" }, "reason": reason, "message": message, "lastTransitionTime": since})
+}
+
+fn is_ready(context: &SetContext, state: &StackState) -> bool {
+    let percent = context
+        .intent
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.min_ready_percent);
+    !state.memory.asleep && state.available() >= size::percent_of(state.replicas, percent)
+}
+
+fn phase(context: &SetContext, state: &StackState) -> &'static str {
+    match &state.memory {
+        memory if memory.asleep => "Asleep",
+        _ if state.actual.is_positive() => "Serving",
+        memory if memory.carried.is_some() && !state.is_gaining() => "Warm",
+        _ if is_ready(context, state) => "Ready",
+        _ => "Starting",
+    }
+}
+
+pub fn of_stack(context: &SetContext, state: &StackState, live: &Live) -> Value {
+    let phase = phase(context, state);
+    let report = if state.memory.asleep || state.replicas == 0 || is_ready(context, state) {
+        Report {
+            state: State::Ready,
+            reason: phase,
+            ..Report::default()
+        }
+    } else {
+        Report::of_waits(&[Wait::Pods {
+            stack: state.name.clone(),
+            available: state.available(),
+            needed: state.replicas,
+            trouble: state.trouble(context),
+        }])
+    };
+    let count = |pointer| {
+        state
+            .deployment
+            .map_or(0, |deployment| deployment.count(pointer))
+    };
+    let mut status = state.memory.write();
+    let selector = [marks::STACK_VERSION, marks::SET]
+        .map(|label| format!("{label}={}", live.label(label).unwrap_or_default()));
+    for (field, value) in [
+        (
+            "observedGeneration",
+            live.value["metadata"]["generation"].clone(),
+        ),
+        ("phase", phase.into()),
+        ("actualTrafficWeight", state.actual.percent_json()),
+        ("desiredTrafficWeight", state.target.percent_json()),
+        ("desiredReplicas", state.live_replicas().into()),
+        ("replicas", count("/status/replicas").into()),
+        ("readyReplicas", count("/status/readyReplicas").into()),
+        ("updatedReplicas", count("/status/updatedReplicas").into()),
+        ("labelSelector", selector.join(",").into()),
+        ("conditions", report.conditions(None, "", live, context.now)),
+    ] {
+        status[field] = value;
+    }
+    json::drop_nulls(&mut status);
+    status
+}
+
+/// Writes the statuses, but only in a pass that changes nothing else: the next pass follows at
+/// once, and would write them again.
+pub fn write(
+    context: &SetContext,
+    states: &[StackState],
+    switched: &Switched,
+    takeover: Option<Value>,
+    aim: &RolloutTarget,
+    plan: &mut PlanBuilder,
+) -> Report {
+    let before = context.live.status();
+    // With history or a read still to answer, the status would speak of what is only half known.
+    let is_quiet = !plan.awaits_history()
+        && !plan.awaits_read()
+        && plan
+            .writes
+            .iter()
+            .all(|write| matches!(write.action, Action::Status { .. }));
+    for state in states
+        .iter()
+        .filter(|state| is_quiet && state.recorded == WriteState::Done)
+    {
+        if let Some(live) = state.live.filter(|live| !live.is_terminating()) {
+            plan.status(
+                &state.key(context, Kind::STACK),
+                live,
+                of_stack(context, state, live),
+                None,
+            );
+        }
+    }
+
+    // A commit that leaves the set alone must cost it no write, so the commit is kept until the release differs.
+    let release = release_digest(context)
+        .map_or_else(|| before["release"].clone(), |digest| digest.short().into());
+    let is_same_release = release == before["release"];
+    let commit = if is_same_release {
+        before["commit"].as_str()
+    } else {
+        context.input.facts.commit.map(|commit| commit.as_str())
+    };
+    let mut report = verdict(context, switched, is_same_release, &plan.waits);
+    let mut kept = takeover::kept::remarks(context).join("; ");
+    kept.truncate(kept.floor_char_boundary(MESSAGE_LIMIT));
+    if report.state == State::Ready && !kept.is_empty() {
+        report.message += &format!("; {kept}");
+    }
+    report.commit = commit.map(String::from);
+    report.rollout = aim
+        .record
+        .as_ref()
+        .and_then(|record| record.current.clone());
+    report.stacks = states
+        .iter()
+        .map(|state| stack_report(context, state))
+        .collect();
+    if !is_quiet && switched.notice.is_none() {
+        return report;
+    }
+
+    let traffic = switched.status.iter().map(|(name, weight)| {
+        let known = states.iter().find(|state| state.name == *name).and_then(StackState::backend_port);
+        let earlier = || items(&before["traffic"]).iter().find(|entry| entry["serviceName"] == name.as_str()).map(|entry| entry["servicePort"].clone());
+        json!({"stackName": name, "serviceName": name, "servicePort": known.map(Value::from).or_else(earlier), "weight": weight.percent_json()})
+    });
+    let overridden = plan
+        .waits
+        .iter()
+        .find(|wait| matches!(wait, Wait::Overridden(_)));
+    let version = context
+        .intent
+        .committed
+        .as_ref()
+        .map(|(desired, _)| desired.current().version());
+    let mut status = json!({
+        "observedGeneration": context.live.value["metadata"]["generation"],
+        "commit": commit,
+        "release": release,
+        "observedStackVersion": version.unwrap_or(before["observedStackVersion"].as_str()),
+        "stacks": states.iter().filter(|state| state.live.is_some()).count(),
+        "readyStacks": states.iter().filter(|state| is_ready(context, state)).count(),
+        "stacksWithTraffic": states.iter().filter(|state| state.actual.max(state.target).is_positive()).count(),
+        "traffic": (!switched.status.is_empty()).then(|| traffic.collect::<Vec<_>>()),
+        "takeover": takeover,
+        "rollout": aim.stored(before),
+        "conditions": report.conditions(overridden, &kept, context.live, context.now),
+    });
+    json::drop_nulls(&mut status);
+    let notice = switched
+        .notice
+        .clone()
+        .or_else(|| aim.notice.clone())
+        .or_else(|| stall_notice(&report, &plan.waits, context.live));
+    if plan.status(&context.input.set.key(), context.live, status, notice) == WriteState::Blocked {
+        return Report {
+            commit: report.commit,
+            stacks: report.stacks,
+            rollout: report.rollout,
+            ..Report::of_waits(&plan.waits)
+        };
+    }
+    report
+}
+
+fn verdict(
+    context: &SetContext,
+    switched: &Switched,
+    is_same_release: bool,
+    waits: &[Wait],
+) -> Report {
+    if !waits.is_empty() || !switched.is_complete {
+        let report = Report::of_waits(waits);
+        // A failing pod alternates between backing off and trying again. The verdict stands meanwhile.
+        let failing = condition_if(&context.live.value, "Stalled", true)
+            .filter(|c| c["reason"] == "PodsFailing" && is_same_release);
+        return match failing.filter(|_| report.reason == "WaitingForPods") {
+            Some(c) => Report {
+                state: State::Stalled,
+                reason: "PodsFailing",
+                message: text(&c["message"]).into(),
+                ..report
+            },
+            None => report,
+        };
+    }
+    let goal = (context.intent.goal()).filter(|goal| !goal.split.has(&goal.current));
+    let converged = Converged {
+        split: switched.status.clone(),
+        unweighted: goal.map(|goal| goal.current.clone()),
+    };
+    let parts = [converged.traffic()].into_iter().chain(converged.remark());
+    Report {
+        message: Vec::from_iter(parts).join("; "),
+        converged: Some(converged),
+        ..Report::ready()
+    }
+}
+
+fn release_digest(context: &SetContext) -> Option<Digest> {
+    let goal = context.intent.goal()?;
+    let stacks: Vec<&StackName> = goal.stacks.keys().collect();
+    Some(Digest::of_json(&json!([
+        context.live.annotation(marks::SPEC_DIGEST),
+        stacks,
+        goal.split.to_annotation()
+    ])))
+}
+
+fn stack_report(context: &SetContext, state: &StackState) -> StackReport {
+    StackReport {
+        name: state.name.clone(),
+        phase: phase(context, state),
+        desired_weight: state.target.percent(),
+        actual_weight: state.actual.percent(),
+        available_pods: state.available(),
+        wanted_pods: state.replicas,
+    }
+}
+
+/// Once for each new cause.
+fn stall_notice(report: &Report, waits: &[Wait], live: &Live) -> Option<Notice> {
+    let is_known = condition_if(&live.value, "Stalled", true)
+        .is_some_and(|c| c["message"] == report.message.as_str());
+    let cause = waits
+        .iter()
+        .find(|wait| wait.stalls())
+        .filter(|_| !is_known)?;
+    Some(Notice::warning(cause.reason(), &report.message))
+}
+
+/// The one write that a suspended set gets: the condition that says so.
+pub fn suspended(input: Input, live: &Live, now: Timestamp, plan: &mut PlanBuilder) {
+    plan.wait(Wait::Suspended);
+    conditions_only(input, live, Some(&Wait::Suspended), now, plan);
+}
+
+/// For a set that does not get as far as its stacks.
+pub fn conditions_only(
+    input: Input,
+    live: &Live,
+    extra: Option<&Wait>,
+    now: Timestamp,
+    plan: &mut PlanBuilder,
+) {
+    let report = Report::of_waits(&plan.waits);
+    let kept = json::condition(&live.value, NOT_IN_GIT).map_or("", |c| text(&c["message"]));
+    let mut status = live.status().clone();
+    json::set(
+        &mut status,
+        &["conditions"],
+        report.conditions(extra, kept, live, now),
+    );
+    json::set(
+        &mut status,
+        &["observedGeneration"],
+        live.value["metadata"]["generation"].clone(),
+    );
+    if let Some(record) = Record::read(&status) {
+        status["rollout"] = rollout::paused(record).json();
+    }
+    let notice = stall_notice(&report, &plan.waits, live);
+    plan.status(&input.set.key(), live, status, notice);
+}

@@ -1,0 +1,222 @@
+//! What must hold before a takeover starts its first pod.
+
+use serde_json::{Value, json};
+
+use super::{FROM_STACK_SET, POD_TEMPLATE_HASH, REPLICA_SET};
+use crate::model::json::{items, members, text};
+use crate::model::marks;
+use crate::model::names::{Kind, ObjectKey, SetId, StackName};
+use crate::model::weights::Split;
+use crate::plan::base::{
+    Live, Look, Notice, Observed, PlanBuilder, TakeoverRefusal as Refusal, Wait,
+};
+use crate::plan::set::live_traffic;
+use crate::release::{Desired, Goal, identity};
+
+/// What there is to take over, if anything. None where the takeover cannot start.
+pub fn begin(
+    desired: &Desired,
+    goal: &Goal,
+    observed: &Observed,
+    plan: &mut PlanBuilder,
+) -> Option<Option<String>> {
+    let set = &desired.id;
+    let all = |kind| Look::All(set.beside(kind, &format!("!{}", marks::STACK_VERSION)));
+    let service = observed
+        .foreign
+        .get(&set.beside(Kind::SERVICE, &identity::dashed(&set.name)));
+    let outcome = if let Some(theirs) = observed.foreign.get(&set.key()) {
+        same_split(set, &live_traffic::in_status(theirs), goal)
+            .map(|()| Some(FROM_STACK_SET.into()))
+    } else if let Some(service) = service.filter(|_| has_service(desired)) {
+        plan.look([all(Kind::DEPLOYMENT)])?;
+        same_ports(service, goal).and_then(|()| behind(service, observed))
+    } else {
+        let key = set.beside(Kind::DEPLOYMENT, &set.name);
+        plan.look([Look::One(key.clone())])?;
+        let Some(deployment) = observed.foreign.get(&key) else {
+            return Some(None);
+        };
+        plan.look([all(Kind::SERVICE)])?;
+        keeps_endpoints(deployment, goal, observed)
+            .map(|()| Some(format!("Deployment/{}", set.name)))
+    };
+    outcome
+        .map_err(|why| plan.wait(Wait::TakeoverRefused(why)))
+        .ok()
+}
+
+/// Whether the set makes a Service of its name.
+pub fn has_service(desired: &Desired) -> bool {
+    let keys = desired.named_objects();
+    keys.iter().any(|key| key.kind == Kind::SERVICE)
+}
+
+/// None if an agent, this one or another, would make one of them again.
+pub fn may_delete(
+    workloads: &[(&ObjectKey, &Live)],
+    agent: &str,
+    observed: &Observed,
+    plan: &mut PlanBuilder,
+) -> Option<()> {
+    for (key, live) in workloads {
+        let why = match live.label(marks::AGENT) {
+            Some(other) if other != agent => Refusal::OfAnotherAgent {
+                key: (*key).clone(),
+                agent: other.into(),
+            },
+            _ if observed.in_git.contains(key) => Refusal::StillInGit((*key).clone()),
+            _ => continue,
+        };
+        plan.wait(Wait::TakeoverRefused(why));
+        return None;
+    }
+    Some(())
+}
+
+fn selects(service: &Live, template: &Value) -> bool {
+    let mut selector = members(&service.spec()["selector"])
+        .filter(|(key, _)| *key != POD_TEMPLATE_HASH)
+        .peekable();
+    selector.peek().is_some()
+        && selector.all(|(key, value)| template["metadata"]["labels"][key] == *value)
+}
+
+/// A Service that the set does not take over must find the stack's pods once the old ones are gone.
+fn keeps_endpoints(deployment: &Live, goal: &Goal, observed: &Observed) -> Result<(), Refusal> {
+    let heaviest = goal.split.heaviest().and_then(|name| goal.stacks.get(name));
+    let template = heaviest.map_or(Value::Null, |stack| stack.spec.pod_template.unpack());
+    let lost = observed
+        .foreign_of_kind(Kind::SERVICE)
+        .find(|(key, service)| {
+            let has_left_git =
+                service.label(marks::MANIFEST).is_some() && !observed.in_git.contains(key);
+            !has_left_git
+                && selects(service, &deployment.spec()["template"])
+                && !selects(service, &template)
+        });
+    match lost {
+        Some((key, _)) => Err(Refusal::LosesEndpoints {
+            service: key.name.to_string(),
+            deployment: deployment.name().into(),
+        }),
+        None => Ok(()),
+    }
+}
+
+/// A takeover must not move traffic between versions as a side effect.
+fn same_split(set: &SetId, live: &Split, goal: &Goal) -> Result<(), Refusal> {
+    let by_version = goal.split.iter().map(|(name, weight)| {
+        let version = goal
+            .stacks
+            .get(name)
+            .and_then(|stack| stack.version())
+            .unwrap_or("default");
+        (
+            StackName::new(&identity::versioned(&set.name, Some(version))),
+            weight.percent(),
+        )
+    });
+    let committed = Split::of(by_version);
+    // stackset-controller rounds to whole percents.
+    if live.is_empty()
+        || live
+            .stacks()
+            .chain(committed.stacks())
+            .all(|name| live.get(name).parts().abs_diff(committed.get(name).parts()) < 100)
+    {
+        return Ok(());
+    }
+    Err(Refusal::OtherSplit {
+        live: live.clone(),
+        committed,
+    })
+}
+
+/// The Service's callers must find their ports afterwards too, and an Ingress may know one by name.
+fn same_ports(service: &Live, goal: &Goal) -> Result<(), Refusal> {
+    let ports = goal
+        .split
+        .heaviest()
+        .and_then(|name| goal.stacks.get(name))
+        .map_or(&[][..], |stack| stack.ports());
+    let is_kept = |old: &&Value| {
+        ports.iter().any(|new| {
+            new["port"] == old["port"]
+                && new["protocol"] == old["protocol"]
+                && (old["name"].is_null() || new["name"] == old["name"])
+        })
+    };
+    match items(&service.spec()["ports"])
+        .iter()
+        .find(|old| !is_kept(old))
+    {
+        Some(lost) => Err(Refusal::LosesPort {
+            service: service.name().into(),
+            port: lost["port"].to_string(),
+            name: lost["name"].as_str().map(String::from),
+        }),
+        None => Ok(()),
+    }
+}
+
+fn behind(service: &Live, observed: &Observed) -> Result<Option<String>, Refusal> {
+    let names: Vec<&str> = observed
+        .foreign_of_kind(Kind::DEPLOYMENT)
+        .filter(|(_, live)| selects(service, &live.spec()["template"]))
+        .map(|(_, live)| live.name())
+        .collect();
+    match names.as_slice() {
+        [only] => Ok(Some(format!("Deployment/{only}"))),
+        _ => Err(Refusal::NotOneDeployment {
+            service: service.name().into(),
+            count: names.len(),
+        }),
+    }
+}
+
+/// Our pods carry the app's labels too, so the old Service would send them requests before the
+/// gate has opened. None until it selects the old pods alone.
+pub fn narrow(
+    key: &ObjectKey,
+    service: &Live,
+    deployment: &Live,
+    observed: &Observed,
+    plan: &mut PlanBuilder,
+) -> Option<()> {
+    let is_running = |set: &&Live| set.replicas() > 0 && set.is_owned_by(deployment);
+    let running: Vec<&Live> = observed
+        .foreign_of_kind(REPLICA_SET)
+        .map(|(_, live)| live)
+        .filter(is_running)
+        .collect();
+    let present = &service.spec()["selector"][POD_TEMPLATE_HASH];
+    let hash = match running.as_slice() {
+        [only] => only.label(POD_TEMPLATE_HASH).unwrap_or_default(),
+        [] if present.is_null() => "none",
+        _ if !present.is_null() => text(present),
+        _ => {
+            plan.wait(Wait::TakeoverRefused(Refusal::MidRollout(
+                deployment.name().into(),
+            )));
+            return None;
+        }
+    };
+    if present == hash {
+        return Some(());
+    }
+    let notice = Notice::new(
+        "ServiceNarrowed",
+        format!(
+            "{key} now selects only the pods of Deployment {}",
+            deployment.name()
+        ),
+    );
+    plan.patch(
+        key,
+        service,
+        json!({"spec": {"selector": {POD_TEMPLATE_HASH: hash}}}),
+        Some(notice),
+    );
+    None
+}

@@ -1,0 +1,434 @@
+//! All that one commit asks for. The agent, `plan`, `render` and `validate` all read this, and so
+//! cannot disagree. A new commit recomputes only the sets that it touches.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::autoscaler::{Autoscaler, SCALED_OBJECT};
+use super::router::claims;
+use super::{Desired, Goal, Recalled, Settings, Wanted, order};
+use crate::manifest::{Content, Document, Lookup, Snapshot};
+use crate::model::fault::Fault;
+use crate::model::json::Packed;
+use crate::model::names::{Kind, ObjectKey, SetId};
+
+#[derive(Default)]
+pub struct Catalog {
+    pub snapshot: Arc<Snapshot>,
+    /// Of files, and of objects that we may not touch. Sorted.
+    pub faults: Vec<Fault>,
+    /// The valid objects other than StackSets, by their keys in the cluster.
+    pub manifests: BTreeMap<ObjectKey, Arc<Document>>,
+    /// Those of `manifests`, by the workload that each scales.
+    pub autoscalers: BTreeMap<ObjectKey, Autoscaler>,
+    sets: BTreeMap<SetId, Entry>,
+    collisions: BTreeMap<SetId, Fault>,
+    settings: Settings,
+    /// Those that the agent may touch. Empty for all.
+    namespaces: Vec<String>,
+    /// Kinds of other projects that the cluster has shown to have no namespace.
+    cluster_wide: BTreeSet<Kind>,
+    /// What history has yet to answer for this commit.
+    unanswered: BTreeSet<Wanted>,
+}
+
+struct Entry {
+    /// The StackSet and its config, with what each was when `outcome` was computed.
+    sources: Vec<(ObjectKey, Source)>,
+    order: order::Sources,
+    answers: BTreeMap<Wanted, Option<Recalled>>,
+    /// None until history has answered.
+    outcome: Option<Result<Desired, Vec<Fault>>>,
+}
+
+enum Source {
+    Found(Arc<Document>),
+    Broken(Fault),
+    Absent,
+}
+
+impl Source {
+    fn of(lookup: Lookup) -> Self {
+        match lookup {
+            Lookup::Found(document) => Self::Found(document.clone()),
+            Lookup::Broken(fault) => Self::Broken(fault.clone()),
+            Lookup::Absent => Self::Absent,
+        }
+    }
+
+    fn is(&self, lookup: &Lookup) -> bool {
+        match (self, lookup) {
+            (Self::Found(old), Lookup::Found(new)) => Arc::ptr_eq(old, new),
+            (Self::Broken(old), Lookup::Broken(new)) => old == *new,
+            (Self::Absent, Lookup::Absent) => true,
+            _ => false,
+        }
+    }
+}
+
+/// What has come, gone or changed.
+pub struct Changes {
+    pub manifests: Vec<ObjectKey>,
+    pub sets: BTreeSet<SetId>,
+    /// For history to answer.
+    pub questions: Vec<Wanted>,
+}
+
+impl Catalog {
+    pub fn new(settings: Settings, namespaces: Vec<String>) -> Self {
+        Self {
+            settings,
+            namespaces,
+            ..Self::default()
+        }
+    }
+
+    pub fn advance(&mut self, snapshot: Arc<Snapshot>) -> Changes {
+        // Collisions are costly to find among thousands of sets, and a release seldom makes one.
+        let mut may_collide = !self.collisions.is_empty()
+            || !self.snapshot.objects.keys().eq(snapshot.objects.keys());
+        self.snapshot = snapshot.clone();
+
+        let mut before = std::mem::take(&mut self.sets);
+        let mut changed = BTreeSet::new();
+        for set in snapshot.sets() {
+            if self.may_touch(&set.key()) {
+                let is_same = |entry: &Entry| {
+                    entry
+                        .sources
+                        .iter()
+                        .all(|(key, source)| source.is(&snapshot.lookup(key)))
+                        && entry.order == order::sources(&set, &snapshot)
+                };
+                let entry = match before.remove(&set) {
+                    Some(entry) if is_same(&entry) => entry,
+                    old => {
+                        changed.insert(set.clone());
+                        let new = Entry::new(&set, &snapshot, &self.settings);
+                        may_collide |= old.is_none_or(|old| old.claims() != new.claims());
+                        new
+                    }
+                };
+                self.sets.insert(set, entry);
+            }
+        }
+        changed.extend(before.into_keys());
+        if may_collide {
+            changed.extend(self.find_collisions());
+        }
+        if !changed.is_empty() {
+            changed.extend(self.find_clashes());
+        }
+        // Also for sets that look the same: the commits between may have held another revision.
+        let questions: Vec<Wanted> = self
+            .sets
+            .values()
+            .flat_map(|entry| entry.answers.keys().cloned())
+            .collect();
+        self.unanswered = questions.iter().cloned().collect();
+        Changes {
+            manifests: self.place_manifests(),
+            sets: changed,
+            questions,
+        }
+    }
+
+    /// Git alone cannot tell that another project's kind has no namespace. Returns the keys that change.
+    pub fn make_cluster_wide(&mut self, kind: &Kind) -> Vec<ObjectKey> {
+        self.cluster_wide.insert(kind.clone());
+        self.place_manifests()
+    }
+
+    fn key_in_cluster(&self, key: &ObjectKey) -> ObjectKey {
+        match self.cluster_wide.contains(&key.kind) {
+            true => ObjectKey::new(key.kind.clone(), "", &key.name),
+            false => key.clone(),
+        }
+    }
+
+    /// Returns the keys whose documents have come, gone or changed.
+    fn place_manifests(&mut self) -> Vec<ObjectKey> {
+        let snapshot = &self.snapshot;
+        self.faults = snapshot.faults();
+        let outside = snapshot
+            .objects
+            .iter()
+            .filter(|(key, _)| !self.may_touch(&self.key_in_cluster(key)));
+        let outside: Vec<Fault> = outside
+            .map(|(key, document)| {
+                document.fault(
+                    "/metadata/namespace",
+                    format!("{key} is outside this agent's namespaces"),
+                    "add a --namespace, or move it out of the agent's --path",
+                )
+            })
+            .collect();
+        self.faults.extend(outside);
+        self.faults.extend(order::strays(snapshot));
+        self.faults.sort();
+
+        let valid = self.snapshot.objects.iter().filter(|(_, document)| {
+            matches!(document.content, Content::Config(_) | Content::Other)
+                && !order::is_before_job(document)
+        });
+        let placed = valid.map(|(key, document)| (self.key_in_cluster(key), document.clone()));
+        let placed = placed.filter(|(key, _)| self.may_touch(key)).collect();
+        let mut before = std::mem::replace(&mut self.manifests, placed);
+        let changed = self
+            .manifests
+            .iter()
+            .filter(|(key, new)| before.remove(key).is_none_or(|old| !Arc::ptr_eq(&old, new)));
+        let changed: Vec<ObjectKey> = changed.map(|(key, _)| key.clone()).collect();
+        let mut changed: Vec<ObjectKey> = changed.into_iter().chain(before.into_keys()).collect();
+        if changed.iter().any(is_autoscaler) {
+            changed.extend(self.find_autoscalers());
+        }
+        changed
+    }
+
+    /// Returns the workloads that have gained or lost one.
+    fn find_autoscalers(&mut self) -> Vec<ObjectKey> {
+        let all = self.manifests.iter().filter(|(key, _)| is_autoscaler(key));
+        let found = all.map(|(key, document)| Autoscaler::read(key, &document.body.unpack()));
+        let before = std::mem::replace(&mut self.autoscalers, found.collect());
+        (before.keys().chain(self.autoscalers.keys()))
+            .filter(|key| {
+                before.get(key) != self.autoscalers.get(key) && self.manifests.contains_key(key)
+            })
+            .cloned()
+            .collect()
+    }
+
+    /// Returns the sets that the answers change.
+    pub fn answer(&mut self, answers: BTreeMap<Wanted, Recalled>) -> BTreeSet<SetId> {
+        let mut changed = BTreeSet::new();
+        for (wanted, answer) in answers {
+            self.unanswered.remove(&wanted);
+            let slot = self
+                .sets
+                .get_mut(&wanted.set)
+                .and_then(|entry| entry.answers.get_mut(&wanted));
+            if let Some(slot) = slot.filter(|slot| {
+                !slot
+                    .as_ref()
+                    .is_some_and(|old| is_same_answer(old, &answer))
+            }) {
+                *slot = Some(answer);
+                changed.insert(wanted.set);
+            }
+        }
+        for (set, entry) in self
+            .sets
+            .iter_mut()
+            .filter(|(set, _)| changed.contains(set))
+        {
+            entry.compute(set, &self.snapshot, &self.settings);
+        }
+        if !changed.is_empty() {
+            changed.extend(self.find_collisions());
+            changed.extend(self.find_clashes());
+        }
+        changed
+    }
+
+    pub fn failed_questions(&self) -> Vec<Wanted> {
+        let answers = self.sets.values().flat_map(|entry| &entry.answers);
+        answers
+            .filter(|(_, answer)| matches!(answer, Some(Recalled::Failed(_))))
+            .map(|(wanted, _)| wanted.clone())
+            .collect()
+    }
+
+    /// Returns the sets that have begun or ceased to collide.
+    fn find_collisions(&mut self) -> Vec<SetId> {
+        let found = super::collisions(self.valid_sets(), &self.snapshot);
+        let before = std::mem::replace(&mut self.collisions, found);
+        before
+            .keys()
+            .chain(self.collisions.keys())
+            .filter(|set| before.get(set) != self.collisions.get(set))
+            .cloned()
+            .collect()
+    }
+
+    /// Returns the sets whose clashes have changed.
+    fn find_clashes(&mut self) -> Vec<SetId> {
+        let mut found = claims::clashes(self.valid_sets());
+        let mut changed = Vec::new();
+        for (set, entry) in &mut self.sets {
+            let clashes = found.remove(set).unwrap_or_default();
+            if let Some(Ok(desired)) = &mut entry.outcome
+                && desired.clashes != clashes
+            {
+                desired.clashes = clashes;
+                changed.push(set.clone());
+            }
+        }
+        changed
+    }
+
+    fn may_touch(&self, key: &ObjectKey) -> bool {
+        self.namespaces.is_empty()
+            || key.namespace.is_empty()
+            || self
+                .namespaces
+                .iter()
+                .any(|namespace| **namespace == *key.namespace)
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.snapshot.commit.is_some() && self.unanswered.is_empty()
+    }
+
+    pub fn has_set(&self, set: &SetId) -> bool {
+        self.sets.contains_key(set)
+    }
+
+    pub fn set_ids(&self) -> impl Iterator<Item = &SetId> {
+        self.sets.keys()
+    }
+
+    pub fn valid_sets(&self) -> impl Iterator<Item = &Desired> {
+        self.sets
+            .values()
+            .filter_map(|entry| entry.outcome.as_ref()?.as_ref().ok())
+    }
+
+    /// None if Git lacks the set, or history has not yet answered.
+    pub fn desired(&self, set: &SetId) -> Option<Result<&Desired, &[Fault]>> {
+        if let Some(collision) = self.collisions.get(set) {
+            return Some(Err(std::slice::from_ref(collision)));
+        }
+        Some(
+            self.sets
+                .get(set)?
+                .outcome
+                .as_ref()?
+                .as_ref()
+                .map_err(Vec::as_slice),
+        )
+    }
+
+    /// As `desired`, but a set is held rather than take another's host. `live` is its StackSet.
+    pub fn admitted(
+        &self,
+        set: &SetId,
+        live: Option<&Value>,
+    ) -> Option<Result<&Desired, &[Fault]>> {
+        Some(self.desired(set)?.and_then(|desired| {
+            let fault = claims::trespass(desired, live, &self.settings);
+            fault.map_or(Ok(desired), |fault| Err(std::slice::from_ref(fault)))
+        }))
+    }
+
+    /// What an empty cluster would get: the sets without faults, and every fault.
+    pub fn goals(&self) -> (BTreeMap<SetId, (&Desired, Goal)>, BTreeSet<Fault>) {
+        let (mut sets, mut faults) = (BTreeMap::new(), BTreeSet::from_iter(self.faults.clone()));
+        faults.extend(self.collisions.values().cloned());
+        for (id, entry) in &self.sets {
+            match &entry.outcome {
+                Some(Ok(desired)) => {
+                    faults.extend(desired.clashes.iter().map(|clash| clash.fault.clone()));
+                    match desired.goal(&[]) {
+                        Ok(_)
+                            if self.collisions.contains_key(id) || !desired.clashes.is_empty() => {}
+                        Ok(goal) => drop(sets.insert(id.clone(), (desired, goal))),
+                        Err(found) => faults.extend(found),
+                    }
+                }
+                Some(Err(found)) => faults.extend(found.clone()),
+                None => {}
+            }
+        }
+        (sets, faults)
+    }
+
+    /// A set that takes over what ran before it also takes over that one's config.
+    pub fn is_config_of_adopter(&self, key: &ObjectKey) -> bool {
+        let adopting = self
+            .sets
+            .values()
+            .filter(|entry| matches!(&entry.outcome, Some(Ok(desired)) if desired.adopts()));
+        adopting
+            .flat_map(|entry| &entry.sources)
+            .any(|(source, _)| source == key)
+    }
+
+    /// The kinds of manifests and routes that the commit has.
+    pub fn kinds(&self) -> BTreeSet<Kind> {
+        let routes = self
+            .valid_sets()
+            .flat_map(|desired| desired.routing.routers.iter().map(|router| router.kind()));
+        let kinds = self.snapshot.objects.keys().map(|key| &key.kind);
+        kinds.cloned().chain(routes).collect()
+    }
+}
+
+impl Entry {
+    fn new(set: &SetId, snapshot: &Snapshot, settings: &Settings) -> Self {
+        let wanted =
+            catch_unwind(AssertUnwindSafe(|| super::wanted(set, snapshot))).unwrap_or_default();
+        let mut entry = Self {
+            sources: keys_of(set, snapshot)
+                .map(|key| (key.clone(), Source::of(snapshot.lookup(&key))))
+                .collect(),
+            order: order::sources(set, snapshot),
+            answers: wanted.into_iter().map(|wanted| (wanted, None)).collect(),
+            outcome: None,
+        };
+        entry.compute(set, snapshot, settings);
+        entry
+    }
+
+    fn claims(&self) -> Vec<ObjectKey> {
+        let desired = self.outcome.iter().flatten();
+        desired.flat_map(Desired::named_objects).collect()
+    }
+
+    fn compute(&mut self, set: &SetId, snapshot: &Snapshot, settings: &Settings) {
+        let answers = self
+            .answers
+            .iter()
+            .map(|(wanted, answer)| Some((wanted.clone(), answer.clone()?)));
+        self.outcome = answers.collect::<Option<BTreeMap<_, _>>>().map(|answers| {
+            catch_unwind(AssertUnwindSafe(|| {
+                super::desired(set, snapshot, &answers, settings)
+            }))
+            .unwrap_or_else(|_| {
+                Err(vec![Fault::nowhere(
+                    format!("StackSet {set} ran into a bug in stackpull"),
+                    "please report it, with the log",
+                )])
+            })
+        });
+    }
+}
+
+/// A StackSet and its config, whatever files they are in.
+pub fn content(set: &SetId, snapshot: &Snapshot) -> Vec<Option<Packed>> {
+    let body = |key| Some(snapshot.objects.get(&key)?.body.clone());
+    keys_of(set, snapshot).map(body).collect()
+}
+
+fn keys_of(set: &SetId, snapshot: &Snapshot) -> impl Iterator<Item = ObjectKey> + use<> {
+    let inputs = snapshot
+        .objects
+        .get(&set.key())
+        .map(|it| super::inputs(set, it));
+    inputs.into_iter().flatten().chain([set.key()])
+}
+
+fn is_autoscaler(key: &ObjectKey) -> bool {
+    [Kind::AUTOSCALER, SCALED_OBJECT].contains(&key.kind)
+}
+
+fn is_same_answer(old: &Recalled, new: &Recalled) -> bool {
+    match (old, new) {
+        (Recalled::Found(old), Recalled::Found(new)) => Arc::ptr_eq(old, new) || old == new,
+        (Recalled::Failed(old), Recalled::Failed(new)) => old == new,
+        _ => std::mem::discriminant(old) == std::mem::discriminant(new),
+    }
+}

@@ -1,0 +1,236 @@
+//! Which routers a StackSet uses, given the agent's flags, and whether they can do what it asks.
+
+pub mod claims;
+pub mod header;
+pub mod http_route;
+mod ingress;
+pub(super) mod ports;
+pub mod preview;
+mod route_group;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::str::FromStr;
+
+use serde_json::Value;
+
+use super::{Mistake, Settings};
+use crate::manifest::stackset::{
+    HttpRoute, Ingress, MetricType, ParentRef, RouteGroup, StackSetSpec,
+};
+use crate::model::marks;
+use crate::model::names::{Kind, StackName};
+use crate::model::weights::Split;
+
+/// What serves `spec.ingress`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum IngressRouter {
+    Gateway(GatewayRef),
+    Skipper,
+    /// Any Ingress controller: it cannot split traffic.
+    Plain,
+    /// For checks without a cluster, where no router's own rules apply.
+    Unnamed,
+}
+
+/// `NAMESPACE/NAME[/SECTION]`
+#[derive(Clone, Debug, PartialEq)]
+pub struct GatewayRef(ParentRef);
+
+impl FromStr for GatewayRef {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.split('/').collect::<Vec<_>>().as_slice() {
+            parts @ [namespace, name, section @ ..]
+                if section.len() <= 1
+                    && parts
+                        .iter()
+                        .all(|part| crate::model::names::is_dns_name(part)) =>
+            {
+                Ok(Self(ParentRef {
+                    group: None,
+                    kind: None,
+                    namespace: Some((*namespace).into()),
+                    name: (*name).into(),
+                    section_name: section.first().map(|section| (*section).into()),
+                    port: None,
+                }))
+            }
+            _ => Err("write it as NAMESPACE/NAME or NAMESPACE/NAME/SECTION".into()),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Router {
+    HttpRoute(HttpRoute),
+    SkipperIngress(Ingress),
+    PlainIngress(Ingress),
+    RouteGroup(RouteGroup),
+}
+
+pub const KINDS: [Kind; 3] = [Kind::HTTP_ROUTE, Kind::INGRESS, Kind::ROUTE_GROUP];
+
+/// The backend port of each stack that a route may list: those with weight, and other awake ones.
+pub type Ports = BTreeMap<StackName, u16>;
+
+impl Router {
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::HttpRoute(_) => Kind::HTTP_ROUTE,
+            Self::SkipperIngress(_) | Self::PlainIngress(_) => Kind::INGRESS,
+            Self::RouteGroup(_) => Kind::ROUTE_GROUP,
+        }
+    }
+
+    /// The route's `apiVersion`, annotations and spec.
+    pub fn spell(
+        &self,
+        split: &Split,
+        ports: &Ports,
+    ) -> (&'static str, BTreeMap<String, String>, Value) {
+        let (version, metadata, spec) = match self {
+            Self::HttpRoute(it) => (
+                "gateway.networking.k8s.io/v1",
+                &it.metadata,
+                http_route::spell(it, split, ports),
+            ),
+            Self::SkipperIngress(it) => (
+                "networking.k8s.io/v1",
+                &it.metadata,
+                ingress::spell(it, None, split, ports),
+            ),
+            Self::PlainIngress(it) => (
+                "networking.k8s.io/v1",
+                &it.metadata,
+                ingress::spell(it, Some("/"), split, ports),
+            ),
+            Self::RouteGroup(it) => (
+                "zalando.org/v1",
+                &it.metadata,
+                route_group::spell(it, split, ports),
+            ),
+        };
+        let mut annotations = metadata.annotations.clone();
+        if matches!(self, Self::SkipperIngress(_)) {
+            annotations.insert(marks::BACKEND_WEIGHTS.into(), split.to_annotation());
+        }
+        annotations.insert(marks::TRAFFIC.into(), split.to_annotation());
+        (version, annotations, spec)
+    }
+
+    pub fn hosts(&self) -> &[String] {
+        match self {
+            Self::HttpRoute(route) => &route.hostnames,
+            Self::SkipperIngress(ingress) | Self::PlainIngress(ingress) => &ingress.hosts,
+            Self::RouteGroup(group) => &group.hosts,
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Routing {
+    pub routers: Vec<Router>,
+    /// Another controller reads `status.traffic`.
+    pub external: bool,
+}
+
+impl Routing {
+    /// Pointers are from the StackSet's root.
+    pub fn of(spec: &StackSetSpec, settings: &Settings) -> Result<Self, Vec<Mistake>> {
+        let mut mistakes = Vec::new();
+        let mut routers = Vec::new();
+        if let Some(ingress) = &spec.ingress {
+            check_hosts("/spec/ingress/hosts", &ingress.hosts, true, &mut mistakes);
+            routers.push(match &settings.ingress_router {
+                IngressRouter::Gateway(gateway) => {
+                    http_route::check_for_gateway(spec, ingress, &mut mistakes);
+                    Router::HttpRoute(http_route::of_ingress(ingress, gateway))
+                }
+                IngressRouter::Skipper | IngressRouter::Unnamed => {
+                    Router::SkipperIngress(ingress.clone())
+                }
+                IngressRouter::Plain => Router::PlainIngress(ingress.clone()),
+            });
+        }
+        if let Some(route) = &spec.http_route {
+            routers.push(Router::HttpRoute(http_route::with_parent(
+                route,
+                settings,
+                &mut mistakes,
+            )));
+        }
+        if let Some(group) = &spec.routegroup {
+            route_group::check(group, &mut mistakes);
+            routers.push(Router::RouteGroup(group.clone()));
+        }
+        let routing = Self {
+            routers,
+            external: spec.external_ingress.is_some(),
+        };
+        routing.check_metrics(spec, &mut mistakes);
+        if mistakes.is_empty() {
+            Ok(routing)
+        } else {
+            Err(mistakes)
+        }
+    }
+
+    /// False for a set that takes no requests, such as a queue worker.
+    pub fn is_routed(&self) -> bool {
+        self.external || !self.routers.is_empty()
+    }
+
+    pub fn can_split(&self) -> bool {
+        !self
+            .routers
+            .iter()
+            .any(|router| matches!(router, Router::PlainIngress(_)))
+    }
+
+    fn check_metrics(&self, spec: &StackSetSpec, mistakes: &mut Vec<Mistake>) {
+        for (pointer, template) in super::stack::templates(spec) {
+            for (index, metric) in template
+                .spec
+                .autoscaler
+                .iter()
+                .flat_map(|a| &a.metrics)
+                .enumerate()
+            {
+                let kind = match metric.r#type {
+                    MetricType::Ingress => Kind::INGRESS,
+                    MetricType::RouteGroup => Kind::ROUTE_GROUP,
+                    _ => continue,
+                };
+                if !self.routers.iter().any(|router| router.kind() == kind) {
+                    mistakes.push(Mistake::at(
+                        format!("{pointer}/spec/autoscaler/metrics/{index}/type"),
+                        format!("this metric measures the set's {kind}, and the set has none"),
+                        "use the type RequestsPerSecond, with the set's hostnames",
+                    ));
+                }
+            }
+        }
+    }
+}
+
+fn check_hosts(at: &str, hosts: &[String], required: bool, mistakes: &mut Vec<Mistake>) {
+    if required && hosts.is_empty() {
+        mistakes.push(Mistake::at(at, "there are no hosts", "name at least one"));
+    }
+    for (index, host) in hosts.iter().enumerate() {
+        if host.len() > 253
+            || !crate::model::names::is_dns_name(host.strip_prefix("*.").unwrap_or(host))
+        {
+            mistakes.push(Mistake::at(
+                format!("{at}/{index}"),
+                format!("`{host}` is not a host name"),
+                "write it in lower case, without a scheme, port or path",
+            ));
+        }
+    }
+}
+
+fn unique(hosts: &[String]) -> BTreeSet<&String> {
+    hosts.iter().collect()
+}

@@ -1,0 +1,213 @@
+//! Git blocks, so it has threads of its own: a silent server must not keep us from reading the
+//! recorded commit, and a long walk through history must hold up neither the next commit nor a set
+//! that needs only a short one.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
+use std::time::Duration;
+
+use super::{Error, Layout, Origin, Reach, Reader, Remote, Watch};
+use crate::engine::journal::HISTORY_LIMIT;
+use crate::engine::{Answer, Commit, Event, Range, Recall, Renewal, authors};
+use crate::manifest::annotations::recipe::Recipe;
+use crate::model::marks;
+use crate::model::time::Tick;
+use crate::plan::base::Author;
+use crate::plan::rules::removal::workloads;
+use crate::release::{Recalled, Wanted};
+
+/// Deeply nested manifests are read by recursion.
+const STACK_BYTES: usize = 8 << 20;
+
+type Search = (Recall, Vec<Wanted>);
+
+#[derive(Clone)]
+pub struct Fetcher(SyncSender<()>);
+
+impl Fetcher {
+    /// Fetches now. Wake-ups that come during a fetch fold into one more.
+    pub fn wake(&self) {
+        self.0.try_send(()).unwrap_or_default();
+    }
+}
+
+pub struct Threads {
+    pub fetcher: Fetcher,
+    ranges: Sender<Range>,
+    searches: Sender<Search>,
+    renewals: Sender<Renewal>,
+    _watch: Option<Watch>,
+}
+
+impl Threads {
+    pub fn start(
+        (origin, layout, interval): (Origin, &Layout, Duration),
+        clock: impl Fn() -> Tick + Send + 'static,
+        tell: impl Fn(Event) + Clone + Send + 'static,
+    ) -> Result<Self, String> {
+        let mut remote = Remote::open(origin).map_err(|error| error.to_string())?;
+        let reader = || remote.reader(layout.clone()).map_err(|it| it.to_string());
+        let [mut tips, near, mut far, mut secrets] = [reader()?, reader()?, reader()?, reader()?];
+        far.share_answers_with(&near);
+        let (fetcher, wake_ups) = mpsc::sync_channel(1);
+        let (ranges, to_read) = mpsc::channel();
+        let (searches, to_search) = mpsc::channel();
+        let (far_searches, to_search_far) = mpsc::channel();
+        let (renewals, to_judge) = mpsc::channel();
+        let on_change = Fetcher(fetcher.clone());
+        let watch = remote.watch(move || on_change.wake());
+        spawn("fetch", tell.clone(), move |tell| {
+            loop {
+                tell(Event::Fetched {
+                    began: clock(),
+                    tip: guarded(|| remote.fetch()),
+                });
+                drop(catch_unwind(AssertUnwindSafe(|| remote.tidy())));
+                if wake_ups.recv_timeout(interval) == Err(RecvTimeoutError::Disconnected) {
+                    return;
+                }
+            }
+        })?;
+        spawn("read", tell.clone(), move |tell| {
+            while let Ok(first) = to_read.recv() {
+                let range = to_read.try_iter().last().unwrap_or(first);
+                let commit = guarded(|| read(&mut tips, &range));
+                tell(Event::Read(range, commit));
+            }
+        })?;
+        spawn("history", tell.clone(), move |tell| {
+            search(near, &to_search, Some(far_searches), tell)
+        })?;
+        spawn("far-history", tell.clone(), move |tell| {
+            search(far, &to_search_far, None, tell)
+        })?;
+        spawn("secret-history", tell, move |tell| {
+            for renewal in to_judge {
+                let is_revert = guarded(|| is_revert(&mut secrets, &renewal));
+                tell(Event::Answered(Answer::Renewal(renewal, is_revert)));
+            }
+        })?;
+        Ok(Self {
+            fetcher: Fetcher(fetcher),
+            ranges,
+            searches,
+            renewals,
+            _watch: watch,
+        })
+    }
+
+    pub fn read(&self, range: Range) {
+        drop(self.ranges.send(range));
+    }
+
+    pub fn recall(&self, recall: Recall, wanted: Vec<Wanted>) {
+        drop(self.searches.send((recall, wanted)));
+    }
+
+    pub fn judge(&self, renewal: Renewal) {
+        drop(self.renewals.send(renewal));
+    }
+}
+
+fn spawn(
+    name: &str,
+    tell: impl Fn(Event) + Send + 'static,
+    work: impl FnOnce(&dyn Fn(Event)) + Send + 'static,
+) -> Result<(), String> {
+    let thread = std::thread::Builder::new().name(name.into());
+    let started = thread.stack_size(STACK_BYTES).spawn(move || work(&tell));
+    started
+        .map(drop)
+        .map_err(|error| format!("cannot start a thread: {error}"))
+}
+
+/// A thread that died would leave the agent deaf to Git, with nothing to show for it.
+fn guarded<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, String> {
+    match catch_unwind(AssertUnwindSafe(work)) {
+        Ok(result) => result.map_err(|error| error.to_string()),
+        Err(_) => Err(
+            "reading the repository ran into a bug in stackpull; please report it, with the log"
+                .into(),
+        ),
+    }
+}
+
+fn read(reader: &mut Reader, Range { commit, since }: &Range) -> Result<Commit, Error> {
+    let trailers = reader.trailers(commit, since.as_ref())?;
+    let snapshot = reader.snapshot(commit)?;
+    let consent = trailers.iter().find(|it| it.says_yes(marks::PRUNE_TRAILER));
+    let workloads_at_consent = consent.and_then(|trailer| match trailer.commit == *commit {
+        true => Some(workloads(&snapshot)),
+        false => Some(workloads(&reader.snapshot(&trailer.commit).ok()?)),
+    });
+    let line = reader.first_parents(commit, authors::MOST_COMMITS + 1)?;
+    let end = line.iter().position(|it| Some(it) == since.as_ref());
+    // The tip always counts, so that a restart does not lose its urgency.
+    let end = end
+        .or(since.as_ref().map(|_| authors::MOST_COMMITS))
+        .unwrap_or(0)
+        .max(1);
+    let mut commits = Vec::new();
+    for commit in line.iter().take(end).cloned() {
+        let is_urgent =
+            (reader.trailers(&commit, None)?.iter()).any(|it| it.says_yes(marks::URGENT_TRAILER));
+        commits.push(Author { commit, is_urgent });
+    }
+    // A commit that cannot be read has no sets.
+    let parent_of = |place: usize| Some(reader.snapshot(line.get(place + 1)?).unwrap_or_default());
+    let authors = authors::find(&snapshot, &commits, parent_of);
+    Ok(Commit {
+        id: commit.clone(),
+        // The reader keeps the files of its last snapshot, and the next commit will share the tip's.
+        snapshot: match commits.len() > 1 || commits.iter().any(|it| it.is_urgent) {
+            true => reader.snapshot(commit)?.into(),
+            false => snapshot.into(),
+        },
+        lineage: reader.lineage(commit, since.as_ref(), HISTORY_LIMIT)?,
+        authors,
+        workloads_at_consent,
+    })
+}
+
+/// Whether the request was there before another one, or none, took its place.
+fn is_revert(
+    reader: &mut Reader,
+    Renewal {
+        tip,
+        secret,
+        request,
+    }: &Renewal,
+) -> Result<bool, Error> {
+    let (mut was_otherwise, mut is_revert) = (false, false);
+    reader.versions(tip, secret, &[request.as_str().into()], |_, secret| {
+        let is_same = Recipe::of(secret).and_then(|it| it.regenerate).as_ref() == Some(request);
+        is_revert = is_same && was_otherwise;
+        was_otherwise |= !is_same;
+        is_revert
+    })?;
+    Ok(is_revert)
+}
+
+/// With `far`, it answers what the recent commits can tell, and passes the rest on.
+fn search(
+    mut reader: Reader,
+    searches: &Receiver<Search>,
+    far: Option<Sender<Search>>,
+    tell: &dyn Fn(Event),
+) {
+    let reach = far.as_ref().map_or(Reach::ALL, |_| Reach::NEAR);
+    for (recall, mut wanted) in searches {
+        let answers = guarded(|| Ok(reader.recall_within(reach, &recall.tip, &wanted)));
+        let answers = answers.unwrap_or_else(|why| {
+            let failed = |wanted: &Wanted| (wanted.clone(), Recalled::Failed(why.clone()));
+            wanted.iter().map(failed).collect()
+        });
+        wanted.retain(|wanted| !answers.contains_key(wanted));
+        if !answers.is_empty() {
+            tell(Event::Answered(Answer::Recall(recall.clone(), answers)));
+        }
+        if let Some(far) = far.as_ref().filter(|_| !wanted.is_empty()) {
+            drop(far.send((recall, wanted)));
+        }
+    }
+}
