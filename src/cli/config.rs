@@ -134,7 +134,9 @@ fn with_defaults(mut run: Command, file: &str, bytes: &[u8]) -> Result<Command, 
 fn text(flag: &Arg, value: &Node) -> Result<String, (&'static str, &'static str)> {
     match (&value.body, flag.get_action().takes_values()) {
         // As when a template's variable was not set. To go on would be to drop a check or a limit.
-        (Body::Scalar(Scalar::Null, _), _) => {
+        (Body::Scalar(scalar, written), _)
+            if matches!(scalar, Scalar::Null) || written.is_empty() =>
+        {
             Err(("has no value", "write one, or remove the line"))
         }
         (Body::Scalar(Scalar::Bool(is_on), _), false) => Ok(is_on.to_string()),

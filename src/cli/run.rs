@@ -103,7 +103,7 @@ impl Run {
     }
 
     fn options(mut self) -> Result<Options, Box<dyn std::error::Error>> {
-        let sops_keys = self.sops_age_key_file.as_deref().map(Keys::from_file);
+        let sops_keys = self.sops_age_key_file.as_deref().map(read_keys);
         let settings = Settings {
             drain: self.drain,
             ..self.shape.settings(IngressRouter::Plain)
@@ -176,4 +176,20 @@ fn user_cache() -> PathBuf {
     variable("XDG_CACHE_HOME")
         .or_else(|| Some(variable("HOME")?.join(".cache")))
         .unwrap_or_else(std::env::temp_dir)
+}
+
+fn read_keys(path: &std::path::Path) -> Result<Keys, String> {
+    let text = std::fs::read_to_string(path).map_err(|error| error.to_string());
+    text.and_then(|text| Keys::read(&text)).map_err(|why| {
+        // The flag's value may be the key itself, given by mistake.
+        let path = Some(path.to_string_lossy()).filter(|path| !path.contains("AGE-SECRET-KEY"));
+        let path = path.unwrap_or("(a key, not a path)".into());
+        format!("cannot use --sops-age-key-file {path}: {why}; name a file that `age-keygen` wrote")
+    })
+}
+
+#[test]
+fn a_key_that_is_given_in_place_of_its_file_is_not_quoted() {
+    let error = read_keys("AGE-SECRET-KEY-1QQQQ".as_ref()).unwrap_err();
+    assert!(!error.contains("AGE-SECRET"), "{error}");
 }

@@ -1,7 +1,6 @@
 //! The age keys that unwrap a file's data key.
 
 use std::io::Read as _;
-use std::path::Path;
 use std::sync::Arc;
 
 use age::armor::ArmoredReader;
@@ -24,31 +23,16 @@ impl std::fmt::Debug for Keys {
 }
 
 impl Keys {
-    /// The error gives a line's number, and never its text.
-    pub fn from_file(path: &Path) -> Result<Self, String> {
-        let read = || {
-            let text = std::fs::read_to_string(path).map_err(|error| error.to_string())?;
-            // A key pasted into a YAML block or saved on Windows has more around it than age allows.
-            let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
-            let file = IdentityFile::from_buffer(Vec::from_iter(lines).join("\n").as_bytes());
-            let keys = file.map_err(|error| error.to_string())?.into_identities();
-            match keys.map_err(|error| error.to_string())? {
-                keys if keys.is_empty() => Err("it holds no key".to_owned()),
-                keys => Ok(Self::Age(keys.into())),
-            }
-        };
-        read().map_err(|why| {
-            // The flag's value may be the key itself, given by mistake.
-            let path = path.to_string_lossy();
-            let path = if path.contains("AGE-SECRET-KEY") {
-                "(a key, not a path)"
-            } else {
-                &path
-            };
-            format!(
-                "cannot use --sops-age-key-file {path}: {why}; name a file that `age-keygen` wrote"
-            )
-        })
+    /// From a key file's text. The error gives a line's number, and never its text.
+    pub fn read(text: &str) -> Result<Self, String> {
+        // A key pasted into a YAML block or saved on Windows has more around it than age allows.
+        let lines = text.trim_start_matches('\u{feff}').lines().map(str::trim);
+        let file = IdentityFile::from_buffer(Vec::from_iter(lines).join("\n").as_bytes());
+        let keys = file.map_err(|error| error.to_string())?.into_identities();
+        match keys.map_err(|error| error.to_string())? {
+            keys if keys.is_empty() => Err("it holds no key".to_owned()),
+            keys => Ok(Self::Age(keys.into())),
+        }
     }
 
     /// `wrapped` is the data key in age's armour.

@@ -41,7 +41,7 @@ data:
 ";
 
 fn keys(sops: &Sops) -> Keys {
-    Keys::from_file(&sops.key_file).unwrap()
+    Keys::read(&std::fs::read_to_string(&sops.key_file).unwrap()).unwrap()
 }
 
 fn read(text: &str, keys: &Keys) -> Manifest {
@@ -245,10 +245,7 @@ fn other_tools_encrypted_files_are_left_alone() {
 fn a_key_file_may_be_untidy_and_is_never_quoted() {
     let Some(sops) = Sops::new() else { return };
     let text = std::fs::read_to_string(&sops.key_file).unwrap();
-    let with = |content: String| {
-        std::fs::write(&sops.key_file, content).unwrap();
-        Keys::from_file(&sops.key_file)
-    };
+    let with = |content: String| Keys::read(&content);
     with(format!("\u{feff}  {}", text.replace('\n', " \r\n  "))).unwrap();
     let damaged = with(text.trim().to_owned() + "X").unwrap_err();
     assert!(
@@ -259,11 +256,6 @@ fn a_key_file_may_be_untidy_and_is_never_quoted() {
         with("# nothing\n".into())
             .unwrap_err()
             .contains("holds no key")
-    );
-    assert!(
-        !Keys::from_file(text.as_ref())
-            .unwrap_err()
-            .contains("AGE-SECRET")
     );
 }
 

@@ -5,7 +5,7 @@
 //! And since a token does not depend on its value, neither does the name of a generated Secret: it
 //! is the same without a key, and after `sops rotate`.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
@@ -33,9 +33,9 @@ pub enum Use {
 #[derive(Default)]
 pub struct Tokens {
     /// By token. A dotenv file is here as a whole too, by the text that kustomize gets.
-    values: HashMap<String, Hidden>,
+    values: BTreeMap<String, Hidden>,
     /// By file. An object without a token may still come from a file whose MAC is wrong.
-    faults: HashMap<String, Fault>,
+    faults: BTreeMap<String, Fault>,
 }
 
 struct Hidden {

@@ -1,6 +1,6 @@
 //! Walks documents as SOPS does: to decrypt and verify their values, and to replace them.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use serde_json::Value;
@@ -14,7 +14,7 @@ use crate::model::names::hex;
 use crate::yaml::{self, Body, Member, Merges, Node, Scalar};
 
 /// Of a file whose MAC has been verified, by their ciphertext.
-pub struct Plaintexts(HashMap<String, Vec<u8>>);
+pub struct Plaintexts(BTreeMap<String, Vec<u8>>);
 
 impl Plaintexts {
     pub fn bytes(&self, value: &Ciphertext) -> &[u8] {
@@ -137,7 +137,7 @@ pub fn open(
     if metadata.mac_covers_only_encrypted() {
         mac.update(Sha256::digest("sops"));
     }
-    let mut plaintexts = HashMap::new();
+    let mut plaintexts = BTreeMap::new();
     for (path, leaf) in leaves {
         match encrypted(leaf) {
             Some(value) if value.kind == Type::Comment => {}

@@ -1,7 +1,7 @@
 //! Builds nodes from the parser's events, within fixed limits.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -61,7 +61,7 @@ pub fn parse_with(
         origin: end_of(""),
         offset: 0,
         open: Vec::new(),
-        anchors: HashMap::new(),
+        anchors: BTreeMap::new(),
         aliased: Size::default(),
         values: 0,
     };
@@ -136,7 +136,7 @@ struct Builder<'a> {
     origin: Position,
     offset: usize,
     open: Vec<Open>,
-    anchors: HashMap<usize, (Node, Size)>,
+    anchors: BTreeMap<usize, (Node, Size)>,
     aliased: Size,
     values: usize,
 }

@@ -118,6 +118,10 @@ fn regenerate_names_only_generated_keys() {
         ("2026-02-01", None),
         ("password, token, after the leak", None),
         ("1,2", None),
+        ("rotation-2026", None),
+        ("password 2026-03-01", Some("write `password` with a comma")),
+        ("pasword-2026-03-01", Some("write `password` with a comma")),
+        ("2026;token", Some("write `token` with a comma")),
         ("pasword", Some("write `password` for `pasword`")),
         ("password,tokn", Some("write `token` for `tokn`")),
         (

@@ -64,6 +64,7 @@ fn a_bad_variable_or_key_is_a_usage_error_that_names_its_place() {
             "4:1: `path` is written twice, here and on line 2",
         ),
         ("allowed-signers:", "2:1: `allowed-signers` has no value"),
+        ("namespace: \"\"", "2:1: `namespace` has no value"),
         (
             "allowed-signers: {{file}}",
             "2:1: `allowed-signers` takes text",

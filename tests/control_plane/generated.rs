@@ -2,6 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
+use crate::client::wait;
 use crate::support::*;
 
 /// The annotations are given without their prefix.
@@ -93,6 +94,32 @@ fn regenerate_acts_once_for_each_new_value() {
     w.commit(&[&db("salt,3")]);
     let third = values(&agent);
     assert!(third[0] == second[0] && third[1] != second[1]);
+}
+
+#[test]
+fn a_commit_that_regenerates_serves_only_after_the_restart() {
+    let w = control_plane!();
+    let db = |request| {
+        generated(
+            "db",
+            &[("autogenerate", "password"), ("regenerate", request)],
+        )
+    };
+    let first = w.commit(&[&w.stackset("shop").password_from("db"), &db("1")]);
+    let agent = w.start_agent();
+    wait(&w, &first).ends_with(0);
+    let [v1] = w.serves("shop", [("shop-v1", 100)]);
+    agent.wait_for_silence();
+    let audit = agent.audit_from_now();
+
+    wait(&w, &w.commit(&[&db("2")])).ends_with(0);
+
+    w.wait_for_rollouts(&v1, 2);
+    agent.wait_for_silence();
+    let writes = audit.writes();
+    let restart = writes.iter().position(|it| it.resource == "deployments");
+    let verdict = writes.iter().rposition(|it| it.records_the_commit());
+    assert!(restart.unwrap() < verdict.unwrap(), "{writes:?}");
 }
 
 #[test]

@@ -107,6 +107,19 @@ fn a_renamed_workload_is_not_a_removed_one() {
 }
 
 #[test]
+fn a_workload_that_another_path_renames_is_not_a_removed_one() {
+    let w = control_plane!();
+    let web = workload("Deployment", "web");
+    let renamed = web.clone().with(json!({"metadata": {"name": "prod-web"}}));
+    w.commit(&[&web.at("one/web.yaml"), &renamed.at("two/web.yaml")]);
+    assert_eq!(w.agent().flag("--path", "one").once().exit_code(), Some(0));
+
+    let _agent = w.agent().flag("--path", "two").start();
+
+    eventually_eq("the Deployments", ["prod-web"], || w.names(Deployment));
+}
+
+#[test]
 fn other_flags_meet_the_guard_and_an_earlier_trailer_does_not_answer_for_them() {
     let w = control_plane!();
     let other = w.another();

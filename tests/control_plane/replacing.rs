@@ -99,3 +99,19 @@ fn a_stacks_copy_that_holds_other_bytes_is_made_again_and_its_pods_stay() {
     assert_eq!(w.mounted_config(&v1)["data"], copy["data"]);
     assert_eq!(w.pods(&v1), pods);
 }
+
+#[test]
+fn a_service_that_is_no_longer_headless_in_git_is_replaced_or_stalls() {
+    let w = control_plane!();
+    let service = object("v1", "Service", "db").spec(json!({"ports": [{"port": 5432}]}));
+    let address = || w.wait_for(Service, "db")["spec"]["clusterIP"].clone();
+    w.commit(&[&service.clone().spec(json!({"clusterIP": "None"}))]);
+    let agent = w.start_agent();
+    assert_eq!(address(), "None");
+
+    w.commit(&[&service]);
+    agent.wait_for_log("cannot change from `None`; revert the change");
+
+    w.commit(&[&replaceable(service)]);
+    eventually("it has an address", || address() != "None");
+}

@@ -112,11 +112,12 @@ fn an_agent_that_has_never_reached_the_remote_writes_nothing() {
     let w = control_plane!();
     let server = GitServer::of(&w.repo);
     w.commit(&[&w.stackset("shop")]);
-    let first = w.start_agent();
+    let first = w.agent().flag("--repo", &server.url).start();
     w.serves("shop", [("shop-v1", 100)]);
     first.wait_for_silence();
     first.stop();
     server.turn(Mood::Down);
+    std::fs::remove_dir_all(w.folder().join("cache")).unwrap();
 
     let agent = w.agent().flag("--repo", &server.url).start();
 

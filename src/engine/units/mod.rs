@@ -267,8 +267,13 @@ impl Units {
         (self.work.get(unit)).is_some_and(|work| work.is_paused() || work.is_still_trying())
     }
 
+    /// Also while a Secret waits to hear whether its `regenerate` is a revert: its commit would
+    /// otherwise serve before the pods that use the new values have restarted.
     pub fn is_being_written(&self, unit: &Unit) -> bool {
-        self.queue.has(unit) || self.is_unsure(unit)
+        let awaits_renewal = |work: &Work| !work.asked.is_empty() && work.is_revert.is_none();
+        self.queue.has(unit)
+            || self.is_unsure(unit)
+            || self.work.get(unit).is_some_and(awaits_renewal)
     }
 }
 

@@ -216,8 +216,14 @@ fn check_request(request: &str, keys: &BTreeSet<String>, data: &ConfigData) -> R
         .filter(|part| !part.is_empty() && !keys.contains(*part))
         .collect();
     // Every counter, such as `2`, is one edit from a key such as `a`.
-    let near =
-        |part: &str| closest(part, keys.iter().map(String::as_str)).filter(|_| part.len() > 2);
+    let near_word =
+        |word: &str| closest(word, keys.iter().map(String::as_str)).filter(|_| word.len() > 2);
+    // `password 2026` and `pasword-2026` lack the comma. With one key, that makes no difference.
+    let near = |part: &str| {
+        let stem = part.trim_matches(|c: char| !c.is_alphabetic());
+        let words = part.split(|c: char| !c.is_alphanumeric()).chain([stem]);
+        near_word(part).or_else(|| words.filter(|_| keys.len() > 1).find_map(near_word))
+    };
     let is_like_a_key = |part: &&&str| near(part).is_some() || data.0.contains_key(**part);
     let is_date = |part: &&&str| part.starts_with(|c: char| c.is_ascii_digit());
     let typo = others
@@ -228,6 +234,11 @@ fn check_request(request: &str, keys: &BTreeSet<String>, data: &ConfigData) -> R
         return Ok(());
     };
     let remedy = match near(typo) {
+        Some(meant) if near_word(typo).is_none() => format!(
+            "write {} with a comma between it and the rest of {}",
+            shown(meant),
+            shown(typo)
+        ),
         Some(meant) => format!("write {} for {}", shown(meant), shown(typo)),
         None => format!(
             "write one of `autogenerate` for {}, or remove the annotation",

@@ -71,8 +71,10 @@ pub fn plan(input: &Input, observed: &Observed, now: Timestamp) -> Plan {
             .jobs
             .get(&job_name(key))
             .is_some_and(|ran| ran == Digest::of_json(&object).short());
+    let stays_headless = live.is_some_and(|live| replace::stays_headless(key, &object, live));
     let is_in_its_own_way = |live: &&Live| {
-        (observed.invalid.get(key)).is_some_and(|invalid| invalid.is_valid_as_new)
+        (stays_headless
+            || (observed.invalid.get(key)).is_some_and(|invalid| invalid.is_valid_as_new))
             && !live.is_terminating()
             && plan.claim_refused_defaults(key, live, &object).is_none()
     };
@@ -100,6 +102,11 @@ pub fn plan(input: &Input, observed: &Observed, now: Timestamp) -> Plan {
                 Dependents::Foreground,
                 Some(notice),
             )
+        }
+        (_, Some(Err(_)), _) if stays_headless => {
+            let why = format!("cannot update {key}: `spec.clusterIP` cannot change from `None`");
+            plan.wait(Wait::Refused(why));
+            WriteState::Blocked
         }
         (_, _, Some(request)) if input.facts.is_revert.is_none() => {
             match observed.refused.get(&(key.clone(), Verb::Read)) {

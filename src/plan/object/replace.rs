@@ -2,9 +2,10 @@
 
 use serde_json::Value;
 
+use crate::model::json::text;
 use crate::model::marks;
-use crate::model::names::ObjectKey;
-use crate::plan::base::Live;
+use crate::model::names::{Kind, ObjectKey};
+use crate::plan::base::{Live, drift};
 use crate::plan::rules::removal::{Cause, may_remove};
 
 const FALLBACK: &str = "fallback-on-replace";
@@ -29,4 +30,16 @@ pub fn check(key: &ObjectKey, wanted: &Value, live: &Live) -> Result<(), String>
     } else {
         Ok(())
     }
+}
+
+/// Git has dropped our `clusterIP: None`. The server would accept that change and keep the value,
+/// so the commit would serve with nothing changed.
+pub fn stays_headless(key: &ObjectKey, wanted: &Value, live: &Live) -> bool {
+    let is_ours = |fields: &Value| !fields["f:spec"]["f:clusterIP"].is_null();
+    key.kind == Kind::SERVICE
+        && live.spec()["clusterIP"] == "None"
+        && drift::our_fields(&live.value).is_some_and(is_ours)
+        && text(&wanted["spec"]["clusterIP"]).is_empty()
+        && wanted["spec"]["clusterIPs"][0] != "None"
+        && wanted["spec"]["type"] != "ExternalName"
 }

@@ -87,7 +87,8 @@ fn build_awake(
     let key = state.key(context, Kind::AUTOSCALER);
     let autoscaler = |plan: &mut PlanBuilder| match size.bounds {
         Some(_)
-            if (context.takeover.has_autoscaler() || state.start == Start::Undecided)
+            if (context.takeover.has_autoscaler()
+                || (state.start != Start::BesideOthers && plan.awaits_history()))
                 && !context.observed.objects.contains_key(&key) =>
         {
             WriteState::Done

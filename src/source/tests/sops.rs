@@ -23,7 +23,7 @@ fn reader(repo: &Repo, sops_keys: Keys) -> Reader {
 }
 
 fn keys(sops: &Sops) -> Keys {
-    Keys::from_file(&sops.key_file).unwrap()
+    Keys::read(&std::fs::read_to_string(&sops.key_file).unwrap()).unwrap()
 }
 
 fn set_using(name: &str, version: &str, sources: Value) -> String {

@@ -47,7 +47,7 @@ pub enum Change<'a> {
     /// since the last decision.
     Commit(Option<&'a BTreeSet<ObjectKey>>),
     /// A flag such as `--default-namespace` has changed. No trailer was written with that in mind,
-    /// and every set would pass for renamed.
+    /// and every set that moves to another namespace would pass for renamed.
     Flags,
 }
 
@@ -59,7 +59,7 @@ pub fn consent(
     in_cluster: &BTreeSet<ObjectKey>,
     live: &dyn Fn(&ObjectKey) -> Option<Live>,
 ) -> Consent {
-    let (at_trailer, may_rename) = match change {
+    let (at_trailer, may_move) = match change {
         Change::Commit(at_trailer) => (at_trailer, true),
         Change::Flags => (None, false),
     };
@@ -83,8 +83,9 @@ pub fn consent(
             agreed.insert(key.clone());
         } else {
             open.push(key.clone());
-            let mut found = successors_of(key, &live, snapshot, in_cluster).into_iter();
-            match may_rename && found.any(|successor| successors.insert(successor)) {
+            let mut found = (successors_of(key, &live, snapshot, in_cluster).into_iter())
+                .filter(|successor| may_move || successor.namespace == key.namespace);
+            match found.any(|successor| successors.insert(successor)) {
                 true => staying.push(key),
                 false => removed.push(key),
             }
@@ -201,7 +202,7 @@ impl Hold {
                     "pruning is held, because Git has lost more than half of its StackSets or other workloads, more than {MOST_AT_ONCE}, or all it had"
                 ),
                 format!(
-                    "revert that, or push a commit with the trailer `{}: yes`",
+                    "revert that commit or change of flags, or push a commit with the trailer `{}: yes`",
                     marks::PRUNE_TRAILER
                 ),
             ),

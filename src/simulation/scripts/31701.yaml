@@ -1,0 +1,33 @@
+setup: {crashes: 100, timing: 31701}
+steps:
+- commit: {autoscaler: [2, 7], limit: 1, recreates: true, replicas: 4, rollout: {failure_limit: 0, freezes: false, has_deadline: false, has_query: true, has_request: true, steps: [100]}, routers: {external: true, http_route: false, ingress: true, route_group: false}, warm_limit: 1}
+- rest
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- scale_during_a_repair: [2, 0]
+- work: {passes: 10, prompt: 90}
+- refuse: Stack
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1003, version: 3}}
+- override: [3, 0]
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1004, version: 4}}
+- work: {passes: 8, prompt: 90}
+- load: 12
+- rest
+- wait: 61
+- rest
+- commit: {retry: 5}
+- work: {passes: 10, prompt: 90}
+- wait: 61
+- rest
+- commit: {retry: 6}
+- work: {passes: 6, prompt: 100}
+- refuse: RouteGroup
