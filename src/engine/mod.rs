@@ -183,7 +183,7 @@ impl Engine {
     }
 
     /// Nothing is left to do until the cluster or Git changes, or a timer ends.
-    fn is_settled(&self) -> bool {
+    pub fn is_settled(&self) -> bool {
         self.commits.is_current()
             && !self.verdicts.is_behind
             && self.known.is_complete()

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use crate::engine::{State, Stored};
 use crate::model::json::{self, items, members, text};
 use crate::model::names::{Kind, ObjectKey};
 use crate::plan::base::Action;
@@ -16,7 +17,7 @@ type Path = Vec<String>;
 #[derive(Default)]
 pub struct Cluster {
     pub objects: Objects,
-    /// Changes that the agent's watches have not yet delivered.
+    /// Changes that no replica's watches have yet been given.
     pub news: BTreeSet<ObjectKey>,
     /// An admission webhook refuses the agent's writes to this kind.
     pub refusing: Option<Kind>,
@@ -24,6 +25,8 @@ pub struct Cluster {
     pub missing: Option<Kind>,
     pub now: Timestamp,
     version: u64,
+    /// The data of the agent's state object, and its version.
+    state: (Value, Option<String>),
 }
 
 #[derive(Debug, PartialEq)]
@@ -81,7 +84,9 @@ impl Cluster {
                 }) {
                     return Err(Failure::Refused);
                 }
-                self.store(key, applied);
+                if self.store(key, applied) {
+                    self.date(key);
+                }
             }
             Action::Patch(patch) => {
                 require(
@@ -111,6 +116,19 @@ impl Cluster {
         Ok(())
     }
 
+    /// An apply that changes the object renews the time in its manager's entry.
+    fn date(&mut self, key: &ObjectKey) {
+        let object = Rc::make_mut(self.objects.get_mut(key).unwrap());
+        let mut entries = object["metadata"]["managedFields"]
+            .as_array_mut()
+            .unwrap()
+            .iter_mut();
+        let ours = entries
+            .find(|entry| entry["manager"] == "stackpull")
+            .unwrap();
+        ours["time"] = format!("{:.0}", self.now).into();
+    }
+
     /// Returns whether anything changed.
     pub fn store(&mut self, key: &ObjectKey, mut object: Value) -> bool {
         if key.kind == Kind::DEPLOYMENT && object["spec"]["replicas"].is_null() {
@@ -129,6 +147,7 @@ impl Cluster {
         let is_new_spec = earlier.is_none_or(|earlier| earlier["spec"] != object["spec"]);
         let metadata = &mut object["metadata"];
         if earlier.is_none() {
+            (metadata["name"], metadata["namespace"]) = (json!(*key.name), json!(*key.namespace));
             metadata["uid"] = format!("uid-{}", self.version).into();
             metadata["creationTimestamp"] = format!("{:.0}", self.now).into();
         }
@@ -149,8 +168,32 @@ impl Cluster {
 
     pub fn delete(&mut self, key: &ObjectKey) {
         if self.objects.remove(key).is_some() {
+            self.version += 1;
             self.news.insert(key.clone());
         }
+    }
+
+    /// What a watch tells of an object that is gone.
+    pub fn tombstone(&self, key: &ObjectKey) -> Value {
+        let version = self.version.to_string();
+        json!({"metadata": {"name": *key.name, "namespace": *key.namespace, "resourceVersion": version}})
+    }
+
+    pub fn stored(&self) -> Stored {
+        Stored {
+            state: State::read(&self.state.0),
+            version: self.state.1.clone(),
+        }
+    }
+
+    /// Returns the new data; none if the state has changed since it was read.
+    pub fn store_state(&mut self, Stored { state, version }: Stored) -> Option<Value> {
+        (version == self.state.1).then(|| {
+            self.version += 1;
+            merge(&mut self.state.0, &state.data());
+            self.state.1 = Some(self.version.to_string());
+            self.state.0.clone()
+        })
     }
 
     /// An update by someone else, who thereby takes the field from its owner. Null removes it.
@@ -262,6 +305,10 @@ fn record(object: &mut Value, owners: BTreeMap<String, BTreeSet<Path>>) {
                 "Update"
             };
             let mut entry = json!({"manager": manager, "operation": operation});
+            let earlier = items(&object["metadata"]["managedFields"]).iter();
+            for earlier in earlier.filter(|it| it["manager"] == manager && !it["time"].is_null()) {
+                entry["time"] = earlier["time"].clone();
+            }
             for path in owned {
                 let place = path.iter().fold(&mut entry["fieldsV1"], |place, part| {
                     &mut place[format!("f:{part}")]
@@ -270,7 +317,8 @@ fn record(object: &mut Value, owners: BTreeMap<String, BTreeSet<Path>>) {
             }
             entry
         });
-    object["metadata"]["managedFields"] = entries.collect();
+    let entries: Value = entries.collect();
+    object["metadata"]["managedFields"] = entries;
 }
 
 /// RFC 7386.

@@ -1,8 +1,11 @@
 //! What a commit means, and the files that say it. The checker reads the meaning, the agent the files.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::others::{ConfigMap, OtherSet, Worker};
 use crate::model::json;
 
 pub const SECRET: &str = "s3cr3t-marker";
@@ -65,6 +68,13 @@ pub struct Commit {
     pub has_preview_header: bool,
     /// A version, and a percentage.
     pub mirror: Option<(u32, u32)>,
+    /// The fields above are about the set `shop`, and these about the rest of the repository.
+    pub sets: BTreeMap<String, OtherSet>,
+    pub workers: BTreeMap<String, Worker>,
+    pub config_maps: BTreeMap<String, ConfigMap>,
+    pub has_broken_file: bool,
+    /// It has the trailer.
+    pub allows_pruning: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -125,6 +135,11 @@ impl Default for Commit {
             migrates: false,
             has_preview_header: false,
             mirror: None,
+            sets: BTreeMap::new(),
+            workers: BTreeMap::new(),
+            config_maps: BTreeMap::new(),
+            has_broken_file: false,
+            allows_pruning: false,
         }
     }
 }
@@ -166,8 +181,8 @@ impl Commit {
             .map_or(self.replicas, |(min, max)| self.replicas.clamp(min, max))
     }
 
-    /// Paths and texts.
-    pub fn files(&self) -> [(&'static str, String); 2] {
+    /// The paths and texts of `shop`.
+    pub fn files(&self) -> [(String, String); 2] {
         let cut = |flaw, text: String| match self.flaw == Some(flaw) {
             true => text[..text.len() - 3].into(),
             false => text,
@@ -190,10 +205,10 @@ impl Commit {
         }
         [
             (
-                "set.yaml",
+                "set.yaml".into(),
                 cut(Flaw::SetDoesNotParse, self.stack_set().to_string()),
             ),
-            ("config.yaml", cut(Flaw::ConfigDoesNotParse, config)),
+            ("config.yaml".into(), cut(Flaw::ConfigDoesNotParse, config)),
         ]
     }
 

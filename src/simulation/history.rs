@@ -15,9 +15,12 @@ pub fn script(seed: u64) -> Script {
         lost_answers: dice.one_of(&[0, 0, 5]),
         missing: (dice.chance(5)).then(|| dice.one_of(&["HTTPRoute", "RouteGroup"]).into()),
         has_foreign_service: dice.chance(5),
+        has_standby: dice.chance(20),
+        is_strict: false,
         timing: seed,
     };
     let mut author = Author {
+        has_others: dice.chance(50),
         dice,
         script: Script {
             setup,
@@ -30,6 +33,8 @@ pub fn script(seed: u64) -> Script {
 }
 
 struct Author {
+    /// The repository has more than `shop`.
+    has_others: bool,
     dice: Dice,
     script: Script,
     commits: Vec<Commit>,
@@ -37,15 +42,25 @@ struct Author {
 
 impl Author {
     fn write(&mut self) {
-        let first = self.first_commit();
+        let mut first = self.first_commit();
+        self.change_others(&mut first, 8);
         self.commit(first);
         if self.dice.chance(80) {
             self.script.steps.push(Step::Rest);
         }
         for _ in 0..self.dice.between(2, 6) {
-            let commit = self.next_commit();
+            let mut commit = self.next_commit();
             let has_rollout = commit.rollout.is_some();
+            self.change_others(&mut commit, 2);
             self.commit(commit);
+            // One push brings both, unless the agent gets a turn between them.
+            if self.has_others && self.dice.chance(40) {
+                let between = self.dice.chance(40).then_some(Step::Rest);
+                self.script.steps.extend(between);
+                let mut commit = self.next_plain();
+                self.change_others(&mut commit, 3);
+                self.commit(commit);
+            }
             for _ in 0..self.dice.between(0, 3) {
                 self.work();
                 self.mishap();
@@ -67,6 +82,23 @@ impl Author {
         self.script.steps.push(Step::Commit(commit));
     }
 
+    fn change_others(&mut self, commit: &mut Commit, most: u32) {
+        for _ in 0..self.dice.between(0, most) * u32::from(self.has_others) {
+            commit.change_others(&mut self.dice, self.commits.len() as u32 + 1);
+        }
+    }
+
+    /// The tip without its trailers. A broken file is often mended.
+    fn next_plain(&mut self) -> Commit {
+        let tip = self.commits.last().unwrap().clone();
+        Commit {
+            is_urgent: false,
+            allows_pruning: false,
+            has_broken_file: tip.has_broken_file && self.dice.chance(40),
+            ..tip
+        }
+    }
+
     fn work(&mut self) {
         let prompt = self.dice.one_of(&[0, 50, 90, 100]);
         let always_crashes = self.script.setup.crashes == 100;
@@ -82,9 +114,12 @@ impl Author {
     fn mishap(&mut self) {
         let newest = self.newest_version();
         let dice = &mut self.dice;
+        if self.script.setup.has_standby && dice.chance(30) {
+            return self.script.steps.push(Step::Failover);
+        }
         let stack = (dice.between(1, newest), dice.between(0, 1));
         let route = dice.between(0, 2);
-        let step = match dice.between(1, 105) {
+        let step = match dice.between(1, 108) {
             1..=4 => Step::PointAtTheLastMoment { route, stack },
             5..=7 => Step::ScaleDuringARepair(stack),
             8..=10 => Step::NoData,
@@ -110,6 +145,7 @@ impl Author {
             88..=89 => Step::EditStack(stack),
             90 => Step::EditStackSet,
             91..=92 => Step::GarbleRecord,
+            106..=108 => Step::GitIsDown,
             93..=95 => Step::Delete {
                 kind: "StackSet".into(),
                 place: 0,
@@ -174,12 +210,11 @@ impl Author {
     fn next_commit(&mut self) -> Commit {
         let routers = self.routers();
         let newest = self.newest_version();
-        let (commits, dice) = (&self.commits, &mut self.dice);
         let mut next = Commit {
             flaw: None,
-            is_urgent: false,
-            ..commits.last().unwrap().clone()
+            ..self.next_plain()
         };
+        let (commits, dice) = (&self.commits, &mut self.dice);
         let fresh = commits.len() as u32 + 1;
         let split = |dice: &mut Dice, first: u32| {
             let mut versions: Vec<u32> = (1..=newest).filter(|version| *version != first).collect();

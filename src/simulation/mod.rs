@@ -1,17 +1,20 @@
-//! The real reader, release and planner against a model of the cluster. See docs/simulation.md.
+//! The real reader and engine against a model of the cluster. See docs/simulation.md.
 
+mod agent;
 pub mod checker;
 pub mod cluster;
 pub mod commit;
 mod controllers;
 mod dice;
 mod history;
+mod others;
 mod planted;
 mod play;
 mod repository;
 pub mod script;
 mod tour;
 pub mod world;
+mod writer;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -33,7 +36,6 @@ struct Tally {
     histories: u64,
     plans: usize,
     writes: usize,
-    trace: u64,
     events: BTreeMap<&'static str, u64>,
     failures: Vec<String>,
 }
@@ -50,7 +52,7 @@ impl Tally {
             self.failures.push(format!("SEED={seed}"));
         }
         self.histories += 1;
-        self.trace ^= std::hash::Hasher::finish(&world.trace);
+
         self.plans += world.plans;
         self.writes += world.written.len();
         for event in &world.events {
@@ -107,11 +109,10 @@ fn every_history_keeps_the_promises() {
         histories,
         plans,
         writes,
-        trace,
         events,
         failures,
     } = tally.into_inner().unwrap();
-    println!("{histories} histories, {plans} plans, {writes} writes, trace {trace:x}, {events:?}");
+    println!("{histories} histories, {plans} plans, {writes} writes, {events:?}");
     assert!(
         failures.is_empty(),
         "run this test again with one of these variables to see its history:\n{}",

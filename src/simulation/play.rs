@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::checker::{Promise, Verdict, broken};
 use super::cluster::key;
+use super::commit::Commit;
 use super::dice::Dice;
 use super::script::{Ingress, Script, Setup, Step, Which};
 use super::world::World;
@@ -51,6 +52,8 @@ impl World {
         });
         (world.crashes, world.lost_answers) = (setup.crashes, setup.lost_answers);
         world.cluster.missing = setup.missing.as_deref().map(kind);
+        world.standby = setup.has_standby.then(|| world.new_process());
+        world.repository_checker.is_strict = setup.is_strict;
         if setup.has_foreign_service {
             let service =
                 json!({"metadata": {"name": "shop"}, "spec": {"selector": {"app": "other"}}});
@@ -71,15 +74,20 @@ impl World {
         self.lost_answers = 0;
         self.mend();
         self.finish()?;
-        self.checker.end(&self.cluster.objects)?;
+        self.judge_the_end()?;
 
         self.wait(Duration::from_secs(86_400));
-        self.commit(self.repository.tip().clone());
+        self.commit(Commit {
+            allows_pruning: false,
+            ..self.repository.tip().clone()
+        });
         self.restart();
-        match self.plan().writes.first() {
-            Some(write) => broken(
+        let before = self.written.len();
+        self.finish()?;
+        match self.written.get(before) {
+            Some(key) => broken(
                 Promise::Silence,
-                format!("a day, a restart and an empty commit later: {write:?}"),
+                format!("a day, a restart and an empty commit later, it writes {key}"),
             ),
             None => Ok(()),
         }
@@ -118,6 +126,8 @@ impl World {
             }
             Step::Refuse(ref name) => self.cluster.refusing = Some(kind(name)),
             Step::NoData => self.is_blind = true,
+            Step::GitIsDown => self.is_git_down = true,
+            Step::Failover => self.fail_over(),
             Step::Mend => self.mend(),
             Step::Override(stack) => self.annotate(marks::OVERRIDE, self.name_of(stack)),
             Step::Suspend => self.annotate(marks::SUSPEND, "true"),
@@ -157,7 +167,11 @@ impl World {
             } => {
                 if let Some(key) = nth(&self.cluster.keys(&kind(name)), place) {
                     self.say(format_args!("  (by hand: delete {key})"));
-                    self.checker.deleted_by_hand(key);
+                    if key.name.contains("shop") {
+                        self.checker.deleted_by_hand(key);
+                    }
+                    self.repository_checker
+                        .deleted_by_hand(key, &self.cluster.objects);
                     self.cluster.delete(key);
                 }
             }
@@ -215,8 +229,9 @@ impl World {
         self.stuck.clear();
         self.is_blind = false;
         self.cluster.refusing = None;
-        if self.cluster.missing.take().is_some() {
-            self.restart();
+        self.cluster.missing = None;
+        if std::mem::take(&mut self.is_git_down) {
+            self.fetch();
         }
         let service = key(Kind::SERVICE, "shop");
         let found = self.cluster.objects.get(&service);

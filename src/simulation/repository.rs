@@ -1,47 +1,60 @@
-//! A branch in memory, read by the real manifest reader and release code.
+//! A branch in memory, read by the real manifest reader.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use super::commit::Commit;
-use crate::manifest::{self, Document, Part, Snapshot};
+use crate::engine::{self, Range, authors};
+use crate::manifest::{self, Document, Manifest, Part, Snapshot};
 use crate::model::fault::Fault;
+use crate::model::lineage::Lineage;
 use crate::model::names::{CommitId, SetId};
+use crate::plan::base::Author;
+use crate::plan::rules::removal::workloads;
 use crate::release::{self, Desired, Recalled, Settings, Wanted};
+
+type Files = BTreeMap<String, Rc<(Arc<str>, Manifest)>>;
 
 #[derive(Default)]
 pub struct Repository {
     pub commits: Vec<Commit>,
-    snapshots: Vec<Snapshot>,
+    trees: Vec<(Files, Arc<Snapshot>)>,
     /// What each file defined when it last parsed.
-    past: [Vec<Arc<Document>>; 2],
+    past: BTreeMap<String, Vec<Arc<Document>>>,
+}
+
+pub fn id(place: usize) -> CommitId {
+    CommitId::new(&format!("{:08x}", place + 1).repeat(5))
+}
+
+pub fn place(id: &str) -> usize {
+    usize::from_str_radix(&id[..8], 16).unwrap() - 1
 }
 
 impl Repository {
-    pub fn commit(&mut self, commit: Commit) {
-        let files = commit.files().map(|(path, text)| {
-            (
-                path,
-                manifest::read(path, text.as_bytes()),
-                Arc::<str>::from(text),
-            )
-        });
-        for ((_, manifest, _), past) in files.iter().zip(&mut self.past) {
-            if manifest.faults.is_empty() {
-                past.clone_from(&manifest.documents);
+    /// `as_read` differs from `commit` only where a fault is planted in the reader.
+    pub fn commit(&mut self, commit: Commit, as_read: &Commit) {
+        let mut files = Files::new();
+        for (path, text) in as_read.files().into_iter().chain(as_read.other_files()) {
+            let before = self.trees.last().and_then(|(files, _)| files.get(&path));
+            let file = (before.filter(|file| *file.0 == text).cloned()).unwrap_or_else(|| {
+                Rc::new((text.as_str().into(), manifest::read(&path, text.as_bytes())))
+            });
+            let past = self.past.entry(path.clone()).or_default();
+            if file.1.faults.is_empty() {
+                past.clone_from(&file.1.documents);
             }
+            files.insert(path, file);
         }
-        let parts: Vec<Part> = (files.iter().zip(&self.past))
-            .map(|((path, manifest, text), past)| Part {
-                path,
-                manifest,
-                text,
-                past: past.iter().collect(),
-            })
-            .collect();
-        let id = CommitId::new(&format!("{:08x}", self.commits.len() + 1).repeat(5));
-        self.snapshots
-            .push(Snapshot::build(Some(id), "default", &parts));
+        let parts = Vec::from_iter(files.iter().map(|(path, file)| Part {
+            path,
+            manifest: &file.1,
+            text: &file.0,
+            past: self.past[path].iter().collect(),
+        }));
+        let snapshot = Snapshot::build(Some(id(self.commits.len())), "default", &parts);
+        self.trees.push((files, snapshot.into()));
         self.commits.push(commit);
     }
 
@@ -49,25 +62,58 @@ impl Repository {
         self.commits.last().unwrap()
     }
 
-    pub fn tip_id(&self) -> Option<&CommitId> {
-        self.snapshots.last()?.commit.as_ref()
+    /// What the agent's reader gives.
+    pub fn read(&self, Range { commit, since }: &Range) -> engine::Commit {
+        let tip = place(commit.as_str());
+        let since = since.as_ref().map(|since| place(since.as_str()));
+        let (files, snapshot) = &self.trees[tip];
+        let new = since.map_or(tip, |since| since + 1);
+        let consent = (new..=tip).rfind(|place| self.commits[*place].allows_pruning);
+        let fetched = Vec::from_iter((new.min(tip)..=tip).rev().map(|place| Author {
+            commit: id(place),
+            is_urgent: self.commits[place].is_urgent,
+        }));
+        let parent_of =
+            |back: usize| Some(Snapshot::clone(&self.trees[tip.checked_sub(back + 1)?].1));
+        let is_edited = |path: &&String| {
+            since.is_some_and(|since| {
+                self.trees[since]
+                    .0
+                    .get(*path)
+                    .is_none_or(|old| old.0 != files[*path].0)
+            })
+        };
+        engine::Commit {
+            id: commit.clone(),
+            snapshot: snapshot.clone(),
+            lineage: Lineage {
+                line: (since.unwrap_or(0)..=tip).rev().map(id).collect(),
+                files: files.keys().filter(is_edited).cloned().collect(),
+                ..Lineage::default()
+            },
+            workloads_at_consent: consent.map(|place| workloads(&self.trees[place].1)),
+            authors: authors::find(snapshot, &fetched, parent_of),
+        }
     }
 
-    pub fn recall(&self, wanted: &Wanted) -> Recalled {
-        let found = self
-            .snapshots
-            .iter()
-            .rev()
-            .find_map(|snapshot| wanted.answer(snapshot));
+    pub fn recall(&self, tip: usize, wanted: &Wanted) -> Recalled {
+        let mut history = self.trees[..=tip].iter().rev();
+        let found = history.find_map(|(_, snapshot)| wanted.answer(snapshot));
         found.map_or(Recalled::Unknown, Recalled::Found)
     }
 
-    pub fn desired(&self, set: &SetId, settings: &Settings) -> Result<Desired, Vec<Fault>> {
-        let tip = self.snapshots.last().unwrap();
-        let recalled: BTreeMap<Wanted, Recalled> = release::wanted(set, tip)
-            .into_iter()
-            .map(|wanted| (wanted.clone(), self.recall(&wanted)))
-            .collect();
-        release::desired(set, tip, &recalled, settings)
+    /// At the newest commit at which the set has no fault.
+    pub fn last_desired(&self, set: &SetId, settings: &Settings) -> Result<Desired, Vec<Fault>> {
+        let mut history = self
+            .trees
+            .iter()
+            .enumerate()
+            .rev()
+            .map(|(tip, (_, snapshot))| {
+                let wanted = release::wanted(set, snapshot).into_iter();
+                let recalled = wanted.map(|wanted| (wanted.clone(), self.recall(tip, &wanted)));
+                release::desired(set, snapshot, &recalled.collect(), settings)
+            });
+        history.find(Result::is_ok).unwrap_or(Err(Vec::new()))
     }
 }

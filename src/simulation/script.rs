@@ -24,6 +24,9 @@ pub struct Setup {
     /// A kind whose CRD is not installed.
     pub missing: Option<String>,
     pub has_foreign_service: bool,
+    pub has_standby: bool,
+    /// Holds the agent to promises that it does not keep yet. See docs/simulation.md.
+    pub is_strict: bool,
     /// Seeds what the steps leave open: which write is the last, and which event is late.
     pub timing: u64,
 }
@@ -62,7 +65,11 @@ pub enum Step {
     /// The API server refuses the agent's writes of this kind.
     Refuse(String),
     NoData,
-    /// Ends every refusal, failure, override and suspension.
+    /// Every fetch fails.
+    GitIsDown,
+    /// The standby takes the Lease, and the leader stands by.
+    Failover,
+    /// Ends every outage, refusal, failure, override and suspension.
     Mend,
     Override(Which),
     Suspend,
@@ -86,7 +93,7 @@ pub enum Step {
     EditStackSet,
     /// A newer release has written a field of `status.rollout` that this one cannot read.
     GarbleRecord,
-    /// One object of a kind, by its place.
+    /// One object of a kind, by its place. It may be another set's, or a plain one.
     Delete {
         kind: String,
         place: u32,

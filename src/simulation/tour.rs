@@ -1,4 +1,4 @@
-//! One history in which every planted fault has its chance. The honest planner gets through it.
+//! One history in which every planted fault has its chance. The honest engine gets through it.
 
 use std::time::Duration;
 
@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::checker::Verdict;
 use super::cluster::key;
-use super::commit::{Commit, FAULTY, Flaw, Rollout};
+use super::commit::{BROKEN, Commit, FAULTY, Flaw, Rollout};
+use super::others::{ConfigMap, OtherSet, Worker};
 use super::planted::Planted;
 use super::script::{Setup, Step};
 use super::world::World;
@@ -22,7 +23,7 @@ impl World {
 
     fn ends_well(&mut self) -> Verdict {
         self.finish()?;
-        self.checker.end(&self.cluster.objects)
+        self.judge_the_end()
     }
 
     pub fn delete(&mut self, kind: &str) -> Verdict {
@@ -41,7 +42,10 @@ impl World {
 }
 
 pub fn take(planted: Option<Planted>) -> Verdict {
-    let mut w = World::of(&Setup::default());
+    let mut w = World::of(&Setup {
+        has_standby: true,
+        ..Setup::default()
+    });
     w.planted = planted;
     let v1 = Commit {
         autoscaler: Some((2, 12)),
@@ -59,7 +63,7 @@ pub fn take(planted: Option<Planted>) -> Verdict {
     );
     w.then(0, &v1)?;
     w.cluster.delete(&key(Kind::SERVICE, "shop"));
-    w.rest()?;
+    w.finish()?;
 
     // A release under load whose pods are slow, a revert, and the release again.
     w.cluster.autoscale(&w.stack(1), Some(6));
@@ -227,5 +231,62 @@ pub fn take(planted: Option<Planted>) -> Verdict {
         },
     )?;
     w.stuck.clear();
-    w.ends_well()
+    w.ends_well()?;
+    whole_repository(&mut w)
+}
+
+fn whole_repository(w: &mut World) -> Verdict {
+    let mut tip = w.repository.tip().clone();
+    let mut then = |w: &mut World, change: &dyn Fn(&mut Commit)| {
+        change(&mut tip);
+        w.then(0, &tip)?;
+        w.ends_well()
+    };
+    let set = |image, after: Option<&str>| OtherSet {
+        image,
+        after: after.map(String::from),
+    };
+    let map = |value, is_kept| ConfigMap { value, is_kept };
+
+    // Two sets in order, and a plain Deployment whose config changes.
+    then(w, &|tip| {
+        tip.sets = [
+            ("api".into(), set(1, None)),
+            ("blog".into(), set(1, Some("api"))),
+        ]
+        .into();
+        tip.workers = [(
+            "mailer".into(),
+            Worker {
+                image: 1,
+                config: "flags".into(),
+            },
+        )]
+        .into();
+        for (name, is_kept) in [("flags", false), ("limits", true), ("texts", false)] {
+            tip.config_maps.insert(name.into(), map(1, is_kept));
+        }
+    })?;
+    then(w, &|tip| {
+        drop(tip.config_maps.insert("flags".into(), map(2, false)))
+    })?;
+
+    // A set stalls, and the next commit is about something else.
+    then(w, &|tip| {
+        drop(tip.sets.insert("api".into(), set(BROKEN, None)))
+    })?;
+    then(w, &|tip| {
+        drop(tip.config_maps.insert("texts".into(), map(2, false)))
+    })?;
+    w.fail_over();
+    w.ends_well()?;
+
+    // Config leaves Git beside a broken file, and then most sets do, at first without the trailer.
+    then(w, &|tip| {
+        tip.config_maps.clear();
+        tip.has_broken_file = true;
+    })?;
+    then(w, &|tip| tip.has_broken_file = false)?;
+    then(w, &|tip| tip.sets.clear())?;
+    then(w, &|tip| tip.allows_pruning = true)
 }

@@ -35,7 +35,7 @@ pub enum Ask {
     Features(ObjectKey),
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct UnitStatus {
     pub report: Report,
     pub waits: Vec<Wait>,

@@ -1,15 +1,18 @@
 //! Judges every write by the product's promises.
 //!
-//! It shares no code with the planner, and trusts none of its records. It knows what each commit
+//! It shares no decision with the engine, and trusts none of its records. It knows what each commit
 //! means, and reads the cluster as a router or a kubelet would.
 
 mod end;
 mod lifecycle;
 mod pods;
 mod rejections;
+mod removal;
+mod repository;
 mod rollouts;
 mod routers;
 mod traffic;
+mod verdicts;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -18,6 +21,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
 pub use rejections::Finding;
+pub use repository::RepositoryChecker;
 pub use routers::shares_in;
 
 use super::cluster::{Objects, key};
@@ -44,12 +48,17 @@ pub enum Promise {
     WayBack,
     /// A stack is rejected only for a cause, and stays so until Git asks for a retry.
     Rejection,
-    /// A new stack's pods wait for its Job, which succeeds once.
+    /// A new stack's pods wait for the sets that it comes after, and for its Job, which succeeds once.
     Order,
     /// Under `strategy: Recreate`, no pod starts while another stack has one.
     Recreate,
     /// After its drain, an idle stack has pods only if it is declared, or among the warm ones.
     WarmLimit,
+    /// What has left Git goes only if nothing holds pruning, and nothing keeps or needs it.
+    Removal,
+    /// A commit serves on evidence, and stalls only for a reason of its own.
+    Verdicts,
+    OneLeader,
     ErrorsChangeNothing,
     Suspension,
     Silence,
@@ -117,6 +126,7 @@ impl Written<'_> {
     }
 }
 
+/// Judges the set `shop`.
 #[derive(Default)]
 pub struct Checker {
     drain: Duration,
@@ -125,6 +135,8 @@ pub struct Checker {
     commits: Vec<Commit>,
     /// The split that the tip asks for; none if the tip is at fault.
     goal: Option<BTreeMap<Release, u32>>,
+    /// The same for each commit.
+    goals: Vec<Option<BTreeMap<Release, u32>>>,
     stacks: BTreeMap<String, Known>,
     /// The split that the agent last gave each route, and the status.
     given: BTreeMap<ObjectKey, Shares>,
@@ -221,6 +233,7 @@ impl Checker {
             can_split && !tip.recreates && !goal.keys().any(recreates)
         };
         self.goal = goal.filter(|goal| is_sound && (goal.len() == 1 || may_split(goal)));
+        self.goals.push(self.goal.clone());
         for release in self.goal.iter().flat_map(|goal| goal.keys()) {
             self.first_asked.entry(*release).or_insert(now);
         }
@@ -228,6 +241,21 @@ impl Checker {
             .values_mut()
             .for_each(|known| known.idle_at = None);
         self.note_urgency();
+    }
+
+    pub fn commit_count(&self) -> usize {
+        self.commits.len()
+    }
+
+    fn has_same_goal(&self, commit: usize, later: usize) -> bool {
+        self.goals
+            .get(later)
+            .is_some_and(|goal| *goal == self.goals[commit])
+    }
+
+    fn has_the_split_of(&self, commit: usize, objects: &Objects) -> bool {
+        let split = || self.by_release(&shares_in(objects, &Kind::STACK_SET));
+        (self.goals.get(commit)).is_some_and(|goal| goal.is_some() && *goal == split())
     }
 
     pub fn edited_by_hand(&mut self, key: &ObjectKey, field: &str) {
@@ -352,9 +380,6 @@ impl Checker {
 
     /// What a plan has to say goes into logs and events.
     pub fn words(&self, plan: &Plan) -> Verdict {
-        if !self.tip().copies_a_secret {
-            return Ok(());
-        }
         let notices = plan.writes.iter().filter_map(|write| write.notice.as_ref());
         let mut words = notices
             .map(|notice| &notice.message)

@@ -101,7 +101,7 @@ impl World {
     }
 
     fn reason(&self) -> &str {
-        &self.last_plan.status.report.reason
+        &self.status.report.reason
     }
 
     fn writes_during(&mut self, story: impl FnOnce(&mut Self)) -> Vec<String> {

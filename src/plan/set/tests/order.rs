@@ -76,7 +76,7 @@ fn other_sets_hold_new_pods_but_no_way_back() {
 
         w.push(&fixed(2).version(3));
         assert_eq!((w.pods(3), w.reason()), (0, "WaitingInLine"));
-        assert_eq!(w.last_plan.status.is_rolling_out, Some(false));
+        assert_eq!(w.status.is_rolling_out, Some(false));
 
         w.push(&fixed(2));
         assert_eq!((w.split(), w.reason()), (vec![(1, 100)], "Converged"));
@@ -102,7 +102,7 @@ fn the_limit_holds_no_way_back_to_a_deleted_stack() {
         ..migrating()
     };
     let mut w = after(&[]);
-    w.most_rollouts = Some(1);
+    w.config.most_rollouts = Some(1);
     w.restart();
     for version in 1..=3 {
         w.push(&plain.clone().version(version));
@@ -121,12 +121,12 @@ fn a_set_that_waits_for_another_gives_up_its_place() {
     let mut w = after(&[&fixed(2)]);
     w.hold_pods(2);
     w.push(&fixed(2).version(2));
-    assert_eq!(w.last_plan.status.is_rolling_out, Some(true));
+    assert_eq!(w.status.is_rolling_out, Some(true));
     w.permits = Some(behind_api());
 
     w.push(&fixed(2).version(3).traffic(&[(2, 50), (3, 50)]));
 
-    assert_eq!(w.last_plan.status.is_rolling_out, Some(false));
+    assert_eq!(w.status.is_rolling_out, Some(false));
 }
 
 #[test]

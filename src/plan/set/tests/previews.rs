@@ -51,7 +51,13 @@ fn no_weight_of_an_http_route_is_above_999() {
 
     w.commit(v1.version(2).traffic(&[(1, 9999), (2, 1)]));
 
-    let objects = crate::plan::set::render(w.desired.as_ref().unwrap(), &w.settings).unwrap();
+    let objects = crate::plan::set::render(
+        &w.repository
+            .last_desired(&w.set, &w.config.settings)
+            .unwrap(),
+        &w.config.settings,
+    )
+    .unwrap();
     let route = objects
         .iter()
         .find(|one| one["kind"] == "HTTPRoute")

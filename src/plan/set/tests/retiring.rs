@@ -87,7 +87,9 @@ fn a_refusal_to_put_a_stack_to_sleep_is_reported_and_not_tried_in_a_loop() {
     w.cluster.refusing = Some(Kind::DEPLOYMENT);
     w.later(301);
     assert_eq!(w.reason(), "WriteRefused");
-    assert!(w.last_plan.writes.is_empty());
+    let plans = w.plans;
+    w.rest().unwrap();
+    assert_eq!(w.plans, plans);
 }
 
 #[test]

@@ -28,17 +28,17 @@ impl World {
     /// Each split that the route has from now on, until no timer is left.
     fn splits(&mut self) -> Vec<Vec<(u32, u32)>> {
         let mut splits = vec![self.split()];
-        while self.last_plan.status.report.reason == "RollingOut" {
+        while self.status.report.reason == "RollingOut" {
             self.later(31);
             splits.push(self.split());
-            assert!(splits.len() < 40, "{:?}", self.last_plan.status.report);
+            assert!(splits.len() < 40, "{:?}", self.status.report);
         }
         splits.dedup();
         splits
     }
 
     fn says(&self, part: &str) {
-        let message = &self.last_plan.status.report.message;
+        let message = &self.status.report.message;
         assert!(message.contains(part), "{part:?} is not in: {message}");
     }
 }
@@ -300,7 +300,7 @@ fn each_step_is_prescaled_and_the_old_stack_stands_by_until_the_end() {
 #[test]
 fn without_prometheus_no_step_is_taken() {
     let mut w = after(&[&careful()]);
-    w.has_prometheus = false;
+    w.config.has_prometheus = false;
     w.restart();
     w.push(&careful().version(2));
     assert_eq!(
@@ -326,16 +326,8 @@ fn a_way_back_does_not_wait_for_a_canary_that_is_already_serving() {
 
 #[test]
 fn a_revert_that_uncovers_an_earlier_failure_names_that_ones_commit() {
-    let advice = |w: &World| {
-        w.last_plan
-            .status
-            .report
-            .message
-            .split("git revert")
-            .nth(1)
-            .unwrap()[..14]
-            .to_owned()
-    };
+    let advice =
+        |w: &World| w.status.report.message.split("git revert").nth(1).unwrap()[..14].to_owned();
     let mut w = after(&[&careful()]);
     w.push(&image(careful().version(2), FAULTY));
     w.splits();

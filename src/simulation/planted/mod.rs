@@ -1,14 +1,12 @@
-//! Faults planted in the planner, by tampering with what it is given or with what it returns.
-//! They show that the checker can fail.
+//! Faults planted in the engine or in its planner of sets, by tampering with what goes in or with what
+//! comes out. They show that the checker can fail.
+
+mod engine;
 
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::checker::{Promise, backup, shares_in};
-use super::cluster::{count, key};
-use super::commit::FAULTY;
-use super::world::World;
 use crate::model::json::{self, text};
 use crate::model::marks;
 use crate::model::names::Kind;
@@ -16,6 +14,10 @@ use crate::plan::base::record::Record;
 use crate::plan::base::{Action, Facts, Notice, Observed, Plan, Write};
 use crate::plan::set::{Input, plan};
 use crate::release::Settings;
+use crate::simulation::checker::{Promise, backup, shares_in};
+use crate::simulation::cluster::{count, key};
+use crate::simulation::commit::FAULTY;
+use crate::simulation::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Planted {
@@ -58,6 +60,21 @@ pub enum Planted {
     DropsAReadyStackAtOnce,
     TakesTerminatingForGone,
     StopsBeforeTheJobIsDone,
+    ServesAtOnce,
+    TakesAVerdictBack,
+    NeverServes,
+    BlamesTheNewestCommit,
+    OverlooksABrokenFile,
+    TakesEveryCommitForConsent,
+    IgnoresKeepMarks,
+    IgnoresWhatPodsUse,
+    NeverPrunes,
+    PrunesWithNoDrain,
+    IgnoresAfter,
+    TrustsAnOldClone,
+    LeadsWithoutTheLease,
+    RestartsPodsAfterAFailover,
+    MissesAChangeOfConfig,
 }
 
 /// Each fault, with the promise by which it must be found.
@@ -104,11 +121,32 @@ pub const ALL: &[(Planted, Promise)] = &[
     (Planted::KeepsEveryStackWarm, Promise::WarmLimit),
     (Planted::TakesTerminatingForGone, Promise::Recreate),
     (Planted::StopsBeforeTheJobIsDone, Promise::Drain),
+    (Planted::ServesAtOnce, Promise::Verdicts),
+    (Planted::TakesAVerdictBack, Promise::Verdicts),
+    (Planted::NeverServes, Promise::Verdicts),
+    (Planted::BlamesTheNewestCommit, Promise::Verdicts),
+    (Planted::OverlooksABrokenFile, Promise::Removal),
+    (Planted::TakesEveryCommitForConsent, Promise::Removal),
+    (Planted::IgnoresKeepMarks, Promise::Removal),
+    (Planted::IgnoresWhatPodsUse, Promise::Removal),
+    (Planted::NeverPrunes, Promise::Convergence),
+    (Planted::PrunesWithNoDrain, Promise::Drain),
+    (Planted::IgnoresAfter, Promise::Order),
+    (Planted::TrustsAnOldClone, Promise::GitDecides),
+    (Planted::LeadsWithoutTheLease, Promise::OneLeader),
+    (Planted::RestartsPodsAfterAFailover, Promise::Silence),
+    (Planted::MissesAChangeOfConfig, Promise::Convergence),
 ];
 
 impl Planted {
-    pub fn plan(self, input: Input, world: &World) -> Plan {
-        let mut observed = world.agent.observed.clone();
+    pub fn plan(self, input: Input, observed: &Observed, world: &World) -> Plan {
+        let mut observed = observed.clone();
+        let last_good = (self == Self::IgnoresErrors).then(|| {
+            world
+                .repository
+                .last_desired(input.set, input.settings)
+                .unwrap()
+        });
         for (key, live) in &mut observed.objects {
             self.misread(&key.kind, &mut live.value);
         }
@@ -141,6 +179,7 @@ impl Planted {
         }
         let mut plan = plan(
             Input {
+                desired: last_good.as_ref().map_or(input.desired, Ok),
                 settings: &settings,
                 facts: &Facts {
                     author: author.as_ref(),
@@ -181,6 +220,12 @@ impl Planted {
         let record = &status["rollout"];
         let canary = key(Kind::DEPLOYMENT, text(&record["current"]["stacks"][0]));
         match self {
+            Self::TakesWhatIsNotOurs => {
+                let theirs = observed
+                    .foreign
+                    .extract_if(.., |key, _| key.kind == Kind::SERVICE);
+                observed.objects.extend(theirs);
+            }
             Self::TakesTerminatingForGone => {
                 observed.foreign.retain(|key, _| key.kind != Kind::POD)
             }

@@ -1,0 +1,330 @@
+//! Judges what spans objects and commits: the writes that are not `shop`'s, and the state object.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::routers::shares;
+use super::verdicts::Subject;
+use super::{Checker, Verdict, Written, require};
+use crate::model::json::text;
+use crate::model::names::{Kind, ObjectKey};
+use crate::release::Settings;
+use crate::simulation::cluster::{Objects, count, key};
+use crate::simulation::commit::{BROKEN, Commit};
+use crate::simulation::repository::place;
+
+#[derive(Default)]
+pub struct RepositoryChecker {
+    /// Without the allowances for verdicts that docs/simulation.md lists as known faults.
+    pub is_strict: bool,
+    pub(super) drain: Duration,
+    /// Oldest first.
+    pub(super) recorded: Vec<Recorded>,
+    pub has_leader_rested: bool,
+    /// The newest commit of whose record the agent has heard. It can act on no earlier one.
+    heard: usize,
+    /// The image to which the agent last pointed each set's route.
+    routed: BTreeMap<String, u32>,
+    /// The stacks that have had pods.
+    started: BTreeSet<String>,
+    /// When each set that has left Git lost its route.
+    pub(super) unrouted: BTreeMap<String, Duration>,
+    /// The value of the ConfigMap with which each plain Deployment's pods last started.
+    started_with: BTreeMap<String, Option<u32>>,
+    /// The plain Deployments whose ConfigMap has been written or lost since then.
+    may_restart: BTreeSet<String>,
+}
+
+/// A commit that the state object has named.
+pub(super) struct Recorded {
+    pub place: usize,
+    pub commit: Commit,
+    /// The workloads that the guard lets go, and whether it holds all pruning.
+    pub may_go: BTreeSet<ObjectKey>,
+    pub is_held: bool,
+    /// What it has changed, and has not been as committed since.
+    pub open: BTreeSet<Subject>,
+    pub verdict: String,
+    /// One leader has been at rest before it, and has led ever since, and so knows what it changed.
+    pub is_known_to_leader: bool,
+}
+
+fn number(value: &Value, prefix: &str) -> Option<u32> {
+    text(value).strip_prefix(prefix)?.parse().ok()
+}
+
+pub(super) fn image(deployment: &Value) -> Option<u32> {
+    number(
+        &deployment["spec"]["template"]["spec"]["containers"][0]["image"],
+        "shop:",
+    )
+}
+
+pub(super) fn config_name(deployment: &Value) -> &str {
+    text(
+        &deployment["spec"]["template"]["spec"]["containers"][0]["envFrom"][0]["configMapRef"]["name"],
+    )
+}
+
+pub(super) fn value(objects: &Objects, config_map: &str) -> Option<u32> {
+    number(
+        &objects.get(&key(Kind::CONFIG_MAP, config_map))?["data"]["number"],
+        "",
+    )
+}
+
+pub(super) fn has_a_pod(deployment: &Value) -> bool {
+    count(&deployment["status"]["availableReplicas"]) > 0
+}
+
+/// The Deployment behind a set's route.
+pub(super) fn routed<'a>(objects: &'a Objects, set: &str) -> Option<&'a Value> {
+    let route = objects.get(&key(Kind::HTTP_ROUTE, set))?;
+    let (stack, _) = shares(&Kind::HTTP_ROUTE, Some(route)).pop_first()?;
+    Some(objects.get(&key(Kind::DEPLOYMENT, &stack))?)
+}
+
+impl RepositoryChecker {
+    pub fn new(settings: &Settings) -> Self {
+        Self {
+            drain: settings.drain,
+            ..Self::default()
+        }
+    }
+
+    pub fn leader_changes(&mut self) {
+        self.has_leader_rested = false;
+        (self.recorded.iter_mut()).for_each(|recorded| recorded.is_known_to_leader = false);
+    }
+
+    /// Called once the calls that were planned before it heard have ended.
+    pub fn agent_has_heard(&mut self, commit: usize) {
+        self.heard = commit;
+    }
+
+    pub fn deleted_by_hand(&mut self, key: &ObjectKey, cluster: &Objects) {
+        if key.kind == Kind::CONFIG_MAP {
+            self.config_changes(&key.name, cluster);
+        }
+        // What the garbage collector takes needs no drain.
+        if [Kind::STACK_SET, Kind::HTTP_ROUTE].contains(&key.kind) {
+            self.unrouted.remove(&*key.name);
+        }
+    }
+
+    /// Whether it holds for a commit that the agent may be acting on.
+    pub(super) fn is_so(&self, holds: impl Fn(&Recorded) -> bool) -> bool {
+        (self.recorded.iter()).any(|recorded| recorded.place >= self.heard && holds(recorded))
+    }
+
+    /// A write of the state object.
+    pub fn stored(
+        &mut self,
+        data: &Value,
+        commits: &[Commit],
+        views: [&Objects; 2],
+        shop: &Checker,
+    ) -> Verdict {
+        let (place, last) = (place(text(&data["commit"])), self.recorded.last());
+        require!(
+            GitDecides,
+            last.is_none_or(|last| last.place <= place),
+            "it goes back to commit {place}"
+        );
+        if last.is_none_or(|last| last.place < place) {
+            let (may_go, is_held) = self.guard(&commits[..=place], views[1]);
+            self.recorded.push(Recorded {
+                open: Subject::changed(last.map(|last| &last.commit), &commits[place]),
+                place,
+                commit: commits[place].clone(),
+                may_go,
+                is_held,
+                verdict: String::new(),
+                is_known_to_leader: self.has_leader_rested,
+            });
+        }
+        views.iter().for_each(|view| self.observe(view, shop));
+        self.verdicts(&serde_json::from_str(text(&data["outcomes"])).unwrap())
+    }
+
+    pub fn write(&mut self, write: &Written) -> Verdict {
+        let Some(after) = write.after else {
+            return self.removal(write);
+        };
+        let name = &*write.key.name;
+        match (
+            &*write.key.kind.name,
+            after["metadata"]["labels"]["stackset"].as_str(),
+        ) {
+            ("HTTPRoute", Some(set)) if set == name => self.route(write, set),
+            ("Deployment", Some(set)) => self.stack(write, set, after),
+            ("Deployment", None) => self.worker(write, after),
+            ("ConfigMap", None) => {
+                let value = value(write.cluster, name);
+                let in_git = |commit: &Commit| match name {
+                    "settings" => Some(commit.release.config),
+                    _ => Some(commit.config_maps.get(name)?.value),
+                };
+                require!(
+                    GitDecides,
+                    self.is_so(|it| in_git(&it.commit) == value),
+                    "{name} gets {value:?}"
+                );
+                if write
+                    .before
+                    .is_none_or(|before| before["data"] != after["data"])
+                {
+                    self.config_changes(name, write.cluster);
+                }
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn config_changes(&mut self, config_map: &str, cluster: &Objects) {
+        let users = cluster
+            .iter()
+            .filter(|(_, object)| config_name(object) == config_map);
+        self.may_restart
+            .extend(users.map(|(key, _)| key.name.to_string()));
+    }
+
+    fn route(&mut self, write: &Written, set: &str) -> Verdict {
+        let (stack, _) = shares(&Kind::HTTP_ROUTE, write.after).pop_first().unwrap();
+        let image = stack
+            .split('-')
+            .nth(1)
+            .and_then(|version| version[1..].parse().ok())
+            .unwrap();
+        self.unrouted.remove(set);
+        if self.routed.insert(set.into(), image) == Some(image) {
+            return Ok(());
+        }
+        require!(
+            GitDecides,
+            self.is_so(|it| it
+                .commit
+                .sets
+                .get(set)
+                .is_some_and(|set| set.image == image)),
+            "{set} is routed to {stack}"
+        );
+        let is_ready = |view: &&Objects| {
+            view.get(&key(Kind::DEPLOYMENT, &stack))
+                .is_some_and(|it| has_a_pod(it))
+        };
+        require!(
+            Readiness,
+            [write.cluster, write.planned_on].iter().any(is_ready),
+            "{set} is routed to {stack}, which has no pod"
+        );
+        Ok(())
+    }
+
+    fn stack(&mut self, write: &Written, set: &str, deployment: &Value) -> Verdict {
+        let stack = &*write.key.name;
+        if count(&deployment["spec"]["replicas"]) == 0 {
+            require!(
+                Drain,
+                routed(write.cluster, set) != Some(deployment),
+                "{stack} loses its pods while it serves"
+            );
+        } else if self.started.insert(stack.into()) {
+            let is_its_turn = |commit: &Commit| {
+                let after = commit.sets.get(set).map(|set| &set.after);
+                after.is_some_and(|after| {
+                    after
+                        .iter()
+                        .all(|other| self.routed.get(other) == Some(&commit.sets[other].image))
+                })
+            };
+            require!(
+                Order,
+                self.is_so(|it| is_its_turn(&it.commit)),
+                "{stack} gets pods before the set that it comes after serves"
+            );
+        }
+        Ok(())
+    }
+
+    fn worker(&mut self, write: &Written, after: &Value) -> Verdict {
+        let name = &*write.key.name;
+        let content = |deployment| (image(deployment), config_name(deployment));
+        let is_committed = |commit: &Commit| {
+            (commit.workers.get(name))
+                .is_some_and(|it| (Some(it.image), &*it.config) == content(after))
+        };
+        require!(
+            GitDecides,
+            self.is_so(|it| is_committed(&it.commit)),
+            "{name} gets {:?}",
+            content(after)
+        );
+        if write
+            .before
+            .is_some_and(|before| before["spec"]["template"] == after["spec"]["template"])
+        {
+            return Ok(());
+        }
+        require!(
+            Silence,
+            self.may_restart.contains(name)
+                || write
+                    .before
+                    .is_none_or(|before| content(before) != content(after)),
+            "{name} restarts, and nothing that it uses has changed"
+        );
+        let value = value(write.cluster, config_name(after));
+        // Pods that start while a ConfigMap is being written may be restarted for the new value.
+        if self.started_with.insert(name.into(), value).is_some()
+            && write.before.is_some_and(|it| content(it) == content(after))
+        {
+            self.may_restart.remove(name);
+        }
+        Ok(())
+    }
+
+    /// The cluster once all is calm and every timer has run out.
+    pub fn end(&self, commits: &[Commit], cluster: &Objects, shop: &Checker) -> Verdict {
+        let tip = self.recorded.last().unwrap();
+        require!(
+            Convergence,
+            tip.place + 1 == commits.len(),
+            "it has stopped at commit {}",
+            tip.place
+        );
+        let Commit { sets, workers, .. } = &tip.commit;
+        let is_stuck = |name: &String| {
+            let mut line =
+                std::iter::successors(sets.get(name), |set| sets.get(set.after.as_ref()?));
+            line.any(|set| set.image == BROKEN)
+        };
+        for subject in Subject::changed(None, &tip.commit) {
+            let is_excused = match &subject {
+                Subject::Set(name) => is_stuck(name),
+                Subject::Shop(_) | Subject::BrokenFile => true,
+                Subject::Worker(_) | Subject::ConfigMap(_) => false,
+            };
+            require!(
+                Convergence,
+                is_excused || self.is_as_committed(&subject, tip, cluster, shop),
+                "{subject:?} is not as committed"
+            );
+        }
+        for (name, worker) in workers {
+            let (started, present) = (self.started_with[name], value(cluster, &worker.config));
+            require!(
+                Convergence,
+                started == present
+                    || started.is_none()
+                    || !tip.commit.config_maps.contains_key(&worker.config),
+                "{name} runs with {started:?}, and its ConfigMap has {present:?}"
+            );
+        }
+        self.nothing_is_left(tip, cluster)?;
+        self.last_verdicts(cluster)
+    }
+}

@@ -1,0 +1,255 @@
+//! Makes the agent's calls on the model as its writer would, and shows each write to the checkers.
+
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::checker::{Finding, Verdict, Written, backup};
+use super::cluster::{Failure, Objects, key};
+use super::commit::is_faulty;
+use super::repository::place;
+use super::world::World;
+use crate::engine::{Calls, Outcome, Seen, Stop, Stored, Unit};
+use crate::model::names::{Kind, ObjectKey};
+use crate::plan::base::{Action, Look, Question, Reading, Verb, Write};
+
+/// What becomes of the answer to a write that has taken effect.
+enum Fate {
+    Heard,
+    Lost,
+    Killed,
+}
+
+impl World {
+    fn fate(&mut self) -> Fate {
+        self.wait(Duration::from_millis(10));
+        if self.dice.chance(self.crashes) {
+            Fate::Killed
+        } else if self.dice.chance(self.lost_answers) {
+            self.say(format_args!("  (the answer is lost)"));
+            Fate::Lost
+        } else {
+            Fate::Heard
+        }
+    }
+
+    /// Writes the state object. None if the agent is killed.
+    pub fn store(&mut self, stored: Stored) -> Verdict<Option<Result<Stored, Option<String>>>> {
+        let before = self.cluster.stored().state;
+        // A verdict is written when no plan is under way, perhaps with none made for `shop`.
+        if before.commit == stored.state.commit && before.journal != stored.state.journal {
+            self.catch_checker_up(place(before.commit.unwrap().as_str()));
+        }
+        let Some(mut data) = self.cluster.store_state(stored) else {
+            return Ok(Some(Err(None)));
+        };
+        self.say(format_args!(
+            "  state: {} {}",
+            data["pruning"], data["outcomes"]
+        ));
+        self.planted.inspect(|fault| fault.misreport(&mut data));
+        let (commits, views) = (
+            &self.repository.commits,
+            [&self.cluster.objects, &self.agent.told],
+        );
+        (self.repository_checker).stored(&data, commits, views, &self.checker)?;
+        Ok(match self.fate() {
+            Fate::Heard => Some(Ok(self.cluster.stored())),
+            Fate::Lost => Some(Err(Some("no answer".into()))),
+            Fate::Killed => None,
+        })
+    }
+
+    /// None if the agent is killed on the way.
+    pub fn perform(
+        &mut self,
+        unit: &Unit,
+        calls: Calls,
+        planned_on: &Objects,
+    ) -> Verdict<Option<Outcome>> {
+        let mut outcome = Outcome::default();
+        for look in calls.looks {
+            let seen = match &look {
+                Look::One(key) => vec![self.read(key, false)],
+                Look::All(all) if all.kind == Kind::POD => self.list_pods(),
+                Look::All(all) => (self.cluster.keys(&all.kind).iter())
+                    .map(|key| self.read(key, false))
+                    .collect(),
+            };
+            outcome.seen.extend(seen);
+            outcome.looked.push(look);
+        }
+        for write in calls.writes {
+            let Write { key, action, .. } = &write;
+            let before = self.cluster.objects.get(key).cloned();
+            let (verb, why) = (action.verb(), || format!("could not {action:?} {key}"));
+            if let Err(failure) = self.cluster.perform(key, action) {
+                self.say(format_args!("  {action:?} {key}: {failure:?}"));
+                outcome.stop = Some(match failure {
+                    Failure::Conflict => {
+                        outcome.seen.push(self.read(key, false));
+                        Stop::Outdated
+                    }
+                    Failure::Refused => Stop::Refused {
+                        key: key.clone(),
+                        verb,
+                        why: why(),
+                        invalid: None,
+                    },
+                });
+                break;
+            }
+            if verb != Verb::Read {
+                self.judge(unit, &write, before.as_deref(), planned_on)?;
+                match self.fate() {
+                    Fate::Heard => {}
+                    Fate::Killed => return Ok(None),
+                    Fate::Lost => {
+                        outcome.stop = Some(Stop::Unreachable {
+                            key: key.clone(),
+                            verb,
+                            why: why(),
+                            is_timeout: false,
+                        });
+                        break;
+                    }
+                }
+            }
+            let seen = self.read(key, matches!(action, Action::Create(_) | Action::Apply(_)));
+            outcome.seen.push(match action {
+                Action::Delete { uid, .. } => Seen::Deleted {
+                    key: key.clone(),
+                    uid: uid.clone(),
+                },
+                _ => seen,
+            });
+            outcome.done.push(write);
+        }
+        Ok(Some(outcome))
+    }
+
+    fn read(&mut self, key: &ObjectKey, just_applied: bool) -> Seen {
+        match self.show(key) {
+            Some(value) => Seen::Object {
+                kind: key.kind.clone(),
+                value,
+                just_applied,
+            },
+            None => Seen::Absent(key.clone()),
+        }
+    }
+
+    /// One for each stack of `shop` that has any, also terminating ones.
+    fn list_pods(&self) -> Vec<Seen> {
+        let pods = self.running.keys().map(|stack| {
+            let labels = json!({"stackset": "shop", "stack-version": stack.strip_prefix("shop-")});
+            let metadata =
+                json!({"name": format!("{stack}-0"), "namespace": "default", "labels": labels});
+            Seen::Object {
+                kind: Kind::POD,
+                value: json!({"metadata": metadata}),
+                just_applied: false,
+            }
+        });
+        pods.collect()
+    }
+
+    pub fn measure(&mut self, question: &Question) -> Reading {
+        let (stack, good, bad) = match question {
+            Question::Prometheus(stack) => (Some(stack.clone()), 0.0, 0.9),
+            Question::Http { address, .. } => {
+                let mut all = self.cluster.objects.iter();
+                let found =
+                    all.find(|(_, object)| object["spec"]["clusterIP"] == address.ip().to_string());
+                (found.map(|(key, _)| key.name.to_string()), 200.0, 500.0)
+            }
+        };
+        let stack = stack.unwrap_or_default();
+        let pods = self.cluster.objects.get(&key(Kind::DEPLOYMENT, &stack));
+        let value =
+            (pods.filter(|_| !self.is_blind)).map(|pods| if is_faulty(pods) { bad } else { good });
+        self.say(format_args!("  (measured {value:?} of {stack})"));
+        let finding = match value {
+            Some(value) if value == good => Finding::Good,
+            Some(_) => Finding::Bad,
+            None => Finding::NoData,
+        };
+        let is_request = matches!(question, Question::Http { .. });
+        (self.checker).measured(&stack, is_request, finding, self.elapsed);
+        Ok(Vec::from_iter(value))
+    }
+
+    /// Shows the checkers a write that has taken effect.
+    fn judge(
+        &mut self,
+        unit: &Unit,
+        write: &Write,
+        before: Option<&Value>,
+        planned_on: &Objects,
+    ) -> Verdict {
+        let Write {
+            key,
+            action,
+            notice,
+            ..
+        } = write;
+        let after = self.cluster.objects.get(key).cloned();
+        if self.verbose {
+            let gist = gist(after.as_deref());
+            self.say(format_args!("  {action:?} {key} {gist}"));
+        }
+        self.written.push(key.clone());
+        self.events.extend(notice.iter().map(|notice| {
+            if notice.message.ends_with(" again") {
+                "Retried"
+            } else {
+                notice.reason
+            }
+        }));
+        let refused = &self.agent.refused;
+        let written = Written {
+            key,
+            cannot_record: refused.contains(&(self.set.key(), Verb::WriteStatus)),
+            cannot_back_up: refused.contains(&(backup(), Verb::Write)),
+            is_patch: matches!(action, Action::Patch(_)),
+            before,
+            after: after.as_deref(),
+            cluster: &self.cluster.objects,
+            told: &self.agent.told,
+            planned_on,
+            running: self.running.keys().map(String::as_str).collect(),
+            now: self.elapsed,
+        };
+        match *unit == Unit::Set(self.set.clone()) {
+            true => self.checker.write(&written)?,
+            false => self.repository_checker.write(&written)?,
+        }
+        self.repository_checker
+            .observe(&self.cluster.objects, &self.checker);
+        Ok(())
+    }
+}
+
+fn gist(object: Option<&Value>) -> String {
+    let pointers = [
+        "/metadata/annotations/stackpull.dev~1traffic",
+        "/metadata/annotations/stackpull.dev~1rollout",
+        "/spec/selector/stack-version",
+        "/spec/replicas",
+        "/spec/minReplicas",
+        "/status/availableReplicas",
+        "/status/phase",
+        "/status/noTrafficSince",
+        "/status/carried",
+        "/status/prescalingStatus",
+        "/status/traffic",
+        "/status/rollout",
+        "/status/conditions/0/reason",
+    ];
+    let found = pointers
+        .iter()
+        .filter_map(|pointer| Some((pointer.rsplit('/').next()?, object?.pointer(pointer)?)));
+    found
+        .map(|(name, value)| format!("{name}={value} "))
+        .collect()
+}
