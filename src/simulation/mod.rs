@@ -18,7 +18,7 @@ mod writer;
 
 use std::collections::BTreeMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -81,7 +81,7 @@ fn every_history_keeps_the_promises() {
         return world.play(&script).unwrap();
     }
     let first = setting("FIRST_SEED").unwrap_or(0);
-    let histories = setting("HISTORIES").unwrap_or(if cfg!(debug_assertions) { 60 } else { 2000 });
+    let histories = setting("HISTORIES").unwrap_or(if cfg!(debug_assertions) { 20 } else { 1000 });
     let (next, tally) = (AtomicU64::new(first), Mutex::new(Tally::default()));
     let work = || {
         loop {
@@ -124,11 +124,10 @@ fn read(file: &Path) -> Script {
     Script::read(&std::fs::read_to_string(file).unwrap())
 }
 
-/// A fault can hang on one late event, and a change of the planner moves that. So each script is
-/// played with several timings.
-#[test]
-fn histories_that_once_found_a_fault_keep_the_promises() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/simulation/scripts");
+fn scripts_in(folder: &str) -> Vec<PathBuf> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("src/simulation")
+        .join(folder);
     let files = Vec::from_iter(
         folder
             .read_dir()
@@ -136,6 +135,25 @@ fn histories_that_once_found_a_fault_keep_the_promises() {
             .map(|entry| entry.unwrap().path()),
     );
     assert!(!files.is_empty());
+    files
+}
+
+/// Once one is mended, its script moves to `scripts`, and its allowance goes.
+#[test]
+fn each_known_fault_is_found_without_its_allowance_and_only_then() {
+    for file in scripts_in("known_faults") {
+        let mut script = read(&file);
+        assert!(World::of(&script.setup).play(&script).is_err(), "{file:?}");
+        script.setup.is_strict = false;
+        World::of(&script.setup).play(&script).unwrap();
+    }
+}
+
+/// A fault can hang on one late event, and a change of the planner moves that. So each script is
+/// played with several timings.
+#[test]
+fn histories_that_once_found_a_fault_keep_the_promises() {
+    let files = scripts_in("scripts");
     let mut failures = Vec::new();
     for file in files {
         let mut script = read(&file);

@@ -97,12 +97,14 @@ pub fn take(planted: Option<Planted>) -> Verdict {
 
     // An error, then a release under an override and a suspension.
     w.then(
-        16,
+        0,
         &Commit {
             flaw: Some(Flaw::SetDoesNotParse),
             ..v2.clone()
         },
     )?;
+    w.wait(Duration::from_secs(16));
+    w.rest()?;
     w.cluster.delete(&key(Kind::SERVICE, &w.stack(2)));
     w.ends_well()?;
     w.annotate(marks::OVERRIDE, w.stack(2));

@@ -301,13 +301,13 @@ impl World {
 
     /// Runs until nothing more happens without time passing.
     pub fn rest(&mut self) -> Verdict {
-        let has_dependents = |commit: &Commit| commit.sets.values().any(|set| set.after.is_some());
+        let has_others = |commit: &Commit| !(commit.sets.is_empty() && commit.workers.is_empty());
         let is_refused = self.cluster.refusing.is_some() || self.cluster.missing.is_some();
         let may_loop = self.crashes == 100
             && (self.cluster.refusing == Some(Kind::STACK_SET)
                 || (is_refused
                     && !self.repository_checker.is_strict
-                    && self.repository.commits.iter().any(has_dependents)));
+                    && self.repository.commits.iter().any(has_others)));
         for passes in 0..MOST_PASSES {
             if may_loop && passes == MOST_PASSES_OF_A_LOOP {
                 return Ok(());
@@ -322,7 +322,7 @@ impl World {
                 return Ok(());
             };
             self.catch_checker_up(recorded);
-            self.repository_checker.has_leader_rested = true;
+            self.repository_checker.has_leader_rested |= self.cluster.missing.is_none();
 
             let is_well = self.cluster.refusing.is_none() && self.agent.refused.is_empty();
             return (self.checker).at_rest(&self.cluster.objects, is_well, self.cluster.now);

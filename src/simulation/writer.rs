@@ -9,7 +9,7 @@ use super::cluster::{Failure, Objects, key};
 use super::commit::is_faulty;
 use super::repository::place;
 use super::world::World;
-use crate::engine::{Calls, Outcome, Seen, Stop, Stored, Unit};
+use crate::engine::{Calls, Outcome, Seen, Stop, Stored, Unit, journal};
 use crate::model::names::{Kind, ObjectKey};
 use crate::plan::base::{Action, Look, Question, Reading, Verb, Write};
 
@@ -37,7 +37,11 @@ impl World {
     pub fn store(&mut self, stored: Stored) -> Verdict<Option<Result<Stored, Option<String>>>> {
         let before = self.cluster.stored().state;
         // A verdict is written when no plan is under way, perhaps with none made for `shop`.
-        if before.commit == stored.state.commit && before.journal != stored.state.journal {
+        let is_judged = |old: &journal::Outcome| {
+            (stored.state.journal.outcomes.iter())
+                .any(|new| new.commit == old.commit && new.state != old.state)
+        };
+        if before.journal.outcomes.iter().any(is_judged) {
             self.catch_checker_up(place(before.commit.unwrap().as_str()));
         }
         let Some(mut data) = self.cluster.store_state(stored) else {

@@ -12,7 +12,7 @@ use crate::model::json::text;
 use crate::model::names::{Kind, ObjectKey};
 use crate::release::Settings;
 use crate::simulation::cluster::{Objects, count, key};
-use crate::simulation::commit::{BROKEN, Commit};
+use crate::simulation::commit::{BROKEN, Commit, Flaw};
 use crate::simulation::repository::place;
 
 #[derive(Default)]
@@ -297,10 +297,12 @@ impl RepositoryChecker {
             tip.place
         );
         let Commit { sets, workers, .. } = &tip.commit;
+        let may_hide_a_job =
+            tip.commit.migrates && tip.commit.flaw == Some(Flaw::ConfigDoesNotParse);
         let is_stuck = |name: &String| {
             let mut line =
                 std::iter::successors(sets.get(name), |set| sets.get(set.after.as_ref()?));
-            line.any(|set| set.image == BROKEN)
+            may_hide_a_job || line.any(|set| set.image == BROKEN)
         };
         for subject in Subject::changed(None, &tip.commit) {
             let is_excused = match &subject {

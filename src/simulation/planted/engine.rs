@@ -20,7 +20,7 @@ impl Planted {
     pub fn misread_files(self, commit: &Commit, world: &World) -> Commit {
         let mut commit = commit.clone();
         commit.has_broken_file &= self != Self::OverlooksABrokenFile;
-        let earlier = world.repository.commits.iter();
+        let earlier = world.repository.commits.iter().rev();
         for (name, map) in earlier
             .flat_map(|it| &it.config_maps)
             .filter(|_| self == Self::NeverPrunes)

@@ -99,7 +99,7 @@ pub const ALL: &[(Planted, Promise)] = &[
     (Planted::LogsWhatItApplies, Promise::Secrecy),
     (Planted::StampsItsStatus, Promise::Silence),
     (Planted::ForgetsToWake, Promise::Convergence),
-    (Planted::NeverDeletes, Promise::Convergence),
+    (Planted::NeverDeletes, Promise::Verdicts),
     (Planted::SkipsSteps, Promise::Steps),
     (Planted::CutsHoldsShort, Promise::Steps),
     (Planted::TakesFailuresForPasses, Promise::Steps),
@@ -249,6 +249,14 @@ impl Planted {
                     live.value["status"]["availableReplicas"] = 0.into();
                 }
             }
+            Self::RejectsBeforeTheDeadline if world.stuck.contains("shop-v8") => {
+                let set = observed.objects.get_mut(&world.set.key());
+                if let Some(since) =
+                    set.and_then(|set| set.value.pointer_mut("/status/rollout/current/startedAt"))
+                {
+                    *since = "2020-01-01T00:00:00Z".into();
+                }
+            }
             Self::RejectsForAnothersPods if world.is_blind => {
                 if let Some(canary) = observed.objects.get_mut(&canary) {
                     canary.value["status"]["availableReplicas"] = 0.into();
@@ -296,11 +304,6 @@ impl Planted {
             }
             (Self::CutsHoldsShort, "StackSet") => {
                 if let Some(since) = object.pointer_mut("/status/rollout/current/servingSince") {
-                    *since = "2020-01-01T00:00:00Z".into();
-                }
-            }
-            (Self::RejectsBeforeTheDeadline, "StackSet") => {
-                if let Some(since) = object.pointer_mut("/status/rollout/current/startedAt") {
                     *since = "2020-01-01T00:00:00Z".into();
                 }
             }

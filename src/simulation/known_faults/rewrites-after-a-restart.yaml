@@ -1,0 +1,9 @@
+# While a refused write gets its first tries, a new leader reports a stalled set as waiting, and then as
+# stalled again. Killed after every write, it does so for ever.
+setup: {crashes: 100, is_strict: true}
+steps:
+- commit: {}
+- rest
+- refuse: HTTPRoute
+- commit: {sets: {api: {after: null, image: 1}, blog: {after: api, image: 1}}}
+- rest
