@@ -26,6 +26,7 @@ pub struct Prometheus {
 /// A redirect would let a stack's pods send the agent, and its token, to any other address.
 fn builder() -> ClientBuilder {
     Client::builder()
+        .tls_backend_rustls()
         .redirect(redirect::Policy::none())
         .timeout(DEADLINE)
         .user_agent(concat!("stackpull/", env!("CARGO_PKG_VERSION")))

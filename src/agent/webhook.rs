@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
-use data_encoding::{BASE64, HEXLOWER_PERMISSIVE};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use data_encoding::HEXLOWER_PERMISSIVE;
 use futures::StreamExt;
 use hmac::{Hmac, KeyInit, Mac};
 use http::{HeaderMap, Method, StatusCode, header};
@@ -167,14 +168,14 @@ impl Proof {
         }
         // GitLab's signing token. An old timestamp passes, since a replay is only another poll.
         if let (Some(key), Some(all)) = (secret.strip_prefix("whsec_"), get("webhook-signature")) {
-            let key = BASE64
-                .decode(key.as_bytes())
+            let key = BASE64_STANDARD
+                .decode(key)
                 .ok()
                 .filter(|key| !key.is_empty())?;
             let start = format!("{}.{}.", get("webhook-id")?, get("webhook-timestamp")?);
             let mac = Hmac::new_from_slice(&key).ok()?.chain_update(start);
             let all = all.split(' ').filter_map(|one| one.strip_prefix("v1,"));
-            let all = all.flat_map(|one| BASE64.decode(one.as_bytes()));
+            let all = all.flat_map(|one| BASE64_STANDARD.decode(one));
             return Some(Self::Signature(Box::new(mac), all.collect()));
         }
         let github = get("x-hub-signature-256").and_then(|text| text.strip_prefix("sha256="));

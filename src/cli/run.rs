@@ -159,10 +159,12 @@ impl Run {
         tracing_subscriber::registry().with(lines).with(ours).init();
         // A panic's own message can quote the text that it stumbled over.
         std::panic::set_hook(Box::new(|panic| {
-            tracing::error!(
-                at = panic.location().map(tracing::field::display),
-                "a bug in stackpull"
-            );
+            if !crate::source::EXPECTS_A_PANIC.get() {
+                tracing::error!(
+                    at = panic.location().map(tracing::field::display),
+                    "a bug in stackpull"
+                );
+            }
         }));
     }
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Request};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::{Failure, Resource};
@@ -167,10 +168,15 @@ fn safe_as_yaml(json: String) -> String {
 
 /// Names come from Git, and a Role's may hold `?` or `#`.
 pub(super) fn escape(text: &str) -> String {
-    let spell = |byte: u8| match byte {
-        b'a'..=b'z' | b'A'..=b'Z' | b'0'..=b'9' | b'-' | b'_' => char::from(byte).into(),
-        b'.' if text != "." && text != ".." => ".".into(),
-        _ => format!("%{byte:02X}"),
-    };
-    text.bytes().map(spell).collect()
+    const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+    let is_a_path_step = matches!(text, "." | "..");
+    utf8_percent_encode(
+        text,
+        if is_a_path_step {
+            NON_ALPHANUMERIC
+        } else {
+            RESERVED
+        },
+    )
+    .to_string()
 }

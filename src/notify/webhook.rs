@@ -45,6 +45,7 @@ impl Webhook {
         };
         // A redirect would turn the POST into a GET, or hand the secret URL on as the referrer.
         let client = Client::builder()
+            .tls_backend_rustls()
             .user_agent(concat!("stackpull/", env!("CARGO_PKG_VERSION")))
             .redirect(redirect::Policy::none())
             .timeout(DEADLINE);

@@ -306,7 +306,7 @@ fn empty_documents_and_merge_keys_mean_what_they_do_in_the_plain_file() {
 
 /// As `kubectl create secret generic db --from-file KEY=FILE` writes it.
 fn wrapping(key: &str, file: &str) -> String {
-    let value = data_encoding::BASE64.encode(file.as_bytes());
+    let value = base64::Engine::encode(&base64::prelude::BASE64_STANDARD, file.as_bytes());
     format!(
         "apiVersion: v1\nkind: Secret\nmetadata: {{name: db}}\ndata:\n  a: Yg==\n  {key}: {value}\n"
     )

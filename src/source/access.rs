@@ -9,7 +9,10 @@ use std::time::Duration;
 
 use super::url::Url;
 use super::{Error, GithubApp};
+use crate::model::names::Digest;
 
+/// The longest wait for a server to accept a connection, or to send its next byte.
+pub const SILENCE: Duration = Duration::from_secs(30);
 /// Far above any key or bundle. It stops a path to something endless.
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -71,16 +74,6 @@ impl Proxy {
         }
     }
 
-    pub(super) fn options(&self) -> git2::ProxyOptions<'static> {
-        let mut options = git2::ProxyOptions::new();
-        match self {
-            Self::None => &mut options,
-            Self::FromEnvironment => options.auto(),
-            Self::At(url) => options.url(url.with_credentials()),
-        };
-        options
-    }
-
     /// Takes the proxy's credentials out of a message.
     pub(super) fn scrub(&self, message: String) -> String {
         match self {
@@ -97,20 +90,33 @@ impl Proxy {
 impl Network {
     /// A client for the host's API, with the CA file as it is now.
     pub fn client(&self) -> Result<reqwest::Client, Error> {
-        // It fails only where a provider is installed already.
-        #[allow(
-            deprecated,
-            reason = "the other provider is a second large C library to build"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        self.build(|builder| builder.timeout(SILENCE).build())
+    }
+
+    /// Changes when a client must be made anew.
+    pub(super) fn settings(&self) -> Result<String, Error> {
+        let certificates = self.ca_file.iter().map(|path| read("--git-ca-file", path));
+        let digest = Digest::of(&certificates.last().transpose()?.unwrap_or_default());
+        Ok(match &self.proxy {
+            Proxy::At(url) => format!("{} {}", digest.as_str(), url.with_credentials()),
+            _ => digest.as_str().into(),
+        })
+    }
+
+    pub(super) fn build<T>(
+        &self,
+        finish: impl FnOnce(reqwest::ClientBuilder) -> reqwest::Result<T>,
+    ) -> Result<T, Error> {
         let roots = match &self.ca_file {
-            Some(path) => reqwest::Certificate::from_pem_bundle(&read("--git-ca-file", path)?)
-                .map_err(|_| bad_ca_file(path))?,
+            Some(path) => (reqwest::Certificate::from_pem_bundle(&read("--git-ca-file", path)?)
+                .ok())
+            .filter(|roots| !roots.is_empty())
+            .ok_or_else(|| bad_ca_file(path))?,
             None => Vec::new(),
         };
-        let builder = reqwest::Client::builder()
+        // OpenSSL, as git has. rustls refuses a server's self-signed certificate even where it is trusted.
+        let builder = (reqwest::Client::builder().tls_backend_native())
             .user_agent(concat!("stackpull/", env!("CARGO_PKG_VERSION")))
-            .timeout(Duration::from_secs(30))
             .tls_certs_merge(roots);
         let builder = match &self.proxy {
             Proxy::None => Ok(builder.no_proxy()),
@@ -119,14 +125,12 @@ impl Network {
                 reqwest::Proxy::all(url.with_credentials()).map(|at| builder.proxy(at))
             }
         };
-        builder
-            .and_then(|builder| builder.build())
-            .map_err(|error| {
-                Error::new(
-                    format!("cannot set up HTTPS: {}", self.describe(error)),
-                    "check --git-ca-file, --git-proxy and the system's certificates",
-                )
-            })
+        builder.and_then(finish).map_err(|error| {
+            Error::new(
+                format!("cannot set up HTTPS: {}", self.describe(error)),
+                "check --git-ca-file, --git-proxy and the system's certificates",
+            )
+        })
     }
 
     /// reqwest's own message says only that a request failed. The reason is among its sources.
@@ -134,11 +138,21 @@ impl Network {
         let error = error.without_url();
         let first: &dyn std::error::Error = &error;
         let chain = std::iter::successors(Some(first), |error| error.source());
-        (self.proxy).scrub(chain.last().unwrap_or(first).to_string())
+        let reasons = Vec::from_iter(chain.map(ToString::to_string));
+        // OpenSSL's own error lacks what is wrong with the certificate.
+        let of_certificate = reasons
+            .iter()
+            .find(|it| it.contains("certificate verify failed"));
+        (self.proxy).scrub(
+            of_certificate
+                .or(reasons.last())
+                .cloned()
+                .unwrap_or_default(),
+        )
     }
 }
 
-pub fn bad_ca_file(path: &Path) -> Error {
+fn bad_ca_file(path: &Path) -> Error {
     Error::new(
         format!("--git-ca-file {} has no valid certificate", path.display()),
         "give it one or more certificates in PEM",

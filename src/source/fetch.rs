@@ -1,11 +1,13 @@
 //! One fetch over the network, into the cache.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use git2::{ErrorClass, Repository};
 
 use super::cache::Cache;
+use super::http::Connection;
 use super::login::Login;
 use super::reader::Store;
 use super::reference::{Reference, Tip};
@@ -17,6 +19,7 @@ pub struct Fetch {
     pub reference: Reference,
     pub url: Url,
     pub access: Access,
+    pub connection: Arc<Connection>,
     pub end: Instant,
 }
 
@@ -29,7 +32,7 @@ enum Failure {
 
 impl Fetch {
     pub fn run(&self) -> Result<Tip, Error> {
-        let login = Login::prepare(&self.url, &self.access, self.end)?;
+        let login = Login::prepare(&self.url, &self.access, &self.connection, self.end)?;
         match self.update_or_rebuild(&login) {
             Ok(tip) => tip.ok_or_else(|| self.reference.missing(&self.url)),
             Err(Failure::Git(error)) => Err(login.explain(&error)),
@@ -81,7 +84,6 @@ impl Fetch {
         // Only now: until here libgit2 cannot be interrupted, and a fetch that was left behind at
         // its deadline must not keep the next one out.
         let _cache = self.lock()?;
-        libgit2::send_without_delay();
         let downloaded = (connection.remote()).download(&wanted, Some(&mut login.options()));
         downloaded.map_err(|error| match libgit2::too_large() {
             Some(why) => {

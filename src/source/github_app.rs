@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use data_encoding::BASE64URL_NOPAD;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
 use reqwest::{RequestBuilder, StatusCode};
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
@@ -147,7 +147,7 @@ impl GithubApp {
     /// GitHub allows ten minutes. The minute at each end is for clocks that differ.
     fn jwt(&self, pem: &[u8]) -> Result<String, Error> {
         let now = Timestamp::now().as_second();
-        let encode = |value: Value| BASE64URL_NOPAD.encode(value.to_string().as_bytes());
+        let encode = |value: Value| BASE64_URL_SAFE_NO_PAD.encode(value.to_string().as_bytes());
         let head = encode(json!({"alg": "RS256", "typ": "JWT"}));
         let claims = encode(json!({"iat": now - 60, "exp": now + 540, "iss": self.id}));
         let signed = format!("{head}.{claims}");
@@ -164,7 +164,10 @@ impl GithubApp {
                 "use the .pem file from the app's settings",
             )
         })?;
-        Ok(format!("{signed}.{}", BASE64URL_NOPAD.encode(&signature)))
+        Ok(format!(
+            "{signed}.{}",
+            BASE64_URL_SAFE_NO_PAD.encode(&signature)
+        ))
     }
 
     async fn send(&self, request: RequestBuilder, jwt: &str) -> Result<Value, Error> {

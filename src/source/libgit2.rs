@@ -2,15 +2,15 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ffi::{CString, c_char, c_int, c_void};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex, MutexGuard, Once, PoisonError};
+use std::path::PathBuf;
+use std::sync::{LazyLock, Mutex, MutexGuard, Once};
 
-use super::{Error, access};
-use crate::model::names::{Digest, hex};
+use super::{access, http};
+use crate::model::names::hex;
 
 /// What libgit2 takes for the home folder. It exists only while a `HostKeyHint` does.
 static HOME: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -21,13 +21,11 @@ static HOME: LazyLock<PathBuf> = LazyLock::new(|| {
     (memory.unwrap_or_else(std::env::temp_dir)).join(format!("stackpull-{}", hex(&name)))
 });
 
-/// The longest wait for a server to accept a connection, or to send its next byte.
-const SILENCE_MILLISECONDS: i32 = 30_000;
-
 /// Above the 100 MiB that GitHub lets a file have.
 const MAX_OBJECT_BYTES: usize = 128 << 20;
 
 thread_local! {
+    pub static EXPECTS_A_PANIC: Cell<bool> = const { Cell::new(false) };
     static REFUSED_BYTES: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
@@ -80,17 +78,20 @@ pub fn configure() {
         git2::opts::enable_caching(false);
         // A pack is verified when it is fetched, and zlib's checksum finds later damage.
         git2::opts::strict_hash_verification(false);
+        let silence = access::SILENCE.as_millis() as i32;
         // SAFETY: these write C globals without a lock. Every way into this module passes
         // through the `Once` first, so no other thread is in libgit2 yet.
         let results = unsafe {
             [
-                git2::opts::set_server_connect_timeout_in_milliseconds(SILENCE_MILLISECONDS),
-                git2::opts::set_server_timeout_in_milliseconds(SILENCE_MILLISECONDS),
+                git2::opts::set_server_connect_timeout_in_milliseconds(silence),
+                git2::opts::set_server_timeout_in_milliseconds(silence),
                 git2::opts::set_mwindow_size(1 << 19),
                 git2::opts::set_mwindow_mapped_limit(4 << 20),
                 // A mounted volume often belongs to another user. The check guards against
                 // hooks and configured commands, and we run none.
                 git2::opts::set_verify_owner_validation(false),
+                git2::transport::register("http", http::transport),
+                git2::transport::register("https", http::transport),
             ]
         };
         let allocator = Allocator {
@@ -112,52 +113,12 @@ pub fn configure() {
     });
 }
 
-/// Adds the file's certificates to those that are trusted. None can be taken back.
-pub fn trust(ca_file: &Path) -> Result<(), Error> {
-    static LOADED: Mutex<Option<Digest>> = Mutex::new(None);
-    let content = Some(Digest::of(&access::read("--git-ca-file", ca_file)?));
-    let mut loaded = LOADED.lock().unwrap_or_else(PoisonError::into_inner);
-    if *loaded != content {
-        configure();
-        // SAFETY: this only adds to OpenSSL's certificate store, which has a lock of its own.
-        let result = unsafe { git2::opts::set_ssl_cert_file(ca_file) };
-        result.map_err(|_| access::bad_ca_file(ca_file))?;
-        *loaded = content;
-    }
-    Ok(())
-}
-
-/// None if it is not UTF-8. git2's own `name` would panic at someone else's oddly named branch.
+/// None if it is not UTF-8: git2 panics at someone else's oddly named branch.
 pub fn name<'a>(head: &'a git2::RemoteHead) -> Option<&'a str> {
-    type Raw = *const libgit2_sys::git_remote_head;
-    const { assert!(size_of::<git2::RemoteHead>() == size_of::<Raw>()) };
-    // SAFETY: git2 makes its list of heads by casting libgit2's array of these pointers. Each has a
-    // name, which lives as long as the list.
-    let name = unsafe { CStr::from_ptr((*std::mem::transmute_copy::<_, Raw>(head)).name) };
-    name.to_str().ok()
-}
-
-/// libgit2 sends a request's head and body apart, with Nagle's algorithm on. The body then waits
-/// for the server's delayed acknowledgement: 40 ms, twice in a fetch. It does not tell which
-/// socket is its own, so this sets `TCP_NODELAY` on all of ours, which harms none of them.
-pub fn send_without_delay() {
-    let entries = fs::read_dir("/proc/self/fd")
-        .into_iter()
-        .flatten()
-        .flatten();
-    for descriptor in entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()) {
-        let on: c_int = 1;
-        // SAFETY: it only reads `on`. On what is closed by now, or is no TCP socket, it fails.
-        unsafe {
-            libc::setsockopt(
-                descriptor,
-                libc::IPPROTO_TCP,
-                libc::TCP_NODELAY,
-                (&raw const on).cast(),
-                size_of::<c_int>() as libc::socklen_t,
-            )
-        };
-    }
+    EXPECTS_A_PANIC.set(true);
+    let name = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| head.name()));
+    EXPECTS_A_PANIC.set(false);
+    name.ok()
 }
 
 /// A server has host keys of several types, and shows one. libgit2 asks for a type that
@@ -198,18 +159,5 @@ impl Drop for HostKeyHint {
         if self.is_written {
             let _ = fs::remove_dir_all(&*HOME);
         }
-    }
-}
-
-#[cfg(all(test, target_os = "linux"))]
-mod tests {
-    use std::net::{TcpListener, TcpStream};
-
-    #[test]
-    fn a_socket_that_others_opened_sends_without_delay() {
-        let server = TcpListener::bind("127.0.0.1:0").unwrap();
-        let socket = TcpStream::connect(server.local_addr().unwrap()).unwrap();
-        super::send_without_delay();
-        assert!(socket.nodelay().unwrap());
     }
 }

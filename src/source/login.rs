@@ -1,14 +1,19 @@
 //! The credentials of one fetch, and its checks of the server's identity.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 use std::time::Instant;
 
 use git2::{CertificateCheckStatus, Cred, CredentialType, ErrorClass, ErrorCode, RemoteCallbacks};
+use reqwest::StatusCode;
 
-use super::access::{self, Access, Proxy};
+use super::access::{self, Access, Network, Proxy};
+use super::http::{Connection, Failure, Session};
 use super::known_hosts::KnownHost;
-use super::url::{Address, Url};
+use super::url::Url;
 use super::{Error, libgit2};
+
+const CHECK_ALL: &str = "check the URL, the server and the network";
 
 pub struct Login<'a> {
     url: &'a Url,
@@ -17,6 +22,7 @@ pub struct Login<'a> {
     /// Over SSH, the key's passphrase.
     password: Option<String>,
     ssh: Option<Ssh>,
+    http: Option<Arc<Session>>,
     /// Why a callback said no. libgit2 replaces the messages of callbacks with its own.
     refusal: RefCell<Option<Error>>,
 }
@@ -28,7 +34,12 @@ struct Ssh {
 
 impl<'a> Login<'a> {
     /// Reads each file anew.
-    pub fn prepare(url: &'a Url, access: &'a Access, end: Instant) -> Result<Self, Error> {
+    pub fn prepare(
+        url: &'a Url,
+        access: &'a Access,
+        connection: &Arc<Connection>,
+        end: Instant,
+    ) -> Result<Self, Error> {
         // Beside SSH, the proxy may be meant for the host's API.
         if matches!(access.network.proxy, Proxy::At(_)) && !url.is_https() && !url.is_ssh() {
             return Err(Error::new(
@@ -41,9 +52,10 @@ impl<'a> Login<'a> {
             (_, Some(path)) => Some(access::read_text("--git-password-file", path)?),
             _ => None,
         };
-        if let Some(path) = &access.network.ca_file {
-            libgit2::trust(path)?;
-        }
+        let http = (url
+            .is_http()
+            .then(|| session(url, access, password.clone(), connection)))
+        .transpose()?;
         let ssh = match (&access.ssh_key_file, &access.known_hosts_file) {
             _ if !url.is_ssh() => None,
             (Some(key), Some(hosts)) => Some(Ssh {
@@ -63,14 +75,14 @@ impl<'a> Login<'a> {
             end,
             password,
             ssh,
+            http,
             refusal: RefCell::default(),
         })
     }
 
-    /// With a password of ours, the URL's user is left out. libgit2 would first try it with an
-    /// empty password, and a failed login at each poll can lock an account.
+    /// Over HTTP, libgit2 needs only the scheme.
     pub fn target(&self) -> &str {
-        match self.password.is_some() && self.url.is_http() {
+        match self.url.is_http() {
             true => self.url.without_user(),
             false => self.url.with_credentials(),
         }
@@ -82,61 +94,38 @@ impl<'a> Login<'a> {
     ) -> Result<git2::RemoteConnection<'r, 'c, '_>, git2::Error> {
         let hint = (self.ssh.as_ref()).map(|ssh| ssh.host.lines(self.url.host()));
         let _hint = hint.map(|lines| libgit2::HostKeyHint::give(&lines));
-        remote.connect_auth(
-            git2::Direction::Fetch,
-            Some(self.callbacks()),
-            Some(self.proxy()),
-        )
+        remote.connect_auth(git2::Direction::Fetch, Some(self.callbacks()), None)
     }
 
     pub fn options(&self) -> git2::FetchOptions<'_> {
         let mut options = git2::FetchOptions::new();
         options
             .remote_callbacks(self.callbacks())
-            .proxy_options(self.proxy())
             .download_tags(git2::AutotagOption::None);
         options
-    }
-
-    /// For plain HTTP, libgit2 words its request for the proxy, and then sends it to the server.
-    fn proxy(&self) -> git2::ProxyOptions<'static> {
-        match self.url.is_https() {
-            true => self.access.network.proxy.options(),
-            false => Proxy::None.options(),
-        }
     }
 
     fn callbacks(&self) -> RemoteCallbacks<'_> {
         let mut callbacks = RemoteCallbacks::new();
         callbacks.transfer_progress(|_| Instant::now() < self.end);
         callbacks.sideband_progress(|_| Instant::now() < self.end);
-        let mut has_tried = false;
-        callbacks.credentials(move |asker, user, wanted| {
-            let user = user.or(self.access.username.as_deref());
-            if wanted.contains(CredentialType::USERNAME) {
-                return Cred::username(user.unwrap_or("git"));
-            }
-            if self.url.is_http() && !self.is_our_server(asker) {
-                return Err(self.refuse(self.failure(
-                    "it redirects to another server, which is given no credentials",
-                    "put the repository's new URL in --repo",
-                )));
-            }
-            // libgit2 asks again for as long as the server says no.
-            if std::mem::replace(&mut has_tried, true) {
-                return Err(self.refuse(self.rejected()));
-            }
-            match &self.ssh {
-                Some(ssh) => Cred::ssh_key_from_memory(
-                    user.unwrap_or("git"),
-                    None,
-                    &ssh.key,
-                    self.password.as_deref(),
-                ),
-                None => self.basic_login(),
-            }
-        });
         if let Some(ssh) = &self.ssh {
+            let mut has_tried = false;
+            callbacks.credentials(move |_, user, wanted| {
+                let user = user.or(self.access.username.as_deref()).unwrap_or("git");
+                if wanted.contains(CredentialType::USERNAME) {
+                    return Cred::username(user);
+                }
+                // libgit2 asks again for as long as the server says no.
+                if std::mem::replace(&mut has_tried, true) {
+                    return Err(self.refuse(self.failure(
+                        "the key was not accepted",
+                        "give its public half read access to the repository; \
+                         a passphrase goes in --git-password-file",
+                    )));
+                }
+                Cred::ssh_key_from_memory(user, None, &ssh.key, self.password.as_deref())
+            });
             callbacks.certificate_check(|certificate, _| {
                 let key = certificate.as_hostkey().and_then(|key| key.hostkey());
                 ssh.host.check(key).map_err(|error| self.refuse(error))?;
@@ -146,43 +135,60 @@ impl<'a> Login<'a> {
         callbacks
     }
 
-    fn is_our_server(&self, asker: &str) -> bool {
-        matches!(Address::parse(asker), Ok(Address::Network(url)) if url.site() == self.url.site())
-    }
-
-    fn basic_login(&self) -> Result<Cred, git2::Error> {
-        let Some(password) = &self.password else {
-            return Err(self.refuse(self.failure(
-                "the server wants valid credentials",
-                "check the URL, and give --git-password-file or --github-app-id",
-            )));
-        };
-        let user = match &self.access.github_app {
-            Some(_) => Some("x-access-token"),
-            None => self.access.username.as_deref().or(self.url.user()),
-        };
-        Cred::userpass_plaintext(user.unwrap_or("git"), password)
-    }
-
-    fn rejected(&self) -> Error {
-        match (&self.ssh, &self.access.github_app) {
-            (Some(_), _) => self.failure(
-                "the key was not accepted",
-                "give its public half read access to the repository; \
-                 a passphrase goes in --git-password-file",
-            ),
-            (None, Some(app)) => {
+    /// The cause and the remedy.
+    fn explain_request(&self, failure: Failure) -> (String, &'static str) {
+        let (why, remedy) = match (failure, &self.access.github_app) {
+            (Failure::Status(StatusCode::UNAUTHORIZED), Some(app)) => {
                 app.forget();
-                self.failure(
+                (
                     "the server refused the GitHub App's token",
                     "give the app read access to the repository's contents",
                 )
             }
-            (None, None) => self.failure(
+            (Failure::Status(StatusCode::UNAUTHORIZED), None) if self.password.is_some() => (
                 "the server refused the credentials",
                 "check --git-username and --git-password-file, and that the token has not expired",
             ),
-        }
+            (Failure::Status(StatusCode::UNAUTHORIZED), None) => (
+                "the server wants valid credentials",
+                "check the URL, and give --git-password-file or --github-app-id",
+            ),
+            (Failure::Status(status), _) => {
+                let remedy = match status {
+                    StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => {
+                        "check the URL, and that the credentials may read this repository"
+                    }
+                    _ => CHECK_ALL,
+                };
+                return (
+                    format!("unexpected http status code: {}", status.as_u16()),
+                    remedy,
+                );
+            }
+            (Failure::LoginElsewhere, _) => (
+                "it redirects to another server, which is given no credentials",
+                "put the repository's new URL in --repo",
+            ),
+            (Failure::BadRedirect, _) => (
+                "it redirects in a circle, or from https to http",
+                "put the repository's new URL in --repo",
+            ),
+            (Failure::NoGitServer, _) => ("the answer is not a Git server's", "check the URL"),
+            (Failure::Request(error), _) => match self.access.network.describe(error) {
+                why if why.contains("proxy authorization required") => (
+                    "the proxy wants valid credentials",
+                    "write its URL as http://USER:PASSWORD@HOST:PORT",
+                ),
+                why if why.contains("certificate") => {
+                    return (
+                        why,
+                        "check the URL's host, and give its CA in --git-ca-file",
+                    );
+                }
+                why => return (why, CHECK_ALL),
+            },
+        };
+        (why.into(), remedy)
     }
 
     fn refuse(&self, error: Error) -> git2::Error {
@@ -194,25 +200,17 @@ impl<'a> Login<'a> {
         if let Some(refusal) = self.refusal.take() {
             return refusal;
         }
-        let mut why = error.message().to_owned();
-        let remedy = match error.code() {
-            _ if why.starts_with("proxy authentication") => {
-                why = "the proxy wants valid credentials".into();
-                "write its URL as http://USER:PASSWORD@HOST:PORT"
+        let failure = (self.http.as_ref()).and_then(|http| http.failure.lock().ok()?.take());
+        let (mut why, remedy) = match (failure, error.message()) {
+            (Some(failure), _) => self.explain_request(failure),
+            (_, why) if why.starts_with("failed to authenticate SSH session") => (
+                why.into(),
+                "give --ssh-key-file a private key, and --git-password-file its passphrase",
+            ),
+            (_, why) if error.code() == ErrorCode::Auth => {
+                (why.into(), "check the URL, and the credentials for it")
             }
-            _ if why.starts_with("failed to authenticate SSH session") => {
-                "give --ssh-key-file a private key, and --git-password-file its passphrase"
-            }
-            // libgit2 says this too when the URL has an address and the certificate only names.
-            _ if why == "SSL error: received early EOF" => {
-                "check the server, and that its certificate has the URL's host"
-            }
-            ErrorCode::Certificate => "check the URL's host, and give its CA in --git-ca-file",
-            ErrorCode::Auth => "check the URL, and the credentials for it",
-            _ if why.ends_with("code: 403") || why.ends_with("code: 404") => {
-                "check the URL, and that the credentials may read this repository"
-            }
-            _ => "check the URL, the server and the network",
+            (_, why) => (why.into(), CHECK_ALL),
         };
         if let Some(password) = &self.password {
             why = why.replace(password, "***");
@@ -224,4 +222,32 @@ impl<'a> Login<'a> {
     fn failure(&self, why: &str, remedy: &str) -> Error {
         Error::new(format!("cannot fetch {}: {why}", self.url), remedy)
     }
+}
+
+fn session(
+    url: &Url,
+    access: &Access,
+    password: Option<String>,
+    connection: &Arc<Connection>,
+) -> Result<Arc<Session>, Error> {
+    let user = match &access.github_app {
+        Some(_) => Some("x-access-token"),
+        None => access.username.as_deref().or(url.user()),
+    };
+    let login = match password {
+        Some(password) => Some((user.unwrap_or("git").into(), password)),
+        None => url.login(),
+    };
+    let network = Network {
+        proxy: if url.is_https() {
+            access.network.proxy.clone()
+        } else {
+            Proxy::None
+        },
+        ..access.network.clone()
+    };
+    let repository = url.without_user().parse();
+    let repository = repository
+        .map_err(|why| Error::new(format!("cannot fetch {url}: {why}"), "check the URL"))?;
+    Session::begin(repository, login, &network, connection)
 }

@@ -1,10 +1,12 @@
 //! The repository that the agent follows.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Instant;
 
 use super::cache::Cache;
 use super::fetch::Fetch;
+use super::http::Connection;
 use super::reader::Store;
 use super::reference::{Reference, Tip};
 use super::signers::Signers;
@@ -18,6 +20,7 @@ pub struct Remote {
     /// None for a local repository.
     url: Option<Url>,
     pub(super) access: Access,
+    connection: Arc<Connection>,
 }
 
 impl Remote {
@@ -40,6 +43,7 @@ impl Remote {
             reference,
             url,
             access: origin.access,
+            connection: Arc::default(),
         })
     }
 
@@ -90,7 +94,7 @@ impl Remote {
         (self.reference.tip(&repository, &chosen)).ok_or_else(|| self.reference.missing(place))
     }
 
-    /// libgit2 bounds each wait for a byte, but neither a name lookup nor a server that drips.
+    /// Each wait for a byte is bounded, but neither a name lookup nor a server that drips.
     /// So the fetch has a thread of its own, which is left behind at the deadline.
     fn fetch_from(&self, url: &Url) -> Result<Tip, Error> {
         let deadline = self.access.deadline;
@@ -99,6 +103,7 @@ impl Remote {
             reference: self.reference.clone(),
             url: url.clone(),
             access: self.access.clone(),
+            connection: self.connection.clone(),
             end: Instant::now() + deadline,
         };
         let (sender, receiver) = mpsc::channel();

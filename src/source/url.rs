@@ -17,6 +17,7 @@ pub struct Url {
     shown: String,
     without_user: String,
     user: Option<String>,
+    password: String,
     /// Empty for `host:path`.
     scheme: String,
     host: String,
@@ -68,10 +69,7 @@ impl Url {
         // The last `@` of all, since a password that was not escaped may hold `/` and `@`.
         let (credentials, place) = rest.rsplit_once('@').unwrap_or(("", rest));
         let without_user = format!("{scheme}{place}");
-        let user = credentials
-            .split(':')
-            .next()
-            .filter(|user| !user.is_empty());
+        let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
         let (place, query) = place.split_once('?').unwrap_or((place, ""));
         // A URL parser that trips over such a password quotes pieces of it. `git` is the one
         // user name that is known to be no token.
@@ -86,7 +84,8 @@ impl Url {
             full: full.to_owned(),
             shown: format!("{scheme}{place}"),
             without_user,
-            user: user.map(percent_decode),
+            user: (!user.is_empty()).then(|| percent_decode(user)),
+            password: percent_decode(password),
             scheme: scheme.to_owned(),
             host: host.to_ascii_lowercase(),
             port: port.to_owned(),
@@ -145,7 +144,13 @@ impl Url {
         self.user.as_deref()
     }
 
-    /// For libgit2 alone.
+    /// A token may stand alone, as the user or as the password.
+    pub fn login(&self) -> Option<(String, String)> {
+        let login = (self.user.clone().unwrap_or_default(), self.password.clone());
+        (login != Default::default()).then_some(login)
+    }
+
+    /// Only to make requests with: its query may be a token.
     pub fn without_user(&self) -> &str {
         &self.without_user
     }
@@ -186,14 +191,7 @@ fn split_place<'a>(scheme: &str, place: &'a str) -> (&'a str, &'a str, &'a str) 
 }
 
 fn percent_decode(text: &str) -> String {
-    let mut pieces = text.split('%');
-    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        let escape = piece.split_at_checked(2);
-        match escape.and_then(|(hex, rest)| Some((u8::from_str_radix(hex, 16).ok()?, rest))) {
-            Some((byte, rest)) => bytes.extend([byte].into_iter().chain(rest.bytes())),
-            None => bytes.extend([b'%'].into_iter().chain(piece.bytes())),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
+    percent_encoding::percent_decode_str(text)
+        .decode_utf8_lossy()
+        .into()
 }

@@ -34,38 +34,24 @@ pub fn decode<'a>(file: &str, bytes: &'a [u8]) -> Result<(Cow<'a, str>, Encoding
             "split it, or list it in .stackpullignore",
         ));
     }
-    let (text, encoding) = match bytes {
-        [0xff, 0xfe, rest @ ..] => (utf16(rest, u16::from_le_bytes), Encoding::Utf16Le),
-        [0xfe, 0xff, rest @ ..] => (utf16(rest, u16::from_be_bytes), Encoding::Utf16Be),
-        [0xef, 0xbb, 0xbf, rest @ ..] => (utf8(rest), Encoding::Utf8WithBom),
-        _ => (utf8(bytes), Encoding::Utf8),
+    let (text, found, has_errors) = encoding_rs::UTF_8.decode(bytes);
+    if has_errors {
+        return Err(Fault {
+            position: text.split(char::REPLACEMENT_CHARACTER).next().map(end_of),
+            ..Fault::in_file(
+                file,
+                "the bytes here are not valid text",
+                "save the file as UTF-8",
+            )
+        });
+    }
+    let encoding = match found.name() {
+        "UTF-16LE" => Encoding::Utf16Le,
+        "UTF-16BE" => Encoding::Utf16Be,
+        _ if text.len() < bytes.len() => Encoding::Utf8WithBom,
+        _ => Encoding::Utf8,
     };
-    text.map(|text| (text, encoding)).map_err(|at| Fault {
-        position: Some(at),
-        ..Fault::in_file(
-            file,
-            "the bytes here are not valid text",
-            "save the file as UTF-8",
-        )
-    })
-}
-
-fn utf8(bytes: &[u8]) -> Result<Cow<'_, str>, Position> {
-    std::str::from_utf8(bytes)
-        .map(Cow::Borrowed)
-        .map_err(|error| end_of(&String::from_utf8_lossy(&bytes[..error.valid_up_to()])))
-}
-
-fn utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<Cow<'static, str>, Position> {
-    let (pairs, odd) = bytes.as_chunks();
-    let mut text = String::with_capacity(pairs.len());
-    for decoded in char::decode_utf16(pairs.iter().copied().map(unit)) {
-        text.push(decoded.map_err(|_| end_of(&text))?);
-    }
-    match odd {
-        [] => Ok(text.into()),
-        _ => Err(end_of(&text)),
-    }
+    Ok((text, encoding))
 }
 
 /// The position of whatever follows `text`.

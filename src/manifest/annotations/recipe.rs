@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
+
 use crate::manifest::{ConfigData, Content, Document, Report, is_config_key};
 use crate::model::marks;
 use crate::model::text::{closest, shown};
@@ -77,8 +79,8 @@ impl Text {
     /// Each byte is written with at least one character, so `length` bytes always suffice.
     pub fn write(&self, random: &[u8]) -> Vec<u8> {
         let mut text = match self.encoding {
-            Encoding::Base64 => data_encoding::BASE64.encode(random).into_bytes(),
-            Encoding::Base64Url => data_encoding::BASE64URL.encode(random).into_bytes(),
+            Encoding::Base64 => BASE64_STANDARD.encode(random).into_bytes(),
+            Encoding::Base64Url => BASE64_URL_SAFE.encode(random).into_bytes(),
             Encoding::Base32 => data_encoding::BASE32.encode(random).into_bytes(),
             Encoding::Hex => data_encoding::HEXLOWER.encode(random).into_bytes(),
             Encoding::Raw => random.to_vec(),

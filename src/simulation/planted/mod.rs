@@ -250,6 +250,13 @@ impl Planted {
                 }
             }
             Self::RejectsBeforeTheDeadline if world.stuck.contains("shop-v8") => {
+                let applied = observed
+                    .objects
+                    .get_mut(&canary)
+                    .map(|it| &mut it.value["metadata"]);
+                applied.into_iter().for_each(|metadata| {
+                    _ = json::remove(&mut metadata["managedFields"][0], &["time"])
+                });
                 let set = observed.objects.get_mut(&world.set.key());
                 if let Some(since) =
                     set.and_then(|set| set.value.pointer_mut("/status/rollout/current/startedAt"))

@@ -277,7 +277,7 @@ fn a_fetch_that_was_left_behind_does_not_keep_the_next_one_out() {
     remote.access = Access::default();
     assert_eq!(remote.fetch().unwrap(), tip);
     // The first fetch is still there, and ends only now.
-    held.write_all(b"HTTP/1.1 500 -\r\nContent-Length: 0\r\n\r\n")
+    held.write_all(b"HTTP/1.1 500 -\r\nConnection: close\r\nContent-Length: 0\r\n\r\n")
         .unwrap();
     let mut request = String::new();
     held.read_to_string(&mut request).unwrap();

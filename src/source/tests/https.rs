@@ -3,7 +3,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering::SeqCst};
 
-use data_encoding::BASE64URL_NOPAD;
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
@@ -74,13 +74,78 @@ fn a_certificate_needs_a_known_ca_and_the_right_name() {
     host.files.write("ca.pem", ca);
     host.assert_fetches(&mut remote);
     host.assert_fetches(&mut host.remote(&url.replace("127.0.0.1", "localhost")));
-    for (names, expected) in [
-        ("IP:127.0.0.2", "hostname does not match"),
-        ("DNS:localhost", "its certificate has the URL's host"),
-    ] {
+    for names in ["IP:127.0.0.2", "DNS:localhost"] {
         let other = Server::behind_tls(&host.repo, names, &host.files.path("ca.pem"));
-        assert_refused(&mut host.remote(&other.url), expected);
+        assert_refused(
+            &mut host.remote(&other.url),
+            "(IP address mismatch); check the URL's host",
+        );
     }
+}
+
+#[test]
+fn a_self_signed_certificate_is_trusted_for_fetches_and_for_the_api_alike() {
+    let Some(host) = Host::start() else { return };
+    let server = Server::self_signed(&host.repo, &host.files.path("ca.pem"));
+    let url = server.url.replace("127.0.0.1", "localhost");
+    let mut remote = host.remote(&url);
+    host.assert_fetches(&mut remote);
+
+    let client = remote.access.network.client().unwrap();
+    crate::cluster::runtime::block_on(async { client.get(&url).send().await.unwrap() }).unwrap();
+}
+
+#[test]
+fn polls_share_one_connection_and_one_challenge() {
+    let repo = Repo::new();
+    let tip = repo.commit();
+    let server = Server::of(&repo);
+    server.wants("git:TOKEN");
+    server.state.keeps_alive.store(true, SeqCst);
+    let mut remote = open(
+        &server.url.replace("//", "//git:TOKEN@"),
+        None,
+        server.cache.path(),
+    );
+
+    assert_eq!(remote.fetch().unwrap(), tip);
+    assert_eq!(remote.fetch().unwrap(), tip);
+
+    // The challenge, the refs and the pack; then the refs again.
+    assert_eq!(server.state.requests.load(SeqCst), 4);
+    assert_eq!(
+        server.state.connections.load(SeqCst),
+        2,
+        "the challenge closes its own"
+    );
+}
+
+#[test]
+fn a_password_in_the_url_counts_after_a_redirect_within_the_host() {
+    let Some(host) = Host::start() else { return };
+    host.server.wants("git:TOKEN");
+    host.server.intercept(|request| {
+        let rest = request.target.strip_prefix("/acme/deploy/")?;
+        Some(response(
+            301,
+            &format!("Location: /acme/deploy.git/{rest}\r\n"),
+            "",
+        ))
+    });
+    let url = host.server.url.replace("//", "//git:TOKEN@");
+    host.assert_fetches(&mut host.remote(url.trim_end_matches(".git")));
+}
+
+#[test]
+fn a_redirect_to_plain_http_and_a_login_page_are_refused() {
+    let Some(host) = Host::start() else { return };
+    let header = format!("Location: {}/info/refs\r\n", Server::of(&host.repo).url);
+    host.server
+        .intercept(move |_| Some(response(302, &header, "")));
+    assert_refused(&mut host.remote(&host.server.url), "from https to http");
+    host.server
+        .intercept(|_| Some(response(200, "Content-Type: text/html\r\n", "Sign in")));
+    assert_refused(&mut host.remote(&host.server.url), "is not a Git server's");
 }
 
 #[test]
@@ -255,7 +320,7 @@ impl Api {
             .strip_prefix("Bearer ")
             .unwrap();
         let decode = |part| {
-            BASE64URL_NOPAD
+            BASE64_URL_SAFE_NO_PAD
                 .decode(jwt.split('.').nth(part).unwrap().as_bytes())
                 .unwrap()
         };

@@ -3,10 +3,10 @@
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::process::Stdio;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 
-use data_encoding::BASE64;
+use base64::prelude::{BASE64_STANDARD, Engine};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject};
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
@@ -24,6 +24,10 @@ type Handler = Box<dyn Fn(&Request) -> Option<String> + Send>;
 pub struct State {
     /// A fetch that only compares the advertised tip makes none.
     pub posts: AtomicUsize,
+    pub requests: AtomicUsize,
+    pub connections: AtomicUsize,
+    /// Over plain HTTP, a connection stays open after an answer of Git's.
+    pub keeps_alive: AtomicBool,
     /// The `user:password` that it wants.
     pub login: Mutex<Option<String>>,
     /// Each `user:password` that it was given.
@@ -53,8 +57,25 @@ impl Server {
             "-subj /CN=git -keyout key.pem -out cert.pem -CA ca.pem -CAkey ca.key \
              -addext subjectAltName={names} -addext basicConstraints=CA:FALSE"
         ));
-        let file = |name| folder.path().join(name);
-        fs::copy(file("ca.pem"), ca_file).unwrap();
+        Self::with_certificate(repo, folder.path(), "ca.pem", ca_file)
+    }
+
+    /// With the certificate that `openssl req -x509` makes by default, which is its own CA.
+    pub fn self_signed(repo: &Repo, ca_file: &Path) -> Self {
+        let folder = TempDir::new().unwrap();
+        let request = "req -x509 -days 2 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 \
+            -subj /CN=localhost -keyout key.pem -out cert.pem";
+        run(
+            folder.path(),
+            "openssl",
+            &Vec::from_iter(request.split(' ')),
+        );
+        Self::with_certificate(repo, folder.path(), "cert.pem", ca_file)
+    }
+
+    fn with_certificate(repo: &Repo, folder: &Path, trusted: &str, ca_file: &Path) -> Self {
+        let file = |name| folder.join(name);
+        fs::copy(file(trusted), ca_file).unwrap();
         #[allow(
             deprecated,
             reason = "the other provider is a second large C library to build"
@@ -79,6 +100,7 @@ impl Server {
         let shared = state.clone();
         std::thread::spawn(move || {
             for mut stream in listener.incoming().flatten() {
+                shared.connections.fetch_add(1, Ordering::SeqCst);
                 let stall = shared.stall.lock().unwrap().take();
                 if let Some(stall) = stall {
                     stall.send(stream).unwrap();
@@ -89,7 +111,7 @@ impl Server {
                     stream.conn.send_close_notify();
                     let _ = stream.flush();
                 } else {
-                    serve(&root, &mut stream, &shared);
+                    while serve(&root, &mut stream, &shared) == Some(true) {}
                 }
             }
         });
@@ -161,7 +183,7 @@ impl Request {
 
     pub fn login(&self, header: &str) -> Option<String> {
         let encoded = self.header(header)?.strip_prefix("Basic ")?;
-        String::from_utf8(BASE64.decode(encoded.as_bytes()).ok()?).ok()
+        String::from_utf8(BASE64_STANDARD.decode(encoded.as_bytes()).ok()?).ok()
     }
 }
 
@@ -173,8 +195,11 @@ pub fn response(status: u16, headers: &str, body: &str) -> String {
     )
 }
 
-fn serve(root: &Path, stream: &mut (impl Read + Write), state: &State) -> Option<()> {
+/// Returns whether the connection stays open.
+fn serve(root: &Path, stream: &mut (impl Read + Write), state: &State) -> Option<bool> {
     let request = Request::read(&mut *stream)?;
+    state.requests.fetch_add(1, Ordering::SeqCst);
+    let mut stays_open = false;
     let (given, wanted) = (
         request.login("authorization"),
         state.login.lock().unwrap().clone(),
@@ -193,13 +218,14 @@ fn serve(root: &Path, stream: &mut (impl Read + Write), state: &State) -> Option
         }
         None => {
             (state.posts).fetch_add(usize::from(request.method == "POST"), Ordering::SeqCst);
-            backend(root, &request)?
+            stays_open = state.keeps_alive.load(Ordering::SeqCst);
+            backend(root, &request, stays_open)?
         }
     };
-    stream.write_all(&answer).ok()
+    stream.write_all(&answer).ok().map(|()| stays_open)
 }
 
-fn backend(root: &Path, request: &Request) -> Option<Vec<u8>> {
+fn backend(root: &Path, request: &Request, stays_open: bool) -> Option<Vec<u8>> {
     let target = request.target.replace(PATH, "/.git");
     let (path, query) = target.split_once('?').unwrap_or((&target, ""));
     let mut backend = git_in(root)
@@ -225,6 +251,8 @@ fn backend(root: &Path, request: &Request) -> Option<Vec<u8>> {
         200
     };
     let length = answer.len() - answer.windows(4).position(|four| four == b"\r\n\r\n")? - 4;
-    let head = format!("HTTP/1.1 {status} -\r\nConnection: close\r\nContent-Length: {length}\r\n");
+    let connection = if stays_open { "keep-alive" } else { "close" };
+    let head =
+        format!("HTTP/1.1 {status} -\r\nConnection: {connection}\r\nContent-Length: {length}\r\n");
     Some([head.as_bytes(), &answer].concat())
 }

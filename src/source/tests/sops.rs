@@ -401,7 +401,7 @@ fn an_encrypted_resource_with_an_empty_document_or_a_merge_key_builds_as_the_pla
 fn an_encrypted_file_within_a_secret_is_decrypted_in_a_build_too() {
     let Some(sops) = Sops::new() else { return };
     let secret = |value: &str| {
-        let data = json!({"key": data_encoding::BASE64.encode(value.as_bytes())});
+        let data = json!({"key": base64::Engine::encode(&base64::prelude::BASE64_STANDARD, value.as_bytes())});
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data": data})
             .to_string()
     };

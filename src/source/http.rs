@@ -1,0 +1,198 @@
+//! Git's smart HTTP on our own client, in place of libgit2's. So one client decides certificates,
+//! proxies and redirects for fetches and for the host's API, and keeps its connection between polls.
+
+use std::cell::RefCell;
+use std::io::{self, Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use git2::transport::{Service, SmartSubtransport, SmartSubtransportStream, Transport};
+use reqwest::blocking::{Client, ClientBuilder, Response};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
+use reqwest::{StatusCode, Url, redirect};
+
+use super::Error;
+use super::access::{Network, SILENCE};
+
+const MOST_REDIRECTS: usize = 10;
+
+thread_local! {
+    /// libgit2 makes a transport from the URL's scheme alone, on the thread that fetches.
+    static SESSION: RefCell<Option<Arc<Session>>> = const { RefCell::new(None) };
+}
+
+/// What one fetch leaves to the next.
+#[derive(Default)]
+pub struct Connection {
+    /// With the settings that it was made with.
+    client: Mutex<Option<(String, Client)>>,
+    /// The server has asked for credentials, so later requests save that round trip.
+    wants_login: AtomicBool,
+}
+
+/// Why a request has failed. libgit2 would keep only the words.
+pub enum Failure {
+    Request(reqwest::Error),
+    Status(StatusCode),
+    LoginElsewhere,
+    BadRedirect,
+    NoGitServer,
+}
+
+pub struct Session {
+    client: Client,
+    connection: Arc<Connection>,
+    /// Without credentials. Only its scheme, host and port are given the login.
+    repository: Url,
+    login: Option<(String, String)>,
+    /// Where the first request was redirected to.
+    moved: Mutex<Option<Url>>,
+    pub failure: Mutex<Option<Failure>>,
+}
+
+impl Session {
+    /// It serves libgit2's requests on this thread from now on.
+    pub fn begin(
+        repository: Url,
+        login: Option<(String, String)>,
+        network: &Network,
+        connection: &Arc<Connection>,
+    ) -> Result<Arc<Self>, Error> {
+        let settings = network.settings()?;
+        let mut kept = (connection.client.lock()).unwrap_or_else(PoisonError::into_inner);
+        let client = match kept.take().filter(|(earlier, _)| *earlier == settings) {
+            Some((_, client)) => client,
+            None => network.build(|builder| {
+                // Some hosts serve Git's protocol only to an agent that begins so.
+                let agent = concat!("git/2.0 (stackpull/", env!("CARGO_PKG_VERSION"), ")");
+                let builder = builder.user_agent(agent).redirect(redirect::Policy::none());
+                ClientBuilder::from(builder).timeout(SILENCE).build()
+            })?,
+        };
+        *kept = Some((settings, client.clone()));
+        let session = Arc::new(Self {
+            client,
+            connection: connection.clone(),
+            repository,
+            login,
+            moved: Mutex::default(),
+            failure: Mutex::default(),
+        });
+        SESSION.set(Some(session.clone()));
+        Ok(session)
+    }
+
+    /// Without a body it asks for the refs, and only that request may be redirected, as with git.
+    fn send(&self, body: Option<Vec<u8>>) -> Result<Response, Failure> {
+        let mut moved = self.moved.lock().unwrap_or_else(PoisonError::into_inner);
+        let (endpoint, answer) = match body {
+            None => ("info/refs", "application/x-git-upload-pack-advertisement"),
+            Some(_) => ("git-upload-pack", "application/x-git-upload-pack-result"),
+        };
+        let mut url = moved.as_ref().unwrap_or(&self.repository).clone();
+        url.set_path(&format!("{}/{endpoint}", url.path().trim_end_matches('/')));
+        if body.is_none() {
+            url.query_pairs_mut()
+                .append_pair("service", "git-upload-pack");
+        }
+        for _ in 0..MOST_REDIRECTS {
+            let is_ours = url.origin() == self.repository.origin();
+            let login = self.login.as_ref().filter(|_| is_ours);
+            let given = login.filter(|_| self.connection.wants_login.load(Relaxed));
+            let mut request = match body.clone() {
+                None => self.client.get(url.clone()),
+                Some(body) => (self.client.post(url.clone()).body(body))
+                    .header(CONTENT_TYPE, "application/x-git-upload-pack-request")
+                    .header(ACCEPT, answer),
+            };
+            if let Some((user, password)) = given {
+                request = request.basic_auth(user, Some(password));
+            }
+            let response = request.send().map_err(Failure::Request)?;
+            let header = |name| response.headers().get(name)?.to_str().ok();
+            match response.status() {
+                StatusCode::OK if header(CONTENT_TYPE).is_some_and(|it| it.starts_with(answer)) => {
+                    return Ok(response);
+                }
+                StatusCode::OK => return Err(Failure::NoGitServer),
+                StatusCode::UNAUTHORIZED if !is_ours => return Err(Failure::LoginElsewhere),
+                // A login is tried once: a failed one at each poll can lock an account.
+                StatusCode::UNAUTHORIZED if login.is_some() && given.is_none() => {
+                    self.connection.wants_login.store(true, Relaxed);
+                }
+                status if status.is_redirection() && body.is_none() => {
+                    let next = header(LOCATION).and_then(|place| url.join(place).ok());
+                    let is_as_safe =
+                        |next: &Url| next.scheme() == "https" || next.scheme() == url.scheme();
+                    url = next.filter(is_as_safe).ok_or(Failure::BadRedirect)?;
+                    let base = moved.insert(url.clone());
+                    base.set_path(url.path().trim_end_matches("/info/refs"));
+                    base.set_query(None);
+                }
+                status => return Err(Failure::Status(status)),
+            }
+        }
+        Err(Failure::BadRedirect)
+    }
+}
+
+pub fn transport(remote: &git2::Remote) -> Result<Transport, git2::Error> {
+    let session = SESSION.with_borrow(Clone::clone);
+    let session = session.ok_or_else(|| git2::Error::from_str("no fetch has begun"))?;
+    Transport::smart(remote, true, Requests(session))
+}
+
+struct Requests(Arc<Session>);
+
+impl SmartSubtransport for Requests {
+    fn action(
+        &self,
+        _: &str,
+        service: Service,
+    ) -> Result<Box<dyn SmartSubtransportStream>, git2::Error> {
+        Ok(Box::new(Request {
+            session: self.0.clone(),
+            body: (service == Service::UploadPack).then(Vec::new),
+            response: None,
+        }))
+    }
+
+    fn close(&self) -> Result<(), git2::Error> {
+        Ok(())
+    }
+}
+
+/// It is sent when libgit2 first reads from it.
+struct Request {
+    session: Arc<Session>,
+    body: Option<Vec<u8>>,
+    response: Option<Response>,
+}
+
+impl Write for Request {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.body.get_or_insert_default().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Read for Request {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let response = self
+            .response
+            .take()
+            .map_or_else(|| self.session.send(self.body.take()), Ok);
+        let response = response.map_err(|failure| {
+            *self
+                .session
+                .failure
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner) = Some(failure);
+            io::Error::other("the request has failed")
+        })?;
+        self.response.insert(response).read(buffer)
+    }
+}
