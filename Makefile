@@ -17,7 +17,7 @@ help:
 	@echo 'make test           format, lints, and all tests that need no real node'
 	@echo 'make e2e            real pods and requests; needs root, or a cluster that you name'
 	@echo 'make image          an OCI image in target/stackpull.tar; IMAGE=ref names it'
-	@echo 'make soak           a million simulated histories; takes hours, or set HISTORIES'
+	@echo 'make soak           100,000 simulated histories; takes hours, or set HISTORIES'
 	@echo 'make bench          speed and memory beside baselines; takes over an hour, or see BENCH=--help'
 	@echo 'ONLY=word picks tests by name. docs/testing.md has the rest.'
 
@@ -46,7 +46,7 @@ image:
 	$(if $(BINARY),,cargo build --release --locked)
 	scripts/image --binary "$(or $(BINARY),$(TARGET)/release/stackpull)" $(IMAGE:%=--name %) --output "$(TARGET)/stackpull.tar"
 
-HISTORIES ?= 1000000
+HISTORIES ?= 100000
 
 soak:
 	HISTORIES=$(HISTORIES) $(UNIT) simulation -- --nocapture

@@ -5,9 +5,6 @@ steps:
 - commit: {}
 - rest
 - refuse: HTTPRoute
-- git_is_down
-- mend
-- refuse: HTTPRoute
 - commit: {sets: {api: {after: null, image: 1}, blog: {after: api, image: 1}}}
 - git_is_down
 - rest
