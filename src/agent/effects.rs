@@ -53,7 +53,7 @@ impl Adapters {
             }
             Effect::Store(stored) => {
                 let store = self.store.clone();
-                self.spawn(async move { Event::Stored(store.store(&writer, stored).await) });
+                self.spawn(async move { Event::Stored(store.store(&writer, *stored).await) });
             }
             Effect::StandAside => writer.leadership.stand_aside(),
             Effect::Perform(unit, calls) => {

@@ -12,7 +12,7 @@ use http::{StatusCode, Uri};
 use jiff::Timestamp;
 
 use super::Inbox;
-use crate::engine::Status;
+use crate::engine::{Engine, Status};
 use crate::report::metrics::Counters;
 use crate::report::{metrics, page};
 
@@ -60,13 +60,10 @@ pub async fn serve(
 }
 
 async fn ready(State(site): State<Site>) -> impl IntoResponse {
-    let status = site.inbox.status().await.unwrap_or_default();
-    match status.is_ready {
-        true => (StatusCode::OK, "ok\n".into()),
-        false => (
-            StatusCode::SERVICE_UNAVAILABLE,
-            format!("{}\n", status.error().as_deref().unwrap_or("starting")),
-        ),
+    match site.inbox.read(Engine::readiness).await {
+        Some(Ok(())) => (StatusCode::OK, "ok\n".into()),
+        Some(Err(why)) => (StatusCode::SERVICE_UNAVAILABLE, why + "\n"),
+        None => (StatusCode::SERVICE_UNAVAILABLE, String::new()),
     }
 }
 
@@ -76,7 +73,7 @@ async fn spell(
     content_type: &'static str,
     write: impl FnOnce(Status) -> Option<String> + Send + 'static,
 ) -> Response {
-    let Some(status) = inbox.status().await else {
+    let Some(status) = inbox.read(Engine::status).await else {
         return StatusCode::SERVICE_UNAVAILABLE.into_response();
     };
     match tokio::task::spawn_blocking(|| write(status)).await {
@@ -96,29 +93,17 @@ fn answer(content_type: &'static str, body: impl IntoResponse) -> Response {
 }
 
 async fn status(State(site): State<Site>) -> Response {
-    spell(&site.inbox, "application/json", |status| {
-        Some(status.json().to_string())
-    })
-    .await
+    let write = |status: Status| Some(status.json().to_string());
+    spell(&site.inbox, "application/json", write).await
 }
 
-async fn scrape(
-    State(Site {
-        agent,
-        inbox,
-        counters,
-    }): State<Site>,
-) -> Response {
-    spell(&inbox, metrics::CONTENT_TYPE, move |status| {
-        metrics::encode(&agent, status, counters).ok()
-    })
-    .await
+async fn scrape(State(site): State<Site>) -> Response {
+    let write = move |status| metrics::encode(&site.agent, status, site.counters).ok();
+    spell(&site.inbox, metrics::CONTENT_TYPE, write).await
 }
 
 async fn front_page(State(Site { agent, inbox, .. }): State<Site>, uri: Uri) -> Response {
     let filter = page::Filter::parse(uri.query().unwrap_or_default());
-    spell(&inbox, "text/html; charset=utf-8", move |status| {
-        Some(page::render(&agent, &status, &filter, Timestamp::now()))
-    })
-    .await
+    let write = move |status| Some(page::render(&agent, &status, &filter, Timestamp::now()));
+    spell(&inbox, "text/html; charset=utf-8", write).await
 }

@@ -7,14 +7,12 @@ use serde_json::json;
 use super::generate::values::random_bytes;
 use crate::cluster::watch::{self, Select, changes};
 use crate::cluster::writer::Writer;
-use crate::cluster::{Api, Body, Resource};
+use crate::cluster::{Api, Resource};
 use crate::engine::Config;
 use crate::engine::live::{Call, Change, Key, News, Scope, Seen, Versions};
 use crate::manifest::annotations::reloader::Marks;
-use crate::model::json::text;
-use crate::model::marks;
-use crate::model::names::Kind;
-use crate::plan::base::config::Reading;
+use crate::model::{Kind, marks, text};
+use crate::plan::base::config::Digests;
 
 const KEY_BYTES: usize = 32;
 
@@ -36,7 +34,7 @@ pub async fn perform(
                     let marks = Marks::of(&|name| object["metadata"]["annotations"][name].as_str());
                     Ok((secret.read(&key, &object), Some(marks)))
                 }
-                Ok(None) => Ok((Reading::Absent, None)),
+                Ok(None) => Ok((Digests::Absent, None)),
                 Err(failure) => Err(failure.explain()),
             };
             tell(News::Read(key, reading));
@@ -76,8 +74,7 @@ async fn load_key(
     if !leadership.is_held() {
         return Err(format!("cannot create {place} without the Lease"));
     }
-    let path = resource.collection(&place.namespace);
-    let created = api.write(&resource, &path, Body::Post(&secret)).await;
+    let created = api.create(&resource, &place.namespace, &secret).await;
     (created.map(|_| key))
         .map_err(|it| format!("cannot create {place}: {}", it.explain_discreetly()))
 }

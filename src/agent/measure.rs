@@ -7,7 +7,7 @@ use std::time::Duration;
 use reqwest::{Client, ClientBuilder, Url, redirect};
 use serde_json::Value;
 
-use crate::model::json::{items, text};
+use crate::model::{items, text};
 use crate::plan::base::{Question, Reading};
 
 const DEADLINE: Duration = Duration::from_secs(10);
@@ -57,11 +57,8 @@ fn client(url: &Url) -> Result<&'static Client, String> {
 pub async fn take(question: &Question, prometheus: Option<&Prometheus>) -> Reading {
     match question {
         Question::Prometheus(query) => {
-            ask(
-                prometheus.ok_or("the agent has no --prometheus-url")?,
-                query,
-            )
-            .await
+            let prometheus = prometheus.ok_or("the agent has no --prometheus-url")?;
+            ask(prometheus, query).await
         }
         Question::Http { address, path } => {
             let mut url =
@@ -72,23 +69,16 @@ pub async fn take(question: &Question, prometheus: Option<&Prometheus>) -> Readi
             url.set_path(path);
             url.set_query(query);
             let answer = client(&url)?.get(url).send().await;
-            Ok(vec![
-                answer
-                    .map_err(|error| unreachable("its Service", error))?
-                    .status()
-                    .as_u16()
-                    .into(),
-            ])
+            let answer = answer.map_err(|error| unreachable("its Service", error))?;
+            Ok(vec![answer.status().as_u16().into()])
         }
     }
 }
 
 async fn ask(prometheus: &Prometheus, query: &str) -> Reading {
     let mut url = prometheus.url.clone();
-    url.set_path(&format!(
-        "{}/api/v1/query",
-        prometheus.url.path().trim_end_matches('/')
-    ));
+    let root = prometheus.url.path().trim_end_matches('/');
+    url.set_path(&format!("{root}/api/v1/query"));
     url.query_pairs_mut().append_pair("query", query);
     let mut request = client(&url)?.get(url);
     if let Some(file) = &prometheus.token_file {
@@ -157,11 +147,7 @@ fn unreachable(whom: &str, error: reqwest::Error) -> String {
     if error.is_timeout() {
         return format!("{whom} did not answer within {} s", DEADLINE.as_secs());
     }
-    let error = error.without_url();
-    let causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| {
-        cause.source()
-    });
-    format!("cannot reach {whom}: {}", causes.last().unwrap_or(&error))
+    format!("cannot reach {whom}: {}", crate::source::describe(error))
 }
 
 #[cfg(test)]

@@ -13,24 +13,25 @@ pub mod webhook;
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
 pub use measure::Prometheus;
 pub use start::{Options, run};
 
-use crate::engine::{Effect, Engine, Event, LeaseNews, Status};
-use crate::model::time::{Now, Tick};
+use crate::engine::{Effect, Engine, Event, LeaseNews};
+use crate::model::{Now, Tick, Timestamp};
 use effects::Adapters;
 
 /// How often a busy loop lets its calls and watches proceed.
 const SLICE: Duration = Duration::from_millis(5);
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 
+type Reader = Box<dyn FnOnce(&Engine) + Send>;
+
 enum Message {
     Event(Box<Event>),
-    Status(oneshot::Sender<Status>),
+    Read(Reader),
     Shutdown,
 }
 
@@ -42,10 +43,11 @@ impl Inbox {
         drop(self.0.send(Message::Event(event.into())));
     }
 
-    /// None once the loop has ended.
-    async fn status(&self) -> Option<Status> {
+    /// None once the process is ending.
+    async fn read<T: Send + 'static>(&self, read: fn(&Engine) -> T) -> Option<T> {
         let (sender, answer) = oneshot::channel();
-        self.0.send(Message::Status(sender)).ok()?;
+        let reader: Reader = Box::new(move |engine| drop(sender.send(read(engine))));
+        self.0.send(Message::Read(reader)).ok()?;
         answer.await.ok()
     }
 }
@@ -65,12 +67,12 @@ impl Clock {
 
 /// Returns whether all is as committed, for `--once`; None on a signal.
 async fn drive(
-    mut engine: Engine,
+    engine: &mut Engine,
     adapters: &mut Adapters,
-    mut messages: mpsc::UnboundedReceiver<Message>,
+    messages: &mut mpsc::UnboundedReceiver<Message>,
     clock: Clock,
 ) -> Option<bool> {
-    let mut readers: Vec<oneshot::Sender<Status>> = Vec::new();
+    let mut readers: Vec<Reader> = Vec::new();
     loop {
         let end_of_slice = Instant::now() + SLICE;
         let mut is_busy = false;
@@ -84,9 +86,7 @@ async fn drive(
             is_busy = Instant::now() > end_of_slice;
         }
         // Only after the steps, or a status could say "settled" with an event not yet acted on.
-        readers
-            .drain(..)
-            .for_each(|reader| drop(reader.send(engine.status())));
+        readers.drain(..).for_each(|reader| reader(engine));
         let first = if is_busy {
             tokio::task::yield_now().await;
             None
@@ -107,8 +107,12 @@ async fn drive(
                     }
                     engine.handle(*event, clock.now());
                 }
-                Message::Status(reader) => readers.push(reader),
-                Message::Shutdown => return None,
+                Message::Read(reader) => readers.push(reader),
+                // The next leader takes a stored verdict for announced, so what is due is sent now.
+                Message::Shutdown => {
+                    engine.notifications().for_each(|it| adapters.perform(it));
+                    return None;
+                }
             }
         }
     }

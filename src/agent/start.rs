@@ -16,7 +16,7 @@ use crate::cluster::state::Store;
 use crate::cluster::writer::Writer;
 use crate::cluster::{Api, Identity};
 use crate::engine::{Config, Engine, Event};
-use crate::model::names::{Kind, ObjectKey, agent_name};
+use crate::model::{Kind, ObjectKey, agent_name};
 use crate::notify::{Notifier, Receiver, Sender};
 use crate::release::Settings;
 use crate::report::metrics::Counters;
@@ -45,7 +45,7 @@ pub fn run(options: Options) -> Result<bool, String> {
 }
 
 async fn serve(options: Options) -> Result<bool, String> {
-    let (sender, messages) = mpsc::unbounded_channel();
+    let (sender, mut messages) = mpsc::unbounded_channel();
     let (inbox, clock) = (Inbox(sender), Clock(Instant::now()));
     listen_for_signals(&inbox)?;
     let api = Api::connect().await?;
@@ -107,24 +107,22 @@ async fn serve(options: Options) -> Result<bool, String> {
         git,
         counters,
     };
-    let result = drive(
-        Engine::new(config, clock.now()),
-        &mut adapters,
-        messages,
-        clock,
-    )
-    .await;
-
+    let mut engine = Engine::new(config, clock.now());
+    let result = drive(&mut engine, &mut adapters, &mut messages, clock).await;
+    // The page and the metrics go on answering while the last notifications are sent.
+    tokio::spawn(async move {
+        while let Some(message) = messages.recv().await {
+            if let Message::Read(reader) = message {
+                reader(&engine);
+            }
+        }
+    });
     drop(election.requests.send(Request::Resign).await);
     let patience = Duration::from_secs(if options.once { 30 } else { 1 });
-    drop(tokio::join!(
-        election.task,
-        timeout(
-            patience.max(Duration::from_secs(5)),
-            adapters.notifier.flush()
-        ),
-        timeout(patience, adapters.events.flush())
-    ));
+    let longer = patience.max(Duration::from_secs(5));
+    let notifications = timeout(longer, adapters.notifier.flush());
+    let events = timeout(patience, adapters.events.flush());
+    drop(tokio::join!(election.task, notifications, events));
     Ok(result.unwrap_or(!options.once))
 }
 

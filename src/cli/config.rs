@@ -6,8 +6,7 @@ use std::path::PathBuf;
 use clap::error::ErrorKind;
 use clap::{Arg, ArgAction, Command};
 
-use crate::model::fault::Fault;
-use crate::model::text::closest;
+use crate::model::{Fault, closest};
 use crate::yaml::{self, Body, Flaw, Member, Node, Scalar};
 
 /// The whole command line, ready to parse. Ends the process if the file is at fault.

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::model::fault::Position;
+use crate::model::Position;
 use crate::yaml::{self, MAX_FILE_BYTES};
 
 /// Of a long line, this many characters are shown on each side of the place.

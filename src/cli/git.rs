@@ -96,7 +96,7 @@ fn pair<A, B>(a: Option<A>, b: Option<B>, flags: &str) -> Result<Option<(A, B)>,
 }
 
 fn timeout(text: &str) -> Result<Duration, String> {
-    let time = crate::model::time::parse_duration(text)?;
+    let time = crate::model::parse_duration(text)?;
     match (1..=24 * 3600).contains(&time.as_secs()) {
         true => Ok(time),
         false => Err("give from 1s to 24h".into()),

@@ -9,7 +9,7 @@ use super::workspace::{Refusal, print};
 use crate::edit::convert::convert;
 use crate::manifest::annotations::reloader;
 use crate::manifest::{self, Content, Snapshot};
-use crate::model::names::{ObjectKey, SetId};
+use crate::model::{ObjectKey, SetId};
 use crate::release::{self, Settings};
 use crate::sops::Keys;
 use crate::yaml::{MAX_FILE_BYTES, to_yaml};

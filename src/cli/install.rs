@@ -13,7 +13,7 @@ use clap::{Arg, ArgMatches, Args, Command, FromArgMatches};
 use super::run::Run;
 use super::workspace::{Refusal, print};
 use crate::install::{self, CACHE, FILES, Grant, IMAGE, PORT};
-use crate::model::names::agent_name;
+use crate::model::agent_name;
 
 /// Flags of `run` that make no sense in a Deployment, and why.
 const NOT_FOR_PODS: [(&str, &str); 2] = [

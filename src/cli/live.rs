@@ -1,17 +1,12 @@
 //! What `status` and `wait` share: the cluster, and the agents in it.
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::shape::{id, namespace};
 use super::workspace::Refusal;
 use crate::cluster::{Api, Failure, Resource};
 use crate::engine::journal::Journal;
-use crate::model::json::text;
-use crate::model::marks;
-use crate::model::names::{self, Kind, ObjectKey};
-use crate::model::text::plain;
-use crate::model::time::parse_stamp;
+use crate::model::{Kind, ObjectKey, Timestamp, agent_name, marks, parse_stamp, plain, text};
 use crate::report::age;
 
 /// Where `stackpull install` puts an agent.
@@ -57,7 +52,7 @@ pub fn cannot_read(what: &str, failure: &Failure) -> Refusal {
 }
 
 fn state_name(id: &str) -> String {
-    format!("{}-state", names::agent_name(id))
+    format!("{}-state", agent_name(id))
 }
 
 impl Agent {
@@ -79,11 +74,7 @@ impl Agent {
     /// Says so if no replica has renewed the Lease lately. Without the right to read it, nothing.
     pub async fn absence(&self, api: &Api) -> Option<String> {
         let kind = Kind::known("coordination.k8s.io", "Lease");
-        let key = ObjectKey::new(
-            kind.clone(),
-            &self.state.namespace,
-            &names::agent_name(&self.id),
-        );
+        let key = ObjectKey::new(kind.clone(), &self.state.namespace, &agent_name(&self.id));
         let lease = api.get(&Resource::known(&kind)?, &key).await.ok()??;
         let (renewed, now) = (parse_stamp(&lease["spec"]["renewTime"])?, Timestamp::now());
         let is_absent = text(&lease["spec"]["holderIdentity"]).is_empty()

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::workspace::{Refusal, SetFile, Target, print, unwritten};
 use crate::edit::{pin, traffic};
-use crate::model::text::shown;
+use crate::model::shown;
 use crate::release::identity::dashed;
 use crate::release::{Recalled, Stack, Wanted};
 

@@ -7,8 +7,7 @@ use serde_json::{Value, json};
 
 use super::shape::Shape;
 use super::workspace::{Refusal, Workspace, harmless, print};
-use crate::model::names::{Kind, ObjectKey};
-use crate::model::{json, marks};
+use crate::model::{Kind, ObjectKey, json, marks};
 use crate::plan::object::{self, generated};
 use crate::plan::set;
 use crate::release::{Goal, IngressRouter};
@@ -105,6 +104,6 @@ fn mask_digest(object: &mut Value, goal: &Goal) {
         stack.name.as_str() == name && stack.copy_names().any(|(kind, _)| kind == Kind::SECRET)
     });
     if copies_a_secret && !object["metadata"]["annotations"][marks::DIGEST].is_null() {
-        json::set(object, &["metadata", "annotations", marks::DIGEST], MASK);
+        json::annotate(object, marks::DIGEST, MASK);
     }
 }

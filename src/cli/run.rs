@@ -14,7 +14,7 @@ use super::git::Git;
 use super::notify::Notify;
 use super::shape::{Shape, namespace};
 use crate::agent::{self, Options};
-use crate::model::time::parse_duration;
+use crate::model::parse_duration;
 use crate::release::{IngressRouter, Settings};
 use crate::sops::Keys;
 use crate::source::{Layout, Origin};

@@ -16,10 +16,7 @@ use super::workspace::{Refusal, print};
 use crate::cluster::watch::{self, Change, Select};
 use crate::cluster::{Api, Resource};
 use crate::engine::Object;
-use crate::model::json::{condition_if, text};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey, SetId};
-use crate::model::text::{closest, plain};
+use crate::model::{Kind, ObjectKey, SetId, closest, condition_if, marks, plain, text};
 use crate::plan::base::record::{Record, RolloutState};
 
 const BAR_CELLS: f64 = 20.;
@@ -177,11 +174,11 @@ impl Status {
                 "warning: you may not list StackSets in all namespaces, so this is only {namespace}; see --namespace"
             );
         }
-        let labels = Select::Labels(self.scope.labels());
+        let labels = || Select::Labels(self.scope.labels());
         let stacks = Resource::namespaced(Kind::STACK, "v1", "stacks");
         let mut watches = vec![
-            (live::stack_sets(), &*namespace, &labels),
-            (stacks, &namespace, &labels),
+            (live::stack_sets(), &*namespace, labels()),
+            (stacks, &namespace, labels()),
         ];
         // The sets are worth showing to a user who may not read the state.
         let agents = match self.scope.agents(api).await {
@@ -190,21 +187,10 @@ impl Status {
             }
             found => found.unwrap_or_default(),
         };
-        let states: Vec<_> = agents
-            .iter()
-            .map(|agent| {
-                (
-                    agent.state.namespace.clone(),
-                    Select::Name(agent.state.name.to_string()),
-                )
-            })
-            .collect();
-        if self.watch {
-            watches.extend(
-                states
-                    .iter()
-                    .map(|(namespace, name)| (live::config_maps(), &**namespace, name)),
-            );
+        let states = Vec::from_iter(agents.iter().map(|agent| agent.state.clone()));
+        for state in states.iter().filter(|_| self.watch) {
+            let name = Select::Name(state.name.to_string());
+            watches.push((live::config_maps(), &state.namespace, name));
         }
         for agent in agents {
             picture
@@ -290,13 +276,8 @@ impl Status {
             .filter(|(key, _)| self.set.as_ref().is_none_or(|name| *key.name == **name));
         let sets: Vec<Set> = chosen
             .map(|(key, object)| {
-                let mut stacks: Vec<Stack> = picture
-                    .stacks
-                    .get(&key.into())
-                    .into_iter()
-                    .flat_map(BTreeMap::values)
-                    .cloned()
-                    .collect();
+                let stacks = picture.stacks.get(&key.into()).into_iter();
+                let mut stacks = Vec::from_iter(stacks.flat_map(BTreeMap::values).cloned());
                 stacks.sort_by(|a, b| {
                     b.actual_weight
                         .total_cmp(&a.actual_weight)
@@ -322,14 +303,8 @@ impl Status {
             !is_narrowed || sets.is_empty() || sets.iter().any(|set| set.agent == agent.id)
         });
         let errors = |agent: &Agent| {
-            Vec::from_iter(
-                picture
-                    .absences
-                    .get(&agent.id)
-                    .into_iter()
-                    .chain(&agent.journal.fetch_error)
-                    .cloned(),
-            )
+            let absence = picture.absences.get(&agent.id).into_iter();
+            Vec::from_iter(absence.chain(&agent.journal.fetch_error).cloned())
         };
         if self.output == Format::Json {
             let agents = agents.map(|agent| {
@@ -356,19 +331,11 @@ impl Status {
                     sets.iter()
                         .any(|set| line.starts_with(&format!("{}/{}: ", set.namespace, set.name)))
                 };
-                let notes = outcome.problems.lines().chain(
-                    outcome
-                        .warnings
-                        .items
-                        .iter()
-                        .filter(|note| note.reason == "InvalidManifest")
-                        .map(|note| note.line()),
-                );
-                lines.extend(
-                    notes
-                        .filter(|line| !is_of_set(line))
-                        .map(|line| format!("  {line}")),
-                );
+                let warnings = outcome.warnings.items.iter();
+                let faults = warnings.filter(|note| note.reason == "InvalidManifest");
+                let notes = outcome.problems.lines().chain(faults.map(|it| it.line()));
+                let notes = notes.filter(|line| !is_of_set(line));
+                lines.extend(notes.map(|line| format!("  {line}")));
             }
             lines.extend(errors(agent).iter().map(|error| format!("  {error}")));
             lines.push(String::new());

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::excerpt::Excerpts;
 use super::shape::Shape;
 use super::workspace::{Refusal, Workspace, count, fault_json, harmless, print};
-use crate::model::fault::Fault;
+use crate::model::Fault;
 use crate::release::router::header;
 use crate::release::{IngressRouter, Settings, exclusive};
 
@@ -38,6 +38,7 @@ enum Output {
     Github,
 }
 
+#[derive(Default)]
 struct Findings {
     errors: BTreeSet<Fault>,
     warnings: BTreeSet<Fault>,
@@ -109,10 +110,7 @@ impl Validate {
         let (message, remedy) = refusal.0.rsplit_once("; ").unwrap_or((&refusal.0, ""));
         let findings = Findings {
             errors: [self.of_the_path(message, remedy)].into(),
-            warnings: BTreeSet::new(),
-            skipped: Vec::new(),
-            sets: 0,
-            objects: 0,
+            ..Findings::default()
         };
         print(&format!("{:#}\n", findings.json())).map(|()| ExitCode::FAILURE)
     }

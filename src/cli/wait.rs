@@ -14,10 +14,7 @@ use super::workspace::{Refusal, print};
 use crate::cluster::Api;
 use crate::cluster::watch::{self, Change, Select};
 use crate::engine::journal::{CommitState, Outcome};
-use crate::model::json::Packed;
-use crate::model::marks;
-use crate::model::text::plain;
-use crate::model::time::parse_duration;
+use crate::model::{Packed, marks, parse_duration, plain};
 use crate::source::LocalHistory;
 
 /// Git's own shortest abbreviation is four digits, which two of 200 commits may well share.

@@ -8,9 +8,7 @@ use serde_json::{Value, json};
 
 use crate::edit::Editor;
 use crate::manifest::{self, Content, Document, Lookup, Snapshot};
-use crate::model::fault::Fault;
-use crate::model::names::SetId;
-use crate::model::text::{closest, shown};
+use crate::model::{Fault, SetId, closest, shown};
 use crate::release::catalog::Catalog;
 use crate::release::{self, Desired, Goal, Settings};
 use crate::sops;

@@ -5,17 +5,17 @@ use std::time::Duration;
 use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{Method, Request};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Failure, Resource};
-use crate::model::json::items;
-use crate::model::marks;
-use crate::model::names::ObjectKey;
+use crate::model::{ObjectKey, items, json, marks};
 
 const READ_DEADLINE: Duration = Duration::from_secs(15);
 /// An admission webhook may take 30 s, and its name is in the server's answer.
 const WRITE_DEADLINE: Duration = Duration::from_secs(35);
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
+
+type Answer = Result<Value, Failure>;
 
 #[derive(Clone)]
 pub struct Api {
@@ -66,17 +66,40 @@ impl Api {
         Ok(items(&self.read(&path).await?["items"]).to_vec())
     }
 
-    pub async fn read(&self, path: &str) -> Result<Value, Failure> {
+    pub async fn read(&self, path: &str) -> Answer {
         self.call(Request::get(path), Vec::new(), READ_DEADLINE)
             .await
     }
 
-    pub async fn write(
+    pub async fn create(&self, resource: &Resource, namespace: &str, object: &Value) -> Answer {
+        let path = resource.collection(namespace);
+        self.write(resource, &path, Body::Post(object)).await
+    }
+
+    pub async fn patch(&self, resource: &Resource, key: &ObjectKey, patch: &Value) -> Answer {
+        let path = resource.path(key);
+        self.write(resource, &path, Body::MergePatch(patch)).await
+    }
+
+    /// For an object of the agent's own: a patch if it still has `version`, and with none a creation.
+    pub async fn save(
         &self,
         resource: &Resource,
-        path: &str,
-        body: Body<'_>,
-    ) -> Result<Value, Failure> {
+        key: &ObjectKey,
+        agent: &str,
+        version: Option<&str>,
+        mut object: Value,
+    ) -> Answer {
+        if version.is_some() {
+            object["metadata"] = json!({"resourceVersion": version});
+            return self.patch(resource, key, &object).await;
+        }
+        object["metadata"] = json!({"name": key.name, "labels": {marks::AGENT: agent}});
+        json::drop_nulls(&mut object);
+        self.create(resource, &key.namespace, &object).await
+    }
+
+    pub async fn write(&self, resource: &Resource, path: &str, body: Body<'_>) -> Answer {
         let (method, content_type, options, value) = match body {
             Body::Post(value) => (Method::POST, "application/json", "", value),
             Body::DryRun(value) => (Method::POST, "application/json", "&dryRun=All", value),
@@ -112,7 +135,7 @@ impl Api {
         request: http::request::Builder,
         body: Vec<u8>,
         deadline: Duration,
-    ) -> Result<Value, Failure> {
+    ) -> Answer {
         let request = request
             .body(body.into())
             .map_err(|error| Failure::unanswered(&error))?;
@@ -169,14 +192,8 @@ fn safe_as_yaml(json: String) -> String {
 /// Names come from Git, and a Role's may hold `?` or `#`.
 pub(super) fn escape(text: &str) -> String {
     const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
-    let is_a_path_step = matches!(text, "." | "..");
-    utf8_percent_encode(
-        text,
-        if is_a_path_step {
-            NON_ALPHANUMERIC
-        } else {
-            RESERVED
-        },
-    )
-    .to_string()
+    match text {
+        "." | ".." => text.replace('.', "%2E"),
+        _ => utf8_percent_encode(text, RESERVED).to_string(),
+    }
 }

@@ -1,11 +1,10 @@
 //! Kubernetes Events on StackSets. They are sent beside the work, and never delay it.
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 
-use super::{Api, Body, Resource};
-use crate::model::names::{Kind, SetId};
+use super::{Api, Resource};
+use crate::model::{Kind, SetId, Timestamp};
 use crate::plan::base::Notice;
 
 /// Beyond this, events are dropped; the log has them all.
@@ -26,13 +25,7 @@ impl Events {
             let mut has_warned = false;
             while let Some((set, uid, notice, time)) = waiting.recv().await {
                 let event = event(&set, &uid, &notice, time, &instance);
-                let sent = api
-                    .write(
-                        &resource,
-                        &resource.collection(&set.namespace),
-                        Body::Post(&event),
-                    )
-                    .await;
+                let sent = api.create(&resource, &set.namespace, &event).await;
                 if let Err(failure) = sent
                     && !std::mem::replace(&mut has_warned, true)
                 {

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::json::{items, text};
+use crate::model::{items, text};
 
 const MESSAGE_LIMIT: usize = 500;
 

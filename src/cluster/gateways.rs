@@ -1,8 +1,7 @@
 //! What a Gateway's class says that it supports.
 
 use super::{Api, Resource};
-use crate::model::json::{items, text};
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey, items, text};
 use crate::plan::base::Features;
 
 const CLASS: Kind = Kind::known("gateway.networking.k8s.io", "GatewayClass");

@@ -9,8 +9,7 @@ use super::watch::{Change, Select, changes};
 use super::writer::Writer;
 use super::{Failure, Resource};
 use crate::engine::kinds::News;
-use crate::model::marks;
-use crate::model::names::Kind;
+use crate::model::{Kind, marks};
 
 /// A server that has just started refuses everyone, until it has read its RBAC rules.
 const WARM_UP: Duration = Duration::from_secs(5);

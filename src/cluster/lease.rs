@@ -6,17 +6,14 @@
 use std::time::Duration;
 
 use futures::StreamExt;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::watch::{Change, Select, changes};
-use super::{Api, Body, Failure, Resource};
+use super::{Api, Failure, Resource};
 use crate::engine::LeaseNews as News;
-use crate::model::json::text;
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey, Timestamp, text};
 
 pub const DURATION: Duration = Duration::from_secs(15);
 const TRUSTED: Duration = Duration::from_secs(11);
@@ -268,32 +265,15 @@ impl<F: Fn(News)> Elector<F> {
     }
 
     async fn write(&mut self, spec: Value) -> Result<(), Failure> {
-        let version = self
-            .lease
-            .as_ref()
-            .and_then(|lease| lease["metadata"]["resourceVersion"].as_str());
-        let lease = match version {
-            Some(version) => {
-                let patch = json!({"metadata": {"resourceVersion": version}, "spec": spec});
-                self.api
-                    .write(
-                        &self.resource,
-                        &self.resource.path(&self.key),
-                        Body::MergePatch(&patch),
-                    )
-                    .await?
-            }
-            None => {
-                let lease = json!({"metadata": {"name": self.key.name, "labels": {marks::AGENT: self.agent}}, "spec": spec});
-                self.api
-                    .write(
-                        &self.resource,
-                        &self.resource.collection(&self.key.namespace),
-                        Body::Post(&lease),
-                    )
-                    .await?
-            }
-        };
+        let version =
+            (self.lease.as_ref()).and_then(|it| it["metadata"]["resourceVersion"].as_str());
+        let (
+            Self {
+                api, key, agent, ..
+            },
+            lease,
+        ) = (&self, json!({"spec": spec}));
+        let lease = api.save(&self.resource, key, agent, version, lease).await?;
         self.observe(lease);
         Ok(())
     }
@@ -301,16 +281,9 @@ impl<F: Fn(News)> Elector<F> {
     async fn pass_on_wake(&mut self) {
         if !self.leads() {
             let patch = json!({"metadata": {"annotations": {WAKE: Timestamp::now().to_string()}}});
-            let path = self.resource.path(&self.key);
+            let call = self.api.patch(&self.resource, &self.key, &patch);
             // If this fails, the leader's next poll finds the commit.
-            drop(
-                timeout(
-                    CALL_DEADLINE,
-                    self.api
-                        .write(&self.resource, &path, Body::MergePatch(&patch)),
-                )
-                .await,
-            );
+            drop(timeout(CALL_DEADLINE, call).await);
             tokio::time::sleep(RETRY / 10).await;
         }
     }

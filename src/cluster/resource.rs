@@ -5,8 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use super::api::escape;
 use super::{Api, Failure};
-use crate::model::json::{items, text};
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey, items, text};
 
 #[derive(Clone, Debug)]
 pub struct Resource {
@@ -59,29 +58,21 @@ impl Resource {
 
     /// Tries the group's versions, the preferred one first. None if the cluster lacks the kind.
     pub async fn discover(api: &Api, kind: &Kind) -> Result<Option<Self>, Failure> {
-        let absent = |failure: Failure| {
-            if failure.code == 404 {
-                Ok(serde_json::Value::Null)
-            } else {
-                Err(failure)
-            }
+        let read = async |path: String| match api.read(&path).await {
+            Err(failure) if failure.code == 404 => Ok(serde_json::Value::Null),
+            other => other,
         };
         let versions: Vec<String> = match &*kind.group {
             "" => vec!["v1".into()],
             group => {
-                let group = api
-                    .read(&format!("/apis/{}", escape(group)))
-                    .await
-                    .or_else(absent)?;
-                items(&group["versions"])
-                    .iter()
-                    .map(|version| text(&version["version"]).into())
-                    .collect()
+                let group = read(format!("/apis/{}", escape(group))).await?;
+                let versions = items(&group["versions"]).iter();
+                versions.map(|it| text(&it["version"]).into()).collect()
             }
         };
         for version in versions {
             let mut resource = Self::namespaced(kind.clone(), &version, "");
-            let served = api.read(&resource.root()).await.or_else(absent)?;
+            let served = read(resource.root()).await?;
             let mut whole = items(&served["resources"])
                 .iter()
                 .filter(|entry| !text(&entry["name"]).contains('/'));

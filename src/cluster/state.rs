@@ -3,10 +3,9 @@
 use serde_json::{Value, json};
 
 use super::writer::Writer;
-use super::{Api, Body, Failure, Resource};
+use super::{Api, Failure, Resource};
 use crate::engine::{State, Stored};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey, agent_name};
+use crate::model::{Kind, ObjectKey, agent_name};
 
 #[derive(Clone)]
 pub struct Store {
@@ -40,35 +39,10 @@ impl Store {
         if !writer.leadership.is_held() {
             return Err(None);
         }
-        let (
-            Self {
-                resource,
-                key,
-                agent,
-            },
-            mut data,
-        ) = (self, state.data());
-        let object = match version {
-            Some(version) => {
-                let patch = json!({"metadata": {"resourceVersion": version}, "data": data});
-                writer
-                    .api
-                    .write(resource, &resource.path(key), Body::MergePatch(&patch))
-                    .await
-            }
-            None => {
-                crate::model::json::drop_nulls(&mut data);
-                let object = json!({"metadata": {"name": key.name, "labels": {marks::AGENT: agent}}, "data": data});
-                writer
-                    .api
-                    .write(
-                        resource,
-                        &resource.collection(&key.namespace),
-                        Body::Post(&object),
-                    )
-                    .await
-            }
-        };
+        let (object, version) = (json!({"data": state.data()}), version.as_deref());
+        let object = (writer.api)
+            .save(&self.resource, &self.key, &self.agent, version, object)
+            .await;
         self.answer("write", object)
     }
 

@@ -14,7 +14,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use super::{Api, Failure, Resource};
 use crate::engine::{Item, Object};
-use crate::model::names::Kind;
+use crate::model::Kind;
 
 /// A page is in memory twice, as bytes and as objects.
 const PAGE_SIZE: u32 = 250;

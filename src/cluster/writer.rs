@@ -4,11 +4,9 @@ use serde_json::{Value, json};
 
 use super::lease::Leadership;
 use super::{Api, Body, Failure, Resource, Resources};
-use crate::engine::{Calls, Outcome, Seen, Stop};
-use crate::model::json::{self, text};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey};
-use crate::plan::base::{Action, Dependents, Invalid, Look, Verb, Write};
+use crate::engine::{CallFailure, CallResults, Calls, FailedCall, Seen, Stop};
+use crate::model::{Kind, ObjectKey, json, marks, text};
+use crate::plan::base::{Action, Invalid, Look, Verb, Write};
 
 #[derive(Clone)]
 pub struct Writer {
@@ -18,22 +16,15 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub async fn perform(
-        self,
-        Calls {
-            looks,
-            writes,
-            is_confidential,
-        }: Calls,
-    ) -> Outcome {
-        let mut outcome = Outcome::default();
+    pub async fn perform(self, calls: Calls) -> CallResults {
+        let mut outcome = CallResults::default();
         let all = async {
-            for look in looks {
+            for look in calls.looks {
                 self.look(&look, &mut outcome.seen).await?;
                 outcome.looked.push(look);
             }
-            for write in writes {
-                self.write(&write, is_confidential, &mut outcome.seen)
+            for write in calls.writes {
+                self.write(&write, calls.is_confidential, &mut outcome.seen)
                     .await?;
                 outcome.done.push(write);
             }
@@ -55,7 +46,7 @@ impl Writer {
             .api
             .list(&self.resource(key)?, &key.namespace, &key.name)
             .await;
-        let found = found.map_err(|failure| stop(key, &Action::Verify(None), &failure, false))?;
+        let found = found.map_err(|failure| unread(key, &failure))?;
         seen.extend(found.into_iter().map(|value| Seen::Object {
             kind: key.kind.clone(),
             value,
@@ -67,7 +58,7 @@ impl Writer {
     /// Returns its metadata, which is null if it is absent.
     async fn read(&self, key: &ObjectKey, seen: &mut Vec<Seen>) -> Result<Value, Stop> {
         let found = self.api.get(&self.resource(key)?, key).await;
-        let found = found.map_err(|failure| stop(key, &Action::Verify(None), &failure, false))?;
+        let found = found.map_err(|failure| unread(key, &failure))?;
         let metadata = found.as_ref().map(|value| value["metadata"].clone());
         seen.push(match found {
             Some(value) => Seen::Object {
@@ -104,11 +95,7 @@ impl Writer {
                 self.apply(&resource, key, &object).await
             }
             Action::Apply(object) => self.apply(&resource, key, object).await,
-            Action::Patch(patch) => {
-                self.api
-                    .write(&resource, &path, Body::MergePatch(patch))
-                    .await
-            }
+            Action::Patch(patch) => self.api.patch(&resource, key, patch).await,
             Action::Status {
                 status,
                 uid,
@@ -119,20 +106,11 @@ impl Writer {
                     json!({"op": "add", "path": "/status", "value": status}),
                 ];
                 steps.extend(resource_version.iter().map(|version| json!({"op": "replace", "path": "/metadata/resourceVersion", "value": version})));
-                self.api
-                    .write(
-                        &resource,
-                        &format!("{path}/status"),
-                        Body::JsonPatch(&steps.into()),
-                    )
-                    .await
+                let (path, steps) = (format!("{path}/status"), steps.into());
+                (self.api.write(&resource, &path, Body::JsonPatch(&steps))).await
             }
             Action::Delete { uid, dependents } => {
-                let policy = match dependents {
-                    Dependents::Background => "Background",
-                    Dependents::Foreground => "Foreground",
-                    Dependents::Orphan => "Orphan",
-                };
+                let policy = format!("{dependents:?}");
                 let options = json!({"preconditions": {"uid": uid}, "propagationPolicy": policy});
                 self.api
                     .write(&resource, &path, Body::Delete(&options))
@@ -160,19 +138,22 @@ impl Writer {
                 if is_outdated {
                     return Err(Stop::Outdated);
                 }
-                let mut stop = stop(key, action, &failure, is_confidential);
-                if let (Stop::Refused { invalid, .. }, Action::Apply(object), Some(fields)) =
-                    (&mut stop, action, failure.invalid_fields())
-                {
+                let mut invalid = None;
+                if let (Action::Apply(object), Some(fields)) = (action, failure.invalid_fields()) {
                     // A Service's dry run would find its own address taken.
                     let is_valid_as_new = failure.is_immutable_field()
                         || self.is_valid_as_new(&resource, key, object).await;
-                    *invalid = Some(Box::new(Invalid {
+                    invalid = Some(Invalid {
                         fields,
                         is_valid_as_new,
-                    }));
+                    });
                 }
-                return Err(stop);
+                let is_secret = is_confidential || key.kind == Kind::SECRET;
+                let why = match is_secret && action.verb() == Verb::Write {
+                    true => failure.explain_discreetly(),
+                    false => failure.explain(),
+                };
+                return Err(stop(key, action, &failure, why, invalid));
             }
         }
         Ok(())
@@ -220,26 +201,25 @@ fn has_been_replaced(action: &Action, live_metadata: &Value) -> bool {
     }
 }
 
-fn stop(key: &ObjectKey, action: &Action, failure: &Failure, is_confidential: bool) -> Stop {
-    let is_secret = action.verb() == Verb::Write && (is_confidential || key.kind == Kind::SECRET);
-    let cause = if is_secret {
-        failure.explain_discreetly()
-    } else {
-        failure.explain()
-    };
-    let why = format!("cannot {action:?} {key}: {cause}");
-    match failure.is_passing() {
-        true => Stop::Unreachable {
-            key: key.clone(),
-            verb: action.verb(),
-            why,
-            is_timeout: failure.code == 504,
+fn unread(key: &ObjectKey, failure: &Failure) -> Stop {
+    stop(key, &Action::Verify(None), failure, failure.explain(), None)
+}
+
+fn stop(
+    key: &ObjectKey,
+    action: &Action,
+    failure: &Failure,
+    why: String,
+    invalid: Option<Invalid>,
+) -> Stop {
+    Stop::Failed(Box::new(FailedCall {
+        key: key.clone(),
+        verb: action.verb(),
+        why: format!("cannot {action:?} {key}: {why}"),
+        cause: match failure.code {
+            504 => CallFailure::Timeout,
+            _ if failure.is_passing() => CallFailure::Unreachable,
+            _ => CallFailure::Refused(invalid),
         },
-        false => Stop::Refused {
-            key: key.clone(),
-            verb: action.verb(),
-            why,
-            invalid: None,
-        },
-    }
+    }))
 }

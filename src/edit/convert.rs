@@ -3,8 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::manifest::annotations::reloader;
-use crate::model::json::{self, items, members, set, text};
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey, items, json, json::set, members, text};
 
 pub struct Conversion {
     pub stack_set: Value,

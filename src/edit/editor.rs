@@ -8,7 +8,7 @@ use std::ops::Range;
 use serde_json::{Value, json};
 
 use crate::manifest::Document;
-use crate::model::fault::Fault;
+use crate::model::Fault;
 use crate::yaml::{self, Body, Encoding, Node, flow_yaml, to_yaml};
 
 pub struct Editor<'a> {

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::{Value, json};
 
-use crate::model::json;
-use crate::model::names::Kind;
+use crate::model::{Kind, json};
 use crate::release::{Copy, Stack};
 use crate::sops;
 

@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use super::Editor;
 use crate::manifest::stackset::TrafficEntry;
-use crate::model::fault::Fault;
-use crate::model::text::shown;
+use crate::model::{Fault, shown};
 use crate::release::identity::dashed;
 
 #[derive(Clone, Debug, PartialEq)]

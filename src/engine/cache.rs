@@ -6,10 +6,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Object;
-use crate::model::json::{self, Packed};
-use crate::model::names::{Kind, ObjectKey, SetId};
-use crate::model::time::Tick;
+use super::{Object, Unit};
+use crate::model::{Kind, ObjectKey, Packed, SetId, Tick, json};
 use crate::plan::base::Live;
 
 /// Longer than a plan's answers can take to arrive.
@@ -33,26 +31,17 @@ pub struct Cache {
     members: BTreeMap<SetId, BTreeSet<ObjectKey>>,
     /// The versions at which objects went, so that a late answer does not bring one back.
     tombstones: BTreeMap<ObjectKey, u64>,
-    buried: VecDeque<(Tick, ObjectKey, u64)>,
+    expiries: VecDeque<(Tick, ObjectKey, u64)>,
     listings: u64,
 }
 
-/// Who should look again.
-#[derive(Debug, PartialEq)]
-pub enum Touched {
-    Set(SetId),
-    Manifest(ObjectKey),
-}
-
-fn touched(key: &ObjectKey, set: Option<&SetId>) -> Touched {
-    set.map_or_else(
-        || Touched::Manifest(key.clone()),
-        |set| Touched::Set(set.clone()),
-    )
+/// The unit to plan again after a change of the object.
+fn affected(key: &ObjectKey, set: Option<&SetId>) -> Unit {
+    set.map_or_else(|| Unit::Manifest(key.clone()), |set| Unit::Set(set.clone()))
 }
 
 impl Cache {
-    pub fn put(&mut self, object: Object, just_applied: bool) -> Vec<Touched> {
+    pub fn put(&mut self, object: Object, just_applied: bool) -> Vec<Unit> {
         let Object {
             key,
             uid,
@@ -64,11 +53,7 @@ impl Cache {
         let Some(content) = content else {
             return self.remove(&key);
         };
-        if self
-            .tombstones
-            .get(&key)
-            .is_some_and(|gone| version < *gone)
-        {
+        if (self.tombstones.get(&key)).is_some_and(|gone| version < *gone) {
             return Vec::new();
         }
         if let Some(entry) = self
@@ -85,7 +70,7 @@ impl Cache {
         let set = set.or_else(|| earlier?.set.clone().filter(|_| !is_manifest));
         let deleted = earlier.is_some_and(|entry| entry.deleted);
         let mut all = self.remove(&key);
-        all.push(touched(&key, set.as_ref()));
+        all.push(affected(&key, set.as_ref()));
         all.dedup();
         if let Some(set) = &set {
             self.members
@@ -110,7 +95,7 @@ impl Cache {
 
     /// A list is newer than all that was known before its mark, even where its versions are lower,
     /// as after etcd is restored from a backup.
-    pub fn put_listed(&mut self, object: Object, mark: u64) -> Vec<Touched> {
+    pub fn put_listed(&mut self, object: Object, mark: u64) -> Vec<Unit> {
         self.tombstones.remove(&object.key);
         if let Some(entry) = self
             .entries
@@ -123,9 +108,9 @@ impl Cache {
     }
 
     /// A watch has seen it go.
-    pub fn bury(&mut self, object: &Object, now: Tick) -> Vec<Touched> {
+    pub fn on_deleted(&mut self, object: &Object, now: Tick) -> Vec<Unit> {
         while let Some((_, key, version)) = self
-            .buried
+            .expiries
             .pop_front_if(|(since, ..)| now > *since + TOMBSTONE_LIFE)
         {
             if self.tombstones.get(&key) == Some(&version) {
@@ -134,7 +119,7 @@ impl Cache {
         }
         if object.content.is_some() {
             self.tombstones.insert(object.key.clone(), object.version);
-            self.buried
+            self.expiries
                 .push_back((now, object.key.clone(), object.version));
         }
         match self.entries.get(&object.key) {
@@ -143,7 +128,7 @@ impl Cache {
         }
     }
 
-    pub fn remove(&mut self, key: &ObjectKey) -> Vec<Touched> {
+    pub fn remove(&mut self, key: &ObjectKey) -> Vec<Unit> {
         let Some(entry) = self.entries.remove(key) else {
             return Vec::new();
         };
@@ -154,7 +139,7 @@ impl Cache {
         {
             self.members.remove(set);
         }
-        vec![touched(key, entry.set.as_ref())]
+        vec![affected(key, entry.set.as_ref())]
     }
 
     pub fn mark_deleted(&mut self, key: &ObjectKey, uid: &str) {
@@ -171,7 +156,7 @@ impl Cache {
 
     /// Drops what neither the list nor an answer has shown since the mark. An empty namespace
     /// stands for all.
-    pub fn end_listing(&mut self, kind: &Kind, namespace: &str, mark: u64) -> Vec<Touched> {
+    pub fn end_listing(&mut self, kind: &Kind, namespace: &str, mark: u64) -> Vec<Unit> {
         let unseen = self
             .range(kind, namespace)
             .filter(|(_, entry)| entry.seen_in < mark);
@@ -241,6 +226,11 @@ impl Cache {
         })
     }
 
+    /// None for an object of a StackSet.
+    pub fn manifest(&self, key: &ObjectKey) -> Option<Live> {
+        self.get(key).filter(|_| self.set_of(key).is_none())
+    }
+
     pub fn of_set(&self, set: &SetId) -> BTreeMap<ObjectKey, Live> {
         let keys = self.members.get(set).into_iter().flatten();
         keys.filter_map(|key| Some((key.clone(), self.get(key)?)))
@@ -272,14 +262,14 @@ mod tests {
         let mut cache = Cache::default();
         cache.put(service("a", 10), true);
         assert_eq!(cache.put(service("a", 9), false), []);
-        assert_eq!(cache.bury(&service("a", 8), Tick::default()), []);
+        assert_eq!(cache.on_deleted(&service("a", 8), Tick::default()), []);
         assert_eq!(versions(&cache), ["a@10"]);
     }
 
     #[test]
     fn a_late_answer_does_not_bring_back_what_was_deleted() {
         let mut cache = Cache::default();
-        cache.bury(&service("a", 11), Tick::default());
+        cache.on_deleted(&service("a", 11), Tick::default());
         cache.put(service("a", 10), true);
         assert_eq!(versions(&cache), [""; 0]);
     }
@@ -305,9 +295,9 @@ mod tests {
         cache.put(service("made", 9), true);
         assert_eq!(versions(&cache).len(), 3, "half a list drops nothing");
 
-        let touched = cache.end_listing(&Kind::SERVICE, "", mark);
+        let affected = cache.end_listing(&Kind::SERVICE, "", mark);
 
-        assert_eq!(touched, [Touched::Set(SetId::new("n", "shop"))]);
+        assert_eq!(affected, [Unit::Set(SetId::new("n", "shop"))]);
         assert_eq!(versions(&cache), ["kept@2", "made@9"]);
     }
 }

@@ -1,14 +1,10 @@
 //! How the recent commits went: the part of the agent's state that `wait`, `status` and
 //! notifications rest on. A stored format.
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::model::json::text;
-use crate::model::lineage::Lineage;
-use crate::model::names::CommitId;
-use crate::model::text::{clip, plain};
+use crate::model::{CommitId, Lineage, Timestamp, clip, plain, text};
 
 // Whatever the text, these limits keep the journal within a ConfigMap's 1 MiB. Beyond that, no
 // further commit could be recorded.

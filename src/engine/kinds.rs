@@ -4,10 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::cache::Touched;
-use super::{Cache, Effect, Object, Outbox};
-use crate::model::names::Kind;
-use crate::model::time::Tick;
+use super::{Cache, Effect, Object, Outbox, Unit};
+use crate::model::{Kind, Tick};
 use crate::release::router;
 
 /// No StackSet is planned without these.
@@ -125,22 +123,17 @@ impl Kinds {
     }
 
     fn retries(&self) -> impl Iterator<Item = (&Kind, Tick)> {
-        self.watched
-            .iter()
-            .filter(|(kind, watched)| {
-                self.needed.contains(kind)
-                    || (self.recorded.contains(kind)
-                        && watched
-                            .unavailable
-                            .as_ref()
-                            .is_some_and(|it| !it.is_missing))
-            })
-            .filter_map(|(kind, watched)| Some((kind, watched.retry?)))
+        self.watched.iter().filter_map(|(kind, watched)| {
+            let may_exist = watched.unavailable.iter().any(|it| !it.is_missing);
+            let is_wanted =
+                self.needed.contains(kind) || (may_exist && self.recorded.contains(kind));
+            Some((kind, watched.retry.filter(|_| is_wanted)?))
+        })
     }
 
     /// Watches again what is due. Another project's API server or conversion webhook can stay down for
     /// long, so a kind that does not answer becomes unavailable. Returns whether one has.
-    pub fn tend(&mut self, now: Tick, out: &mut Outbox) -> bool {
+    pub fn start_due_calls(&mut self, now: Tick, out: &mut Outbox) -> bool {
         let due = self.retries().filter(|(_, time)| *time <= now);
         Vec::from_iter(due.map(|(kind, _)| kind.clone()))
             .into_iter()
@@ -150,15 +143,10 @@ impl Kinds {
         for (kind, watched) in &mut self.watched {
             watched.awaited =
                 (is_server_well && watched.is_starting()).then(|| watched.awaited.unwrap_or(now));
-            if watched
-                .awaited
-                .take_if(|since| now >= *since + PATIENCE)
-                .is_some()
-            {
-                let why = watched
-                    .trouble
-                    .clone()
-                    .unwrap_or_else(|| format!("cannot list {kind}: no answer"));
+            if watched.awaited.is_some_and(|since| now >= since + PATIENCE) {
+                let silence = format!("cannot list {kind}: no answer");
+                let why = watched.trouble.as_ref().unwrap_or(&silence);
+                watched.awaited = None;
                 watched.unavailable = Some(Unavailable {
                     why: format!("{why}; check the API service or conversion webhook of that kind"),
                     is_missing: false,
@@ -189,10 +177,10 @@ impl Kinds {
         news: News,
         cache: &mut Cache,
         now: Tick,
-    ) -> (Vec<Touched>, bool) {
+    ) -> (Vec<Unit>, bool) {
         let watched = self.watched.entry(kind.clone()).or_default();
         let before = watched.unavailable.clone();
-        let mut touched = Vec::new();
+        let mut affected = Vec::new();
         match news {
             News::Found { watches, .. } => {
                 watched.unlisted = Some(watches);
@@ -200,21 +188,21 @@ impl Kinds {
             }
             News::Put(namespace, object) => {
                 (watched.trouble, watched.awaited) = (None, None);
-                touched = match watched.listings.get(&namespace) {
+                affected = match watched.listings.get(&namespace) {
                     Some((mark, _)) if watched.listing.contains(&namespace) => {
                         cache.put_listed(object, *mark)
                     }
                     _ => cache.put(object, false),
                 };
             }
-            News::Gone(object) => touched = cache.bury(&object, now),
+            News::Gone(object) => affected = cache.on_deleted(&object, now),
             News::Listing(namespace) => {
                 watched.listing.insert(namespace.clone());
                 watched.listings.entry(namespace).or_default().0 = cache.begin_listing();
             }
             News::Listed(namespace) => {
                 let (mark, has_listed) = watched.listings.entry(namespace.clone()).or_default();
-                touched = cache.end_listing(kind, &namespace, *mark);
+                affected = cache.end_listing(kind, &namespace, *mark);
                 watched.trouble = None;
                 watched.behind.remove(&namespace);
                 watched.listing.remove(&namespace);
@@ -231,20 +219,17 @@ impl Kinds {
                     (!watched.is_synced()).then(|| format!("cannot list {kind}: {why}"));
                 watched.behind.insert(namespace);
             }
-            News::Refused(why) => watched.fail(
-                Unavailable {
-                    why: format!("cannot watch {kind}: {why}"),
-                    is_missing: false,
-                },
-                now,
-            ),
+            News::Refused(why) => {
+                let (why, is_missing) = (format!("cannot watch {kind}: {why}"), false);
+                watched.fail(Unavailable { why, is_missing }, now);
+            }
             News::Missing => {
                 let mark = cache.begin_listing();
-                touched = cache.end_listing(kind, "", mark);
+                affected = cache.end_listing(kind, "", mark);
                 watched.fail(missing(kind), now);
             }
         }
-        (touched, watched.unavailable != before)
+        (affected, watched.unavailable != before)
     }
 
     pub fn is_starting(&self, kind: &Kind) -> bool {

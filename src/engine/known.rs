@@ -2,7 +2,7 @@
 
 use super::kinds::Kinds;
 use super::{Cache, Unit};
-use crate::model::names::{CommitId, Kind, ObjectKey, SetId};
+use crate::model::{CommitId, Kind, ObjectKey, SetId};
 use crate::release::Settings;
 use crate::release::catalog::Catalog;
 

@@ -4,14 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::{Effect, Outbox, Query, Unit};
-use crate::model::names::{ObjectKey, SetId};
-use crate::model::time::{Now, Tick, after};
-use crate::plan::base::{Ask, Features, Plan, Reading, Wait};
+use crate::model::{Now, ObjectKey, SetId, Tick};
+use crate::plan::base::{Ask, FEATURES_LIFE, Features, Reading};
 
-/// How long what a GatewayClass lists is believed.
-const FEATURES_LIFE: Duration = Duration::from_secs(60);
-
-/// All of it may be lost at any time.
+/// Kept only in memory: plans rebuild it after a restart.
 #[derive(Default)]
 pub struct Measurements {
     /// None while the measurement is under way.
@@ -23,18 +19,9 @@ pub struct Measurements {
 
 impl Measurements {
     /// Starts what a set's plan asks for, and drops the readings that it no longer does.
-    pub fn follow(
-        &mut self,
-        set: &SetId,
-        plan: &mut Plan,
-        may_act: bool,
-        now: Now,
-        out: &mut Outbox,
-    ) {
+    pub fn follow(&mut self, set: &SetId, asks: &[Ask], may_act: bool, now: Now, out: &mut Outbox) {
         let mut earlier = self.readings.remove(set).unwrap_or_default();
-        let mut lacks_features =
-            (plan.status.waits.iter()).any(|it| matches!(it, Wait::CannotMirror(_)));
-        for ask in &plan.asks {
+        for ask in asks {
             match ask {
                 Ask::Probe(probe) if may_act => {
                     let reading = earlier.remove(&probe.id).unwrap_or_else(|| {
@@ -46,7 +33,6 @@ impl Measurements {
                         .insert(probe.id.clone(), reading);
                 }
                 Ask::Features(gateway) => {
-                    lacks_features |= !self.features.contains_key(gateway);
                     let (next, askers) = self.asked.entry(gateway.clone()).or_default();
                     askers.insert(set.clone());
                     if now.tick >= *next {
@@ -58,11 +44,6 @@ impl Measurements {
                 }
                 _ => {}
             }
-        }
-        // No watch tells when a GatewayClass gains the feature.
-        if lacks_features {
-            let again = after(now.wall, FEATURES_LIFE);
-            plan.wake = Some(plan.wake.map_or(again, |wake| wake.min(again)));
         }
     }
 

@@ -26,12 +26,11 @@ pub use known::Config;
 pub use object::{Item, Object};
 pub use planner::SetPlanner;
 pub use protocol::*;
+pub use reports::Reports;
 pub use status::Status;
 
-use crate::model::names::Kind;
-use crate::model::time::{Now, Tick};
+use crate::model::{Kind, Now, Tick};
 use crate::plan::base::{Rank, Report, State as Standing, rank};
-use cache::Touched;
 use commits::{Adoption, Commits};
 use known::Known;
 use live::LiveConfig;
@@ -39,7 +38,6 @@ use measurements::Measurements;
 use once::Once;
 use order::Order;
 use planner::Planner;
-use reports::Reports;
 use status::Errors;
 use units::{Publish, Turn, Units};
 use verdicts::Verdicts;
@@ -103,8 +101,8 @@ impl Engine {
             }
             Event::Performed(unit, outcome) => {
                 self.once.on_outcome(&outcome, now.tick);
-                let touched = self.units.on_outcome(&unit, outcome, known, now.tick, out);
-                self.on_cache_change(touched);
+                let affected = self.units.on_outcome(&unit, outcome, known, now.tick, out);
+                self.on_cache_change(affected);
                 self.units.resume(unit, &self.known);
             }
             Event::Answered(answer) => self.on_answer(answer),
@@ -122,7 +120,7 @@ impl Engine {
     pub fn step_with(&mut self, now: Now, plan_set: SetPlanner) -> Option<Vec<Effect>> {
         self.now = now;
         self.units.fire_timers(now.tick, &mut self.out);
-        if self.known.kinds.tend(now.tick, &mut self.out) {
+        if self.known.kinds.start_due_calls(now.tick, &mut self.out) {
             self.out.due.extend(self.known.units());
         }
         if let Some(adoption) = self.commits.follow(&self.known, now.tick, &mut self.out) {
@@ -139,9 +137,16 @@ impl Engine {
             .map(|(unit, turn)| self.take_turn(unit, turn, plan_set))
             .is_some();
         self.flush();
-        if !is_busy || now.tick >= self.next_review {
+        if !is_busy || self.units.is_idle() || now.tick >= self.next_review {
             self.next_review = now.tick + REVIEW_PAUSE;
             is_busy |= self.review();
+        }
+        let others = [
+            ("cluster", self.known.kinds.trouble()),
+            ("key", self.live.key_error.as_ref()),
+        ];
+        for (topic, error) in self.commits.errors().into_iter().chain(others) {
+            self.errors.set(topic, error, &mut self.out);
         }
         // Readiness must not depend on leadership, or a standby would never be ready. It needs a
         // commit, or an upgrade with wrong credentials would replace every warm clone.
@@ -161,25 +166,26 @@ impl Engine {
 
     /// A copy, for people. No decision reads it.
     pub fn status(&self) -> Status {
-        let Reports {
-            faults,
-            held,
-            sets,
-            objects,
-        } = self.reports.clone();
         Status {
             commit: self.known.commit().cloned(),
             fetched_at: self.commits.fetched_at,
             is_settled: self.is_settled(),
             is_leader: self.commits.is_leading(),
-            is_ready: self.is_ready,
-            errors: self.errors.0.clone(),
+            errors: self.errors.clone(),
             journal: (self.commits.state().map(|it| it.journal.clone())).unwrap_or_default(),
-            faults,
-            held,
-            sets,
-            objects,
+            reports: self.reports.clone(),
         }
+    }
+
+    /// The error says why it is not ready.
+    pub fn readiness(&self) -> Result<(), String> {
+        let why = || self.errors.text().unwrap_or("starting".into());
+        self.is_ready.then_some(()).ok_or_else(why)
+    }
+
+    /// For a shutdown: the effects that are worth performing without another step.
+    pub fn notifications(&mut self) -> impl Iterator<Item = Effect> {
+        (self.out.effects.drain(..)).filter(|effect| matches!(effect, Effect::Notify(_)))
     }
 
     /// Nothing is left to do until the cluster or Git changes, or a timer ends.
@@ -191,7 +197,7 @@ impl Engine {
             && self.units.is_settled()
     }
 
-    /// Queues what the parts have found due, and logs their errors. Returns whether anything was due.
+    /// Queues what the parts have found due. Returns whether anything was due.
     fn flush(&mut self) -> bool {
         let due = std::mem::take(&mut self.out.due);
         let is_any = !due.is_empty();
@@ -201,20 +207,13 @@ impl Engine {
             }
             self.units.enqueue(unit, &self.known);
         }
-        let others = [
-            ("cluster", self.known.kinds.trouble()),
-            ("key", self.live.key_error.as_ref()),
-        ];
-        for (topic, error) in self.commits.errors().into_iter().chain(others) {
-            self.errors.set(topic, error, &mut self.out);
-        }
         is_any
     }
 
     /// Returns whether it has found more to do.
     fn review(&mut self) -> bool {
         self.live
-            .tend(&self.known, &self.units, self.now, &mut self.out);
+            .start_due_calls(&self.known, &self.units, self.now, &mut self.out);
         let has_due = self.flush();
         let Self {
             known,
@@ -278,41 +277,32 @@ impl Engine {
         }
         self.commits
             .change_term(is_leading.then_some(self.now.tick), &mut self.out);
-        self.live.end_term(&mut self.out);
+        self.live.end_term(&self.known, &mut self.out);
         self.verdicts = Verdicts::default();
     }
 
     fn on_watch(&mut self, kind: &Kind, news: kinds::News) {
-        if matches!(
-            news,
-            kinds::News::Found {
-                is_namespaced: false,
-                ..
-            }
-        ) {
+        if let kinds::News::Found { is_namespaced, .. } = news
+            && !is_namespaced
+        {
             let moved = self.known.catalog.make_cluster_wide(kind);
             self.reports.set_faults(&self.known.catalog.faults);
-            moved
-                .into_iter()
-                .for_each(|key| self.on_git_change(Unit::Manifest(key)));
+            self.on_git_changes(moved.into_iter().map(Unit::Manifest));
         }
         let Known { kinds, cache, .. } = &mut self.known;
-        let (touched, is_availability_changed) = kinds.on_news(kind, news, cache, self.now.tick);
+        let (affected, is_availability_changed) = kinds.on_news(kind, news, cache, self.now.tick);
         if is_availability_changed {
             self.out.due.extend(self.known.units());
         }
-        self.on_cache_change(touched);
+        self.on_cache_change(affected);
     }
 
-    fn on_cache_change(&mut self, touched: Vec<Touched>) {
+    fn on_cache_change(&mut self, affected: Vec<Unit>) {
         let Known { catalog, cache, .. } = &self.known;
-        for touched in touched {
-            let key = match touched {
-                Touched::Manifest(key) => key,
-                Touched::Set(set) => {
-                    self.out.due.push(Unit::Set(set));
-                    continue;
-                }
+        for unit in affected {
+            let Unit::Manifest(key) = unit else {
+                self.out.due.push(unit);
+                continue;
             };
             self.live.mark_stale(&key, &self.known, self.now);
             // The state records that a Job has run, before its TTL removes it.
@@ -326,12 +316,11 @@ impl Engine {
                 let scalable = beside.filter(|other| rank(&other.kind) >= Rank::Other);
                 self.out.due.extend(scalable.cloned().map(Unit::Manifest));
             }
-            self.out
-                .due
-                .push(match catalog.manifests.contains_key(&key) {
-                    true => Unit::Manifest(key),
-                    false => Unit::Leftovers,
-                });
+            let unit = catalog
+                .manifests
+                .contains_key(&key)
+                .then_some(Unit::Manifest(key));
+            self.out.due.push(unit.unwrap_or(Unit::Leftovers));
         }
     }
 
@@ -356,9 +345,7 @@ impl Engine {
             Answer::Recall(_, answers) => {
                 let changed = self.known.catalog.answer(answers);
                 self.watch_kinds();
-                changed
-                    .into_iter()
-                    .for_each(|set| self.on_git_change(Unit::Set(set)));
+                self.on_git_changes(changed.into_iter().map(Unit::Set));
                 self.out.due.push(Unit::Leftovers);
             }
             Answer::Renewal(Renewal { secret, .. }, is_revert) => {
@@ -385,14 +372,16 @@ impl Engine {
         self.reports.set_faults(&self.known.catalog.faults);
         self.watch_kinds();
         let takeovers = match recorded {
-            Some(_) => self.verdicts.record_edits(&changes, &earlier, &self.known),
+            Some(_) => self
+                .verdicts
+                .record_edits(&commit.id, &changes, &earlier, &self.known),
             None => Vec::new(),
         };
         let manifests = changes.manifests.into_iter().map(Unit::Manifest);
         let changed = (takeovers.into_iter().map(Unit::Set))
             .chain(manifests)
             .chain(changes.sets.into_iter().map(Unit::Set));
-        changed.for_each(|unit| self.on_git_change(unit));
+        self.on_git_changes(changed);
         let gone = (self.known.live_sets()).filter(|set| !self.known.catalog.has_set(set));
         (self.out.due).extend(
             gone.map(Unit::Set)
@@ -401,8 +390,7 @@ impl Engine {
         );
         if let Some(recorded) = recorded {
             // A commit that only brings the trailer answers for the removal too.
-            (recorded.newly_removable.into_iter())
-                .for_each(|set| self.on_git_change(Unit::Set(set)));
+            self.on_git_changes(recorded.newly_removable.into_iter().map(Unit::Set));
             self.verdicts
                 .begin_commit(&commit, recorded.is_first_of_term, &self.reports);
             if recorded.is_first_of_term {
@@ -411,17 +399,19 @@ impl Engine {
         }
     }
 
-    /// Clears the unit's back-off and its report, and queues it: the new commit may fix what failed.
-    fn on_git_change(&mut self, unit: Unit) {
-        if let Some(commit) = self.known.commit().filter(|_| self.commits.may_act()) {
-            self.verdicts.record_change(&unit, commit, &self.reports);
+    /// Clears each unit's back-off and report, and queues it: the new commit may fix what failed.
+    fn on_git_changes(&mut self, units: impl Iterator<Item = Unit>) {
+        for unit in units {
+            if let Some(commit) = self.known.commit().filter(|_| self.commits.may_act()) {
+                self.verdicts.record_change(&unit, commit, &self.reports);
+            }
+            self.units.on_git_change(&unit, &self.known);
+            if let Unit::Set(set) = &unit {
+                self.reports.reset(set);
+                self.order.on_git_change(set, &mut self.out);
+            }
+            self.out.due.push(unit);
         }
-        self.units.on_git_change(&unit, &self.known);
-        if let Unit::Set(set) = &unit {
-            self.reports.reset(set);
-            self.order.on_git_change(set, &mut self.out);
-        }
-        self.out.due.push(unit);
     }
 
     fn watch_kinds(&mut self) {
@@ -455,7 +445,7 @@ impl Engine {
         };
         if let Unit::Set(set) = &unit {
             self.measurements
-                .follow(set, &mut plan, may_act, now, &mut self.out);
+                .follow(set, &plan.asks, may_act, now, &mut self.out);
             self.order
                 .follow(set, &plan.status, &self.known, &mut self.out);
         }

@@ -4,9 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::model::json::{self, Packed, text};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey, SetId};
+use crate::model::{Kind, ObjectKey, Packed, SetId, json, marks, text};
 use crate::plan::base::pods;
 
 #[derive(Clone, Debug)]

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::Outcome;
+use super::CallResults;
 use super::reports::Reports;
-use crate::model::time::Tick;
-use crate::plan::base::{Report, State};
+use crate::model::Tick;
+use crate::plan::base::{Report, State, Wait};
 
 /// How long it waits for a cluster or a Git host that has stopped answering.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -29,7 +29,7 @@ impl Once {
         }
     }
 
-    pub fn on_outcome(&mut self, outcome: &Outcome, now: Tick) {
+    pub fn on_outcome(&mut self, outcome: &CallResults, now: Tick) {
         if !outcome.done.is_empty() {
             self.last_write = now;
         }
@@ -57,24 +57,52 @@ impl Once {
         if has_given_up || now > self.last_well + PATIENCE {
             return Some(false);
         }
-        let Reports {
-            sets,
-            objects,
-            faults,
-            held,
-        } = reports?;
+        let reports = reports?;
         // Another controller's finalizer may never be removed.
         let is_stuck = |report: &Report| {
-            report.reason == "WaitingForDeletion" && now > self.last_write + 5 * PATIENCE
+            matches!(report.waits[..], [Wait::Terminating(_), ..])
+                && now > self.last_write + 5 * PATIENCE
         };
-        let mut all = sets.values().chain(objects.values());
+        let mut all = reports.sets.values().chain(reports.objects.values());
         let is_decided =
             (all.clone()).all(|report| report.state != State::Reconciling || is_stuck(report));
         is_decided.then(|| {
             !has_errors
-                && faults.is_empty()
-                && held.is_none()
+                && reports.faults.is_empty()
+                && reports.held.is_none()
                 && all.all(|report| report.state == State::Ready)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::{Kind, ObjectKey};
+
+    fn at(seconds: u64) -> Tick {
+        Tick(Duration::from_secs(seconds))
+    }
+
+    #[test]
+    fn an_error_ends_it_only_once_it_has_lasted() {
+        let mut once = Once::new(at(0));
+        assert_eq!(once.result(None, false, false, at(100)), None);
+        assert_eq!(once.result(None, true, false, at(160)), None);
+        assert_eq!(once.result(None, true, false, at(161)), Some(false));
+    }
+
+    #[test]
+    fn an_object_that_never_finishes_terminating_does_not_hold_it_for_ever() {
+        let key = ObjectKey::new(Kind::SERVICE, "shop", "db");
+        let mut reports = Reports::default();
+        let report = Report::of_waits(&[Wait::Terminating(key.clone())]);
+        reports.objects.insert(key, report);
+        let mut once = Once::new(at(0));
+        assert_eq!(once.result(Some(&reports), false, false, at(300)), None);
+        assert_eq!(
+            once.result(Some(&reports), false, false, at(301)),
+            Some(false)
+        );
     }
 }

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 
 use super::known::Known;
 use super::{Outbox, Unit};
-use crate::model::names::SetId;
+use crate::model::SetId;
 use crate::plan::base::{Behind, Permits, State, UnitStatus, Wait};
 
-/// All of it may be lost at any time.
+/// Kept only in memory: plans rebuild it after a restart.
 #[derive(Default)]
 pub struct Order {
     /// The sets whose last plan, since Git changed them, found them as committed.
@@ -32,15 +32,17 @@ impl Order {
         let behind = stalled
             .map(Behind::StalledSet)
             .or(open.next().map(Behind::Set));
-        let is_crowded = !is_urgent && self.is_crowded(set, known);
+        let is_at_rollout_limit = !is_urgent && self.is_at_rollout_limit(set, known);
         Permits {
             change: behind.map_or(Ok(()), Err),
-            overlap: is_crowded.then_some(Behind::Rollout).map_or(Ok(()), Err),
+            overlap: is_at_rollout_limit
+                .then_some(Behind::Rollout)
+                .map_or(Ok(()), Err),
         }
     }
 
     /// A set that has not been planned counts: after a restart it may be in the middle of a rollout.
-    fn is_crowded(&self, set: &SetId, known: &Known) -> bool {
+    fn is_at_rollout_limit(&self, set: &SetId, known: &Known) -> bool {
         known.config.most_rollouts.is_some_and(|most| {
             let unknown = known
                 .catalog
@@ -77,12 +79,12 @@ impl Order {
             frees |= put(&mut self.rolling, set, is_rolling) && !is_rolling;
             frees |= self.planned.insert(set.clone())
                 && !self.in_line.is_empty()
-                && !self.is_crowded(set, known);
+                && !self.is_at_rollout_limit(set, known);
         }
         if frees {
             self.wake_those_in_line(out);
         }
-        if (status.waits.iter()).any(|wait| matches!(wait, Wait::InLine(..))) {
+        if (status.report.waits.iter()).any(|wait| matches!(wait, Wait::InLine(..))) {
             self.in_line.insert(set.clone());
         }
     }
@@ -110,5 +112,21 @@ fn put(sets: &mut BTreeSet<SetId>, set: &SetId, is_member: bool) -> bool {
     match is_member {
         true => sets.insert(set.clone()),
         false => sets.remove(set),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_sets_in_line_are_planned_again_when_another_stalls_and_only_then() {
+        let (api, shop) = (SetId::new("n", "api"), SetId::new("n", "shop"));
+        let (mut order, mut out) = (Order::default(), Outbox::default());
+        order.in_line.insert(shop.clone());
+        order.set_stalled(&api, false, &mut out);
+        assert_eq!(out.due, []);
+        order.set_stalled(&api, true, &mut out);
+        assert_eq!(out.due, [Unit::Set(shop)]);
     }
 }

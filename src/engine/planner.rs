@@ -3,8 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use jiff::Timestamp;
-
 use super::Unit;
 use super::commits::Commits;
 use super::known::Known;
@@ -13,8 +11,7 @@ use super::order::Order;
 use super::reports::Reports;
 use super::units::Work;
 use crate::manifest::Lookup;
-use crate::model::fault::Fault;
-use crate::model::names::{Kind, ObjectKey, SetId};
+use crate::model::{Fault, Kind, ObjectKey, SetId, Timestamp};
 use crate::plan::base::config::Sources;
 use crate::plan::base::{Facts, Live, Look, Observed, Plan, PlanBuilder, State, Wait};
 use crate::plan::rules::health;
@@ -90,12 +87,7 @@ impl Planner<'_> {
     }
 
     fn set(&self, id: &SetId, plan_set: SetPlanner) -> Option<Plan> {
-        let Known {
-            config,
-            catalog,
-            cache,
-            ..
-        } = self.known;
+        let Known { catalog, cache, .. } = self.known;
         let observed = self.observe(cache.of_set(id));
         let live = observed.objects.get(&id.key());
         let held;
@@ -118,7 +110,7 @@ impl Planner<'_> {
         let input = set::Input {
             set: id,
             desired,
-            settings: &config.settings,
+            settings: &self.known.config.settings,
             facts,
             permits,
         };
@@ -127,48 +119,33 @@ impl Planner<'_> {
 
     /// For a set that Git lacks. The error is as of `prune::set`.
     fn removal(&self, id: &SetId, live: &Live, observed: &Observed) -> Result<Plan, Option<Fault>> {
-        let Known {
-            config,
-            catalog,
-            cache,
-            ..
-        } = self.known;
+        let Known { catalog, cache, .. } = self.known;
         if let Lookup::Broken(fault) = catalog.snapshot.lookup(&id.key()) {
             return Err(Some(fault.clone()));
         }
         let serves = |set: &SetId| cache.get(&set.key()).is_some_and(|it| health::serves(&it));
         let heir = removal::heirs(live, &catalog.snapshot).find(|heir| !serves(heir));
-        let mut plan = prune::set(
-            (id, live),
-            self.pruning(),
-            heir.as_ref(),
-            observed,
-            &config.settings,
-            self.now,
-        )?;
-        // Otherwise the commit that renamed it would wait for ever.
-        if (heir.and_then(|heir| self.reports.sets.get(&heir)))
-            .is_some_and(|it| it.state == State::Stalled)
-        {
-            plan.status.report.state = State::Stalled;
-        }
-        Ok(plan)
+        let heir = heir.map(|heir| {
+            let is_stalled = self
+                .reports
+                .sets
+                .get(&heir)
+                .is_some_and(|it| it.state == State::Stalled);
+            Wait::Successor { heir, is_stalled }
+        });
+        let (set, settings) = ((id, live), &self.known.config.settings);
+        prune::set(set, self.pruning(), heir, observed, settings, self.now)
     }
 
     fn manifest(&self, key: &ObjectKey) -> Option<Plan> {
-        let Known {
-            config,
-            catalog,
-            cache,
-            ..
-        } = self.known;
-        let own = cache.get(key).filter(|_| cache.set_of(key).is_none());
+        let Known { catalog, cache, .. } = self.known;
+        let own = cache.manifest(key);
         let observed = self.observe(own.map(|live| (key.clone(), live)).into_iter().collect());
         let no_jobs = BTreeMap::new();
         let input = object::Input {
             key,
             document: catalog.manifests.get(key)?,
-            agent: &config.settings.id,
+            agent: &self.known.config.settings.id,
             adopt: !observed.foreign.is_empty() && catalog.is_config_of_adopter(key),
             autoscaler: catalog.autoscalers.get(key).copied(),
             jobs: self.commits.state().map_or(&no_jobs, |state| &state.jobs),

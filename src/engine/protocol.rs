@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use super::{Stored, journal, kinds, live};
 use crate::manifest::Snapshot;
-use crate::model::lineage::Lineage;
-use crate::model::names::{CommitId, Kind, ObjectKey, SetId};
-use crate::model::time::Tick;
+use crate::model::{CommitId, Kind, Lineage, ObjectKey, SetId, Tick};
 use crate::plan::base::{Author, Features, Invalid, Look, Notice, Probe, Reading, Verb, Write};
 use crate::release::{Recalled, Wanted};
 
@@ -33,7 +31,7 @@ pub enum Event {
     Lease(LeaseNews),
     /// Answers `Load` and `Store`. No error text means that the object had changed.
     Stored(Result<Stored, Option<String>>),
-    Performed(Unit, Outcome),
+    Performed(Unit, CallResults),
     Answered(Answer),
     Config(live::CallId, live::News),
 }
@@ -45,7 +43,7 @@ pub enum Effect {
     /// Reads the state object.
     Load,
     /// Writes it, if it still has this version: a leader that was cut off must not record an older commit.
-    Store(Stored),
+    Store(Box<Stored>),
     /// Gives the Lease up, for another replica to try.
     StandAside,
     Perform(Unit, Calls),
@@ -92,7 +90,7 @@ pub struct Calls {
 }
 
 #[derive(Default)]
-pub struct Outcome {
+pub struct CallResults {
     pub done: Vec<Write>,
     pub seen: Vec<Seen>,
     pub looked: Vec<Look>,
@@ -115,20 +113,22 @@ pub enum Seen {
 pub enum Stop {
     /// The cluster is not as the plan assumed, or we no longer lead.
     Outdated,
+    Failed(Box<FailedCall>),
+}
+
+pub struct FailedCall {
+    pub key: ObjectKey,
+    pub verb: Verb,
+    pub why: String,
+    pub cause: CallFailure,
+}
+
+pub enum CallFailure {
     /// The server has refused this one call.
-    Refused {
-        key: ObjectKey,
-        verb: Verb,
-        why: String,
-        invalid: Option<Box<Invalid>>,
-    },
-    /// `is_timeout` where the server has given up on this call, as on a webhook that hangs.
-    Unreachable {
-        key: ObjectKey,
-        verb: Verb,
-        why: String,
-        is_timeout: bool,
-    },
+    Refused(Option<Invalid>),
+    /// The server has given up on it, as on a webhook that hangs.
+    Timeout,
+    Unreachable,
 }
 
 pub enum Query {

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Unit;
-use crate::model::fault::Fault;
-use crate::model::names::{ObjectKey, SetId};
+use crate::model::{Fault, ObjectKey, SetId};
 use crate::plan::base::{Report, State};
 
 #[derive(Clone, Default)]
@@ -12,13 +11,21 @@ pub struct Reports {
     /// Of the commit's files. Sorted.
     pub faults: Vec<Fault>,
     /// Why what has left Git is not pruned.
-    pub held: Option<String>,
+    pub held: Option<Report>,
     pub sets: BTreeMap<SetId, Report>,
     /// The plain objects that are not as committed.
     pub objects: BTreeMap<ObjectKey, Report>,
 }
 
 impl Reports {
+    pub fn of(&self, unit: &Unit) -> Option<&Report> {
+        match unit {
+            Unit::Set(set) => self.sets.get(set),
+            Unit::Manifest(key) => self.objects.get(key),
+            Unit::Leftovers => self.held.as_ref(),
+        }
+    }
+
     /// Logs those that are new.
     pub fn set_faults(&mut self, faults: &[Fault]) {
         let new = faults
@@ -43,9 +50,7 @@ impl Reports {
             Unit::Set(set) => drop(self.sets.insert(set.clone(), report)),
             Unit::Manifest(_) if report.state == State::Ready => self.forget(unit),
             Unit::Manifest(key) => drop(self.objects.insert(key.clone(), report)),
-            Unit::Leftovers => {
-                self.held = (report.state == State::Stalled).then_some(report.message)
-            }
+            Unit::Leftovers => self.held = (report.state == State::Stalled).then_some(report),
         }
     }
 

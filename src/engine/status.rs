@@ -2,13 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::journal::Journal;
+use super::reports::Reports;
 use super::{Effect, Notification, Outbox};
-use crate::model::fault::Fault;
-use crate::model::names::{CommitId, ObjectKey, SetId};
+use crate::model::{CommitId, Fault, ObjectKey, Timestamp};
 use crate::plan::base::Report;
 
 #[derive(Clone, Default)]
@@ -20,25 +19,22 @@ pub struct Status {
     /// All that can be done at once about the commit has been done.
     pub is_settled: bool,
     pub is_leader: bool,
-    pub is_ready: bool,
-    /// What keeps the whole agent from its work, by topic.
-    pub errors: BTreeMap<&'static str, String>,
-    /// Of the commit's files.
-    pub faults: Vec<Fault>,
-    /// Why what has left Git is not pruned.
-    pub held: Option<String>,
-    pub sets: BTreeMap<SetId, Report>,
-    /// The other objects that are not as committed.
-    pub objects: BTreeMap<ObjectKey, Report>,
+    pub errors: Errors,
+    pub reports: Reports,
     /// Known only to a leader.
     pub journal: Journal,
 }
 
 /// What keeps the whole agent from its work, by topic.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Errors(pub BTreeMap<&'static str, String>);
 
 impl Errors {
+    pub fn text(&self) -> Option<String> {
+        let errors: Vec<&str> = self.0.values().map(String::as_str).collect();
+        (!errors.is_empty()).then(|| errors.join(". "))
+    }
+
     /// Logs an error when it begins, changes or ends, however often it is set.
     pub fn set(&mut self, topic: &'static str, error: Option<&String>, out: &mut Outbox) {
         match error {
@@ -54,11 +50,6 @@ impl Errors {
 }
 
 impl Status {
-    pub fn error(&self) -> Option<String> {
-        let errors: Vec<&str> = self.errors.values().map(String::as_str).collect();
-        (!errors.is_empty()).then(|| errors.join(". "))
-    }
-
     pub fn json(&self) -> Value {
         let entry = |key: &ObjectKey, report: &Report| {
             let mut entry = json!(report);
@@ -76,11 +67,11 @@ impl Status {
             "fetchedAt": self.fetched_at,
             "settled": self.is_settled,
             "leader": self.is_leader,
-            "error": self.error(),
-            "faults": self.faults.iter().map(Fault::to_string).collect::<Vec<_>>(),
-            "pruningHeld": self.held,
-            "sets": self.sets.iter().map(|(set, report)| entry(&set.key(), report)).collect::<Vec<_>>(),
-            "objects": self.objects.iter().map(|(key, report)| entry(key, report)).collect::<Vec<_>>(),
+            "error": self.errors.text(),
+            "faults": self.reports.faults.iter().map(Fault::to_string).collect::<Vec<_>>(),
+            "pruningHeld": self.reports.held.as_ref().map(|it| &it.message),
+            "sets": self.reports.sets.iter().map(|(set, report)| entry(&set.key(), report)).collect::<Vec<_>>(),
+            "objects": self.reports.objects.iter().map(|(key, report)| entry(key, report)).collect::<Vec<_>>(),
         })
     }
 }

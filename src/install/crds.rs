@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 
 use crate::manifest::shape::{resolve, type_of};
 use crate::manifest::stackset::StackSetSpec;
-use crate::model::json::{members, set};
+use crate::model::{json::set, members};
 
 const KEEP_UNKNOWN: &str = "x-kubernetes-preserve-unknown-fields";
 

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 
 pub use rights::Grant;
 
-use crate::model::{json, marks, names};
+use crate::model::{agent_name, json, marks};
 use crate::yaml::{self, to_yaml};
 
 /// No registry holds this: it is the name that `make image` gives.
@@ -72,7 +72,7 @@ impl Install {
     }
 
     pub fn name(&self) -> String {
-        names::agent_name(&self.id)
+        agent_name(&self.id)
     }
 
     pub fn files_secret(&self) -> String {

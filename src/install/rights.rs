@@ -5,7 +5,7 @@ use std::str::FromStr;
 use serde_json::{Value, json};
 
 use super::{Install, built_in};
-use crate::model::json::items;
+use crate::model::items;
 
 pub(super) const RULES: &str = include_str!("../../deploy/chart/rules.yaml");
 const RBAC: &str = "rbac.authorization.k8s.io";

@@ -4,7 +4,7 @@ use serde_json::{Map, Value};
 
 use super::report::{FILL_IT_IN, Report, has_placeholder};
 use super::shape::{Object, Shape};
-use crate::model::text::{closest, shown};
+use crate::model::{closest, shown};
 use crate::yaml::{escape, steps};
 
 /// `value` is the part of the document at `pointer`.

@@ -5,9 +5,7 @@ use std::sync::Arc;
 
 use super::places::Places;
 use super::stackset::StackSetSpec;
-use crate::model::fault::Fault;
-use crate::model::json::Packed;
-use crate::model::names::Kind;
+use crate::model::{Fault, Kind, Packed};
 
 /// What one file holds.
 #[derive(Debug, Default)]
@@ -69,6 +67,10 @@ impl std::fmt::Debug for ConfigData {
 }
 
 impl Document {
+    pub fn annotation(&self, name: &str) -> Option<&str> {
+        self.annotations.get(name).map(String::as_str)
+    }
+
     /// This object as the output of kustomize: its lines are those of no file that the user has.
     pub fn into_built(mut self) -> Self {
         self.built = true;

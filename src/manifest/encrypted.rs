@@ -5,9 +5,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{Content, Document};
-use crate::model::fault::Fault;
-use crate::model::json::Packed;
-use crate::model::names::Kind;
+use crate::model::{Fault, Kind, Packed};
 use crate::sops::{self, Secrecy, View};
 
 /// `document` is as committed, and becomes what the command at hand may use.

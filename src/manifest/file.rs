@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::recognise::{Recognised, Type, recognise};
 use super::report::Report;
 use super::{Content, Manifest, encrypted, hooks, object, wrapped};
-use crate::model::fault::Fault;
+use crate::model::Fault;
 use crate::sops::{self, Keys, Secrecy, Tokens, View};
 use crate::yaml::{self, Node};
 

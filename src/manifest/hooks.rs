@@ -1,7 +1,7 @@
 //! Hooks of Helm and Argo CD that are not part of an installation. A chart's `pre-delete` Job may
 //! uninstall the product.
 
-use crate::model::text::shown;
+use crate::model::shown;
 use crate::yaml::Node;
 
 /// Each annotation, with the events at which the object belongs in the cluster. Argo CD's wins.

@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::report::{FILL_IT_IN, Report, has_placeholder};
-use crate::model::json::{self, members};
-use crate::model::names::Kind;
-use crate::model::text::shown;
+use crate::model::{Kind, json, members, shown};
 use crate::yaml::escape;
 
 const SERVER_FIELDS: [&str; 8] = [

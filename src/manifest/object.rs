@@ -9,8 +9,7 @@ use super::places::Places;
 use super::recognise::Identity;
 use super::report::Report;
 use super::{Content, Document, annotations as secrets, config, metadata, repeats, set, shape};
-use crate::model::json::{self, Packed};
-use crate::model::names::Kind;
+use crate::model::{Kind, Packed, json};
 
 pub fn document(file: &Arc<str>, mut report: Report<'_>, identity: &Identity<'_>) -> Document {
     let root = report.root;

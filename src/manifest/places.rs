@@ -5,8 +5,7 @@
 
 use serde_json::Value;
 
-use crate::model::fault::Position;
-use crate::model::json::{items, members};
+use crate::model::{Position, items, members};
 use crate::yaml::{Node, steps};
 
 /// Pairs of varints: lines below the document's first, and the column.

@@ -3,7 +3,7 @@
 //! Skipping the remains of an object would delete it from the cluster, so doubt means a fault.
 
 use super::report::Report;
-use crate::model::text::{closest, shown};
+use crate::model::{closest, shown};
 use crate::yaml::{Body, Node};
 
 pub enum Recognised<'a> {

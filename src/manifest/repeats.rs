@@ -5,9 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::report::Report;
-use crate::model::json::{items, text};
-use crate::model::names::Kind;
-use crate::model::text::shown;
+use crate::model::{Kind, items, shown, text};
 
 /// A list's name, and the fields of its key.
 type List = (&'static str, &'static [&'static str]);

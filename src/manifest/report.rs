@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::model::fault::{Fault, Position};
-use crate::model::text::shown;
+use crate::model::{Fault, Position, shown};
 use crate::yaml::{Body, Flaw, Node, escape, steps};
 
 /// More would bury the first ones, and a small file of aliases can hold a great many.

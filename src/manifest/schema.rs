@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::shape::{StackSet, type_of};
-use crate::model::json::{self, items, set};
+use crate::model::{items, json, json::set};
 
 pub fn editor_schema() -> Value {
     // Draft 7 is the newest that most editors know in full.

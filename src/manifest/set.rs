@@ -8,7 +8,7 @@ use super::metadata::{check_maps, placeholder};
 use super::report::Report;
 use super::stackset::{MetricType, StackSetSpec};
 use super::{config, shape};
-use crate::model::json::{self, items, members};
+use crate::model::{items, json, members};
 use crate::yaml::escape;
 
 /// Normalises `body`. Returns nothing if the report has a fault.

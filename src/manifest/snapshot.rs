@@ -5,9 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::{Content, Document, Manifest};
-use crate::model::fault::Fault;
-use crate::model::json::text;
-use crate::model::names::{CommitId, Kind, ObjectKey, SetId};
+use crate::model::{CommitId, Fault, Kind, ObjectKey, SetId, text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {

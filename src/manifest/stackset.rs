@@ -13,7 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::model::json::Packed;
+use crate::model::Packed;
 
 macro_rules! format_types {
     ($($item:item)*) => {$(

@@ -5,9 +5,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
 use super::{Content, Document, encrypted};
-use crate::model::fault::Fault;
-use crate::model::json::{self, Packed};
-use crate::model::names::Kind;
+use crate::model::{Fault, Kind, Packed, json};
 use crate::sops::{self, Keys};
 
 /// Flux's mark for an object whose pods decrypt it themselves.

@@ -87,6 +87,14 @@ pub fn set(value: &mut Value, path: &[&str], new: impl Into<Value>) {
     *place = new.into();
 }
 
+pub fn annotate(object: &mut Value, name: &str, value: impl Into<Value>) {
+    set(object, &["metadata", "annotations", name], value);
+}
+
+pub fn label(object: &mut Value, name: &str, value: impl Into<Value>) {
+    set(object, &["metadata", "labels", name], value);
+}
+
 /// Takes a nested member out.
 pub fn remove(value: &mut Value, path: &[&str]) -> Option<Value> {
     let (last, parents) = path.split_last()?;

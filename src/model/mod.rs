@@ -1,10 +1,19 @@
 //! What every layer speaks of: names, marks, weights, faults, JSON and time.
 
-pub mod fault;
+mod fault;
 pub mod json;
-pub mod lineage;
+mod lineage;
 pub mod marks;
-pub mod names;
-pub mod text;
-pub mod time;
-pub mod weights;
+mod names;
+mod time;
+mod weights;
+mod words;
+
+pub use fault::*;
+pub use jiff::Timestamp;
+pub use json::{Packed, condition_if, items, members, text};
+pub use lineage::*;
+pub use names::*;
+pub use time::*;
+pub use weights::*;
+pub use words::*;

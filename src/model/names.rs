@@ -161,6 +161,14 @@ impl Kind {
         }
     }
 
+    /// Of the kinds that stackpull makes objects of.
+    pub fn api_version(&self) -> String {
+        let version = if *self == Self::AUTOSCALER { 2 } else { 1 };
+        format!("{}/v{version}", self.group)
+            .trim_start_matches('/')
+            .into()
+    }
+
     /// Kubernetes reserves these groups for itself.
     pub fn is_built_in(&self) -> bool {
         !self.group.contains('.') || self.group.ends_with(".k8s.io")

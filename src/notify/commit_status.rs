@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::delivery::{DEADLINE, Failure};
 use super::{SecretFile, Sender};
 use crate::engine::journal::{CommitState, Outcome};
-use crate::model::text::clip;
+use crate::model::clip;
 use crate::source::{GithubApp, Network};
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]

@@ -14,7 +14,7 @@ pub use webhook::Webhook;
 
 use crate::cluster::lease::Leadership;
 use crate::engine::journal::Outcome;
-use crate::model::names::agent_name;
+use crate::model::agent_name;
 use crate::report::metrics::Counters;
 
 /// For each receiver. Beyond it news is dropped, and counted as a failure.

@@ -9,8 +9,7 @@ use sha2::Sha256;
 use super::delivery::{DEADLINE, Failure};
 use super::{SecretFile, Sender};
 use crate::engine::journal::{CommitState, Outcome};
-use crate::model::names::hex;
-use crate::model::text::clip;
+use crate::model::{clip, hex};
 
 /// Slack advises at most 4,000 characters, and cuts at 40,000, which escaping cannot reach.
 const SLACK_LIMIT: usize = 3500;

@@ -5,8 +5,7 @@ use serde_json::Value;
 use super::Mistake;
 pub use super::metrics::{Target, metrics};
 use crate::manifest::stackset::{StackSpec, TrafficEntry};
-use crate::model::json::text;
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey, text};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bounds {

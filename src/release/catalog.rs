@@ -1,5 +1,5 @@
 //! All that one commit asks for. The agent, `plan`, `render` and `validate` all read this, and so
-//! cannot disagree. A new commit recomputes only the sets that it touches.
+//! cannot disagree, given the same flags. A new commit recomputes only the sets that it touches.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -11,9 +11,7 @@ use super::autoscaler::{Autoscaler, SCALED_OBJECT};
 use super::router::claims;
 use super::{Desired, Goal, Recalled, Settings, Wanted, order};
 use crate::manifest::{Content, Document, Lookup, Snapshot};
-use crate::model::fault::Fault;
-use crate::model::json::Packed;
-use crate::model::names::{Kind, ObjectKey, SetId};
+use crate::model::{Fault, Kind, ObjectKey, Packed, SetId};
 
 #[derive(Default)]
 pub struct Catalog {
@@ -123,11 +121,8 @@ impl Catalog {
             changed.extend(self.find_clashes());
         }
         // Also for sets that look the same: the commits between may have held another revision.
-        let questions: Vec<Wanted> = self
-            .sets
-            .values()
-            .flat_map(|entry| entry.answers.keys().cloned())
-            .collect();
+        let questions = self.sets.values().flat_map(|entry| entry.answers.keys());
+        let questions = Vec::from_iter(questions.cloned());
         self.unanswered = questions.iter().cloned().collect();
         Changes {
             manifests: self.place_manifests(),
@@ -153,20 +148,13 @@ impl Catalog {
     fn place_manifests(&mut self) -> Vec<ObjectKey> {
         let snapshot = &self.snapshot;
         self.faults = snapshot.faults();
-        let outside = snapshot
-            .objects
-            .iter()
-            .filter(|(key, _)| !self.may_touch(&self.key_in_cluster(key)));
-        let outside: Vec<Fault> = outside
-            .map(|(key, document)| {
-                document.fault(
-                    "/metadata/namespace",
-                    format!("{key} is outside this agent's namespaces"),
-                    "add a --namespace, or move it out of the agent's --path",
-                )
-            })
-            .collect();
-        self.faults.extend(outside);
+        for (key, document) in &snapshot.objects {
+            if !self.may_touch(&self.key_in_cluster(key)) {
+                let message = format!("{key} is outside this agent's namespaces");
+                let remedy = "add a --namespace, or move it out of the agent's --path";
+                (self.faults).push(document.fault("/metadata/namespace", message, remedy));
+            }
+        }
         self.faults.extend(order::strays(snapshot));
         self.faults.sort();
 
@@ -177,12 +165,10 @@ impl Catalog {
         let placed = valid.map(|(key, document)| (self.key_in_cluster(key), document.clone()));
         let placed = placed.filter(|(key, _)| self.may_touch(key)).collect();
         let mut before = std::mem::replace(&mut self.manifests, placed);
-        let changed = self
-            .manifests
-            .iter()
+        let changed = (self.manifests.iter())
             .filter(|(key, new)| before.remove(key).is_none_or(|old| !Arc::ptr_eq(&old, new)));
-        let changed: Vec<ObjectKey> = changed.map(|(key, _)| key.clone()).collect();
-        let mut changed: Vec<ObjectKey> = changed.into_iter().chain(before.into_keys()).collect();
+        let mut changed = Vec::from_iter(changed.map(|(key, _)| key.clone()));
+        changed.extend(before.into_keys());
         if changed.iter().any(is_autoscaler) {
             changed.extend(self.find_autoscalers());
         }
@@ -207,24 +193,15 @@ impl Catalog {
         let mut changed = BTreeSet::new();
         for (wanted, answer) in answers {
             self.unanswered.remove(&wanted);
-            let slot = self
-                .sets
-                .get_mut(&wanted.set)
-                .and_then(|entry| entry.answers.get_mut(&wanted));
-            if let Some(slot) = slot.filter(|slot| {
-                !slot
-                    .as_ref()
-                    .is_some_and(|old| is_same_answer(old, &answer))
-            }) {
+            let entry = self.sets.get_mut(&wanted.set);
+            if let Some(slot) = entry.and_then(|entry| entry.answers.get_mut(&wanted))
+                && !slot.iter().any(|old| is_same_answer(old, &answer))
+            {
                 *slot = Some(answer);
                 changed.insert(wanted.set);
             }
         }
-        for (set, entry) in self
-            .sets
-            .iter_mut()
-            .filter(|(set, _)| changed.contains(set))
-        {
+        for (set, entry) in (self.sets.iter_mut()).filter(|(set, _)| changed.contains(set)) {
             entry.compute(set, &self.snapshot, &self.settings);
         }
         if !changed.is_empty() {
@@ -271,12 +248,8 @@ impl Catalog {
     }
 
     fn may_touch(&self, key: &ObjectKey) -> bool {
-        self.namespaces.is_empty()
-            || key.namespace.is_empty()
-            || self
-                .namespaces
-                .iter()
-                .any(|namespace| **namespace == *key.namespace)
+        let is_listed = self.namespaces.iter().any(|it| **it == *key.namespace);
+        is_listed || self.namespaces.is_empty() || key.namespace.is_empty()
     }
 
     pub fn is_complete(&self) -> bool {
@@ -302,14 +275,8 @@ impl Catalog {
         if let Some(collision) = self.collisions.get(set) {
             return Some(Err(std::slice::from_ref(collision)));
         }
-        Some(
-            self.sets
-                .get(set)?
-                .outcome
-                .as_ref()?
-                .as_ref()
-                .map_err(Vec::as_slice),
-        )
+        let outcome = self.sets.get(set)?.outcome.as_ref()?;
+        Some(outcome.as_ref().map_err(Vec::as_slice))
     }
 
     /// As `desired`, but a set is held rather than take another's host. `live` is its StackSet.

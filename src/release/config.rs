@@ -11,9 +11,7 @@ use super::references::{self, Reference};
 use crate::manifest::annotations::recipe::Recipe;
 use crate::manifest::stackset::{InlineConfigMap, StackSpec};
 use crate::manifest::{ConfigData, Content, Document, Lookup, Snapshot};
-use crate::model::fault::Fault;
-use crate::model::marks;
-use crate::model::names::{Kind, SetId};
+use crate::model::{Fault, Kind, SetId, marks};
 
 /// What Kubernetes allows for the values of one ConfigMap or Secret.
 const COPY_LIMIT: usize = 1 << 20;
@@ -161,15 +159,11 @@ pub fn copies(
     if copies.plain.len() < copies.committed.len() {
         copies.plain.clear();
     }
-    if faults.is_empty() {
-        Ok(copies)
-    } else {
-        Err(faults)
-    }
+    faults.is_empty().then_some(copies).ok_or(faults)
 }
 
 fn is_copied(document: &Document, uses: &[Reference]) -> Result<bool, Fault> {
-    match document.annotations.get(marks::COPY).map(String::as_str) {
+    match document.annotation(marks::COPY) {
         // Even its name is encrypted, so the offline commands take it for one that is not in Git.
         _ if document.is_encrypted && document.committed.is_none() => Ok(false),
         Some("true") => Ok(true),
@@ -249,7 +243,7 @@ fn inline_config<'a>(
         if let Some(inline) = &resource.config_map {
             let data = decode(inline, &at, report);
             if found.insert(inline.name.as_str(), data).is_some()
-                || !crate::model::names::is_dns_name(&inline.name)
+                || !crate::model::is_dns_name(&inline.name)
             {
                 report(Mistake::at(
                     format!("{at}/configMap/name"),

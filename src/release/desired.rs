@@ -15,10 +15,7 @@ use super::{
 };
 use crate::manifest::stackset::StackSetSpec;
 use crate::manifest::{Content, Document, Lookup, Snapshot};
-use crate::model::fault::Fault;
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey, SetId, StackName};
-use crate::model::weights::Split;
+use crate::model::{Fault, Kind, ObjectKey, SetId, Split, StackName, marks};
 
 #[derive(Debug)]
 pub struct Desired {
@@ -74,16 +71,14 @@ pub fn desired(
             "check its kind",
         )]);
     };
+    let place = |mistake: Mistake| mistake.place(document, "");
     let mut mistakes = check(document, spec);
     mistakes.extend(traffic::check(&spec.traffic));
     mistakes.extend(recreate::check(spec));
     let routing = Routing::of(spec, settings)
         .map_err(|found| mistakes.extend(found))
         .ok();
-    let mut faults: Vec<Fault> = mistakes
-        .into_iter()
-        .map(|mistake| mistake.place(document, ""))
-        .collect();
+    let mut faults: Vec<Fault> = mistakes.into_iter().map(place).collect();
     let locked = super::inputs(set, document).into_iter();
     faults.extend(locked.filter_map(|key| Some(snapshot.locked(&key)?.1.clone())));
     let mut declared = Vec::new();
@@ -127,11 +122,7 @@ pub fn desired(
             .flatten()
     });
     let order = Order::of(set, document, current, snapshot, &mut faults);
-    faults.extend(
-        mistakes
-            .into_iter()
-            .map(|mistake| mistake.place(document, "")),
-    );
+    faults.extend(mistakes.into_iter().map(place));
     let routing = routing.unwrap_or_default();
     let listed = named.iter().flatten().filter_map(Recalled::found);
     let claims = claims::of(set, spec, &routing, declared.iter().chain(listed), settings);
@@ -172,6 +163,7 @@ impl Desired {
             .map(|stack| (stack.name.clone(), stack.clone()))
             .collect();
         let current = self.current().name.clone();
+        let of_set = |mistake: Mistake| mistake.place(&self.document, "");
         let mut weights = Vec::new();
         let mut faults = Vec::new();
         for (index, (entry, named)) in self.spec.traffic.iter().zip(&self.named).enumerate() {
@@ -194,13 +186,8 @@ impl Desired {
                 .or_insert_with(|| found.clone());
             let mut stack = Stack::clone(slot);
             faults.extend(autoscaler::rescale(&mut stack.spec, entry).err().map(place));
-            faults.extend(
-                stack
-                    .give_backend_port(&self.spec)
-                    .err()
-                    .filter(|_| entry.weight > 0.0)
-                    .map(|mistake| mistake.place(&self.document, "")),
-            );
+            let without_port = stack.give_backend_port(&self.spec).err();
+            faults.extend(without_port.filter(|_| entry.weight > 0.0).map(of_set));
             weights.push((stack.name.clone(), entry.weight));
             *slot = Arc::new(stack);
         }
@@ -209,15 +196,10 @@ impl Desired {
         } else {
             Split::of(weights)
         };
-        faults.extend(
-            traffic::check_count(split.len(), self.routing.can_split())
-                .err()
-                .map(|mistake| mistake.place(&self.document, "")),
-        );
-        faults.extend(
-            recreate::check_split(self.current(), stacks.values().map(Arc::as_ref), &split)
-                .map(|mistake| mistake.place(&self.document, "")),
-        );
+        let too_many = traffic::check_count(split.len(), self.routing.can_split());
+        faults.extend(too_many.err().map(of_set));
+        let all = stacks.values().map(Arc::as_ref);
+        faults.extend(recreate::check_split(self.current(), all, &split).map(of_set));
         faults.extend(self.parked(&stacks, &split));
         if faults.is_empty() {
             Ok(Goal {
@@ -253,17 +235,11 @@ impl Desired {
     }
 
     pub fn adopts(&self) -> bool {
-        self.document
-            .annotations
-            .get(marks::ADOPT)
-            .is_some_and(|value| value == "true")
+        self.document.annotation(marks::ADOPT) == Some("true")
     }
 
     pub fn retry(&self) -> Option<&str> {
-        self.document
-            .annotations
-            .get(marks::RETRY)
-            .map(String::as_str)
+        self.document.annotation(marks::RETRY)
     }
 
     /// Whether a stack gets pods for its share before it gains weight.
@@ -282,7 +258,7 @@ impl Desired {
     pub fn prescale_delay(&self) -> Duration {
         let written = self.document.annotations.get(marks::PRESCALE_DELAY);
         written
-            .and_then(|text| crate::model::time::parse_duration(text).ok())
+            .and_then(|text| crate::model::parse_duration(text).ok())
             .unwrap_or(Duration::from_secs(600))
     }
 
@@ -319,7 +295,7 @@ fn check(document: &Document, spec: &StackSetSpec) -> Vec<Mistake> {
     let mut mistakes = Vec::new();
     let name = &document.name;
     if name.len() > 63
-        || !crate::model::names::is_dns_name(name)
+        || !crate::model::is_dns_name(name)
         || !name.starts_with(|c: char| c.is_ascii_lowercase())
     {
         mistakes.push(Mistake::at(
@@ -342,7 +318,7 @@ fn check(document: &Document, spec: &StackSetSpec) -> Vec<Mistake> {
                 "is neither \"true\" nor \"false\"",
                 "write one of the two, in quotes",
             ),
-            marks::PRESCALE_DELAY if crate::model::time::parse_duration(value).is_err() => {
+            marks::PRESCALE_DELAY if crate::model::parse_duration(value).is_err() => {
                 ("is not a duration", "write one such as 10m or 1h30m")
             }
             _ => continue,

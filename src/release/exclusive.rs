@@ -9,10 +9,7 @@ use serde_json::Value;
 use super::Desired;
 use super::stack::templates;
 use crate::manifest::Snapshot;
-use crate::model::fault::Fault;
-use crate::model::json::{items, members, text};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey, SetId};
+use crate::model::{Fault, Kind, ObjectKey, SetId, items, marks, members, text};
 
 const CLAIM: Kind = Kind::known("", "PersistentVolumeClaim");
 const REQUIRED: &str = "/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution";

@@ -8,8 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::Copy;
-use crate::model::json;
-use crate::model::names::{Digest, StackName};
+use crate::model::{Digest, StackName, json};
 
 const FORMAT: u32 = 1;
 /// A stack's name is also a Service's name, and so a DNS label.
@@ -22,7 +21,7 @@ pub fn normal_template(mut template: Value, set_labels: &BTreeMap<String, String
     quantities_to_strings(&mut template);
     for (key, value) in set_labels {
         if template["metadata"]["labels"][key].is_null() {
-            json::set(&mut template, &["metadata", "labels", key], value.as_str());
+            json::label(&mut template, key, value.as_str());
         }
     }
     // `labels:` with nothing under it, `labels: {}` and no `labels` at all are the same pod.

@@ -7,9 +7,7 @@ use sha1::{Digest as _, Sha1};
 
 use super::Mistake;
 use crate::manifest::stackset::{LegacyMetric, Metric, MetricType, StackSpec};
-use crate::model::json;
-use crate::model::names::hex;
-use crate::model::weights::Weight;
+use crate::model::{Weight, hex, json};
 
 /// The stack that is being scaled.
 #[derive(Default)]
@@ -29,52 +27,38 @@ pub struct Metrics {
 }
 
 pub fn metrics(spec: &StackSpec, target: &Target) -> Result<Metrics, Vec<Mistake>> {
-    let mut out = Metrics::default();
-    let mut mistakes = Vec::new();
-    let mut keep = |list: &mut Vec<Value>,
-                    field: &str,
-                    index: usize,
-                    kind: String,
-                    made: Result<Value, &str>| match made {
-        Ok(mut metric) => {
-            json::drop_nulls(&mut metric);
-            list.push(metric);
-        }
-        Err(needs) => mistakes.push(Mistake::at(
-            format!("/{field}/metrics/{index}"),
-            format!("a metric of type {kind} needs {needs}"),
-            "add it, or change the metric's `type`",
-        )),
-    };
+    let (mut out, mut made) = (Metrics::default(), Vec::new());
     if let Some(autoscaler) = &spec.autoscaler {
-        let mut sorted: Vec<(usize, &Metric)> = autoscaler.metrics.iter().enumerate().collect();
+        let mut sorted = Vec::from_iter(autoscaler.metrics.iter().enumerate());
         sorted.sort_by_cached_key(|(_, metric)| order(metric));
         for (position, (index, metric)) in sorted.into_iter().enumerate() {
-            let made = current(metric, position, target, &mut out.annotations);
-            keep(
-                &mut out.list,
-                "autoscaler",
-                index,
-                json::text(&json!(metric.r#type)).into(),
-                made,
-            );
+            let kind = json::text(&json!(metric.r#type)).to_owned();
+            let metric = current(metric, position, target, &mut out.annotations);
+            made.push(("autoscaler", index, kind, metric));
         }
     } else if let Some(autoscaler) = &spec.horizontal_pod_autoscaler {
-        for (index, metric) in autoscaler.metrics.iter().enumerate() {
-            keep(
-                &mut out.list,
+        for (index, it) in autoscaler.metrics.iter().enumerate() {
+            made.push((
                 "horizontalPodAutoscaler",
                 index,
-                metric.r#type.clone(),
-                legacy(metric),
-            );
+                it.r#type.clone(),
+                legacy(it),
+            ));
         }
     }
-    if mistakes.is_empty() {
-        Ok(out)
-    } else {
-        Err(mistakes)
+    let mut mistakes = Vec::new();
+    for (field, index, kind, metric) in made {
+        match metric {
+            Ok(metric) => out.list.push(metric),
+            Err(needs) => mistakes.push(Mistake::at(
+                format!("/{field}/metrics/{index}"),
+                format!("a metric of type {kind} needs {needs}"),
+                "add it, or change the metric's `type`",
+            )),
+        }
     }
+    out.list.iter_mut().for_each(json::drop_nulls);
+    mistakes.is_empty().then_some(out).ok_or(mistakes)
 }
 
 /// Some metrics are named after their position, so reordering the file must not move them.
@@ -155,6 +139,7 @@ fn current(
             json!({"type": "Object", "object": {"metric": metric, "describedObject": described, "target": average.clone()?}}),
         )
     };
+    let schedule = |kind, name: &str| object(json!({"name": name}), "zalando.org/v1", kind, name);
     match metric.r#type {
         MetricType::Cpu | MetricType::Memory => {
             let name = if metric.r#type == MetricType::Cpu {
@@ -244,29 +229,14 @@ fn current(
             external(&name, labels)
         }
         MetricType::ScalingSchedule => {
-            let name = &metric
-                .scaling_schedule
-                .as_ref()
-                .ok_or("`scalingSchedule.name`")?
-                .name;
-            object(
-                json!({"name": name}),
-                "zalando.org/v1",
-                "ScalingSchedule",
-                name,
-            )
+            let named = (metric.scaling_schedule.as_ref()).ok_or("`scalingSchedule.name`")?;
+            schedule("ScalingSchedule", &named.name)
         }
         MetricType::ClusterScalingSchedule => {
-            let name = &metric
-                .cluster_scaling_schedule
-                .as_ref()
-                .ok_or("`clusterScalingSchedule.name`")?
-                .name;
-            object(
-                json!({"name": name}),
-                "zalando.org/v1",
+            let named = metric.cluster_scaling_schedule.as_ref();
+            schedule(
                 "ClusterScalingSchedule",
-                name,
+                &named.ok_or("`clusterScalingSchedule.name`")?.name,
             )
         }
     }

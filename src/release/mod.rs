@@ -25,7 +25,7 @@ pub use wanted::{Recalled, Wanted, inputs, is_confidential, wanted};
 use std::time::Duration;
 
 use crate::manifest::Document;
-use crate::model::fault::Fault;
+use crate::model::Fault;
 
 /// The flags that shape objects. None of them feeds a stack's hash.
 #[derive(Clone, Debug)]

@@ -8,10 +8,7 @@ use serde_json::Value;
 
 use super::{Stack, identity, references};
 use crate::manifest::{Content, Document, Lookup, Snapshot};
-use crate::model::fault::Fault;
-use crate::model::json::{self, Packed};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey, SetId};
+use crate::model::{Fault, Kind, ObjectKey, Packed, SetId, json, marks};
 
 const AFTER: &str = "/metadata/annotations/stackpull.dev~1after";
 const BEFORE: &str = "/metadata/annotations/stackpull.dev~1before";

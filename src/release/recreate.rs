@@ -2,7 +2,7 @@
 
 use super::{Mistake, Stack};
 use crate::manifest::stackset::StackSetSpec;
-use crate::model::weights::{Split, Weight};
+use crate::model::{Split, Weight};
 
 const NEVER_TWO: &str = "has the strategy `Recreate`, so it never runs beside another stack";
 

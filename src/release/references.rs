@@ -5,8 +5,7 @@
 
 use serde_json::Value;
 
-use crate::model::json::{items, text};
-use crate::model::names::Kind;
+use crate::model::{Kind, items, text};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Reference {

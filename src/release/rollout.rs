@@ -5,9 +5,7 @@ use std::time::Duration;
 
 use super::{Mistake, Routing, Stack};
 use crate::manifest::stackset::{self, HttpCheck, OnFailure, PrometheusCheck};
-use crate::model::names::StackName;
-use crate::model::time::parse_duration;
-use crate::model::weights::{Split, Weight};
+use crate::model::{Split, StackName, Weight, parse_duration};
 
 const INTERVAL: Duration = Duration::from_secs(30);
 /// Each result is a write to the StackSet's status.
@@ -97,7 +95,7 @@ impl Rollout {
         for (index, check) in written.checks.iter().enumerate() {
             let at = format!("/checks/{index}");
             if check.name.len() > 63
-                || !crate::model::names::is_dns_name(&check.name)
+                || !crate::model::is_dns_name(&check.name)
                 || !names.insert(&check.name)
             {
                 found.add(format!("{at}/name"), "this name is taken, or is no valid name for a check", "give each check a name of its own, in lower-case letters, digits, dashes and dots");

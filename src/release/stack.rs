@@ -9,10 +9,7 @@ use crate::manifest::stackset::{
     ConfigurationResource, Named, Service, StackSetSpec, StackSpec, StackTemplate,
 };
 use crate::manifest::{Document, Snapshot};
-use crate::model::fault::Fault;
-use crate::model::json::{Packed, items};
-use crate::model::marks;
-use crate::model::names::{Digest, Kind, SetId, StackName};
+use crate::model::{Digest, Fault, Kind, Packed, SetId, StackName, items, marks};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Stack {
@@ -196,7 +193,7 @@ fn check(set: &SetId, spec: &StackSpec, template: &serde_json::Value) -> Vec<Mis
     if let Some(version) = spec
         .version
         .as_ref()
-        .filter(|v| v.len() > 63 || !crate::model::names::is_dns_name(v))
+        .filter(|v| v.len() > 63 || !crate::model::is_dns_name(v))
     {
         mistakes.push(Mistake::at(
             "/version",

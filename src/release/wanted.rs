@@ -6,7 +6,7 @@ use super::stack::{Stack, templates};
 use super::{config, identity};
 use crate::manifest::stackset::{StackSetSpec, TrafficEntry};
 use crate::manifest::{Content, Document, Lookup, Snapshot};
-use crate::model::names::{Kind, ObjectKey, SetId};
+use crate::model::{Kind, ObjectKey, SetId};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Wanted {

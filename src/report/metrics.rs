@@ -1,4 +1,4 @@
-//! `/metrics`. Gauges are read off the board when they are scraped, so the loop pays nothing for
+//! `/metrics`. Gauges are read off the status when they are scraped, so the loop pays nothing for
 //! them, and the series of a stack end with the stack.
 
 use std::fmt;
@@ -11,11 +11,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
-use crate::engine::Status;
 use crate::engine::journal::Outcome;
-use crate::model::marks;
-use crate::plan::base::{Report, StackReport, State};
-use jiff::Timestamp;
+use crate::engine::{Reports, Status};
+use crate::model::Timestamp;
+use crate::plan::base::{Report, StackReport, State, Wait};
 
 pub const CONTENT_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 const BUCKETS: [f64; 12] = [
@@ -85,19 +84,18 @@ fn reason(topic: &str) -> Label {
 pub fn encode(agent: &str, status: Status, counters: Counters) -> Result<String, fmt::Error> {
     let labels = [("agent".into(), agent.to_owned().into())];
     let mut registry = Registry::with_prefix_and_labels("stackpull", labels.into_iter());
-    registry.register(
-        "errors",
-        "Errors that kept the whole agent from its work, when they began or changed",
-        counters.errors,
-    );
+    let help = "Errors that kept the whole agent from its work, when they began or changed";
+    registry.register("errors", help, counters.errors);
+    let help = "From a commit's committer date until the sets that it changed were as committed";
     registry.register(
         "commit_to_traffic_seconds",
-        "From a commit's committer date until the sets that it changed were as committed",
+        help,
         counters.commit_to_traffic,
     );
+    let help = "Notifications that were given up";
     registry.register(
         "notification_failures",
-        "Notifications that were given up",
+        help,
         counters.notification_failures,
     );
     registry.register_collector(Box::new(Gauges(status)));
@@ -119,7 +117,7 @@ impl Collector for Gauges {
         of_agent(&mut out, &self.0)?;
         // So that no query has to pick the leader's series from among the replicas'.
         match self.0.is_leader {
-            true => of_sets(&mut out, &self.0),
+            true => of_sets(&mut out, &self.0.reports),
             false => Ok(()),
         }
     }
@@ -146,166 +144,77 @@ fn of_agent(out: &mut DescriptorEncoder, status: &Status) -> fmt::Result {
         "The version of stackpull.",
         [(version, 1.)],
     )?;
-    gauge(
-        out,
-        "leader",
-        "1 on the replica that writes.",
-        [([], status.is_leader.into())],
-    )?;
-    let commit = status
-        .commit
-        .iter()
-        .map(|commit| ([("commit", commit.to_string())], 1.));
-    gauge(
-        out,
-        "commit_info",
-        "The commit that this replica is at.",
-        commit,
-    )?;
-    let fetched = status
-        .fetched_at
-        .map_or(0., |time| time.as_millisecond() as f64 / 1e3);
-    gauge(
-        out,
-        "last_fetch_timestamp_seconds",
-        "When a fetch last succeeded; 0 if none has.",
-        [([], fetched)],
-    )?;
-    let others = status.errors.keys().filter(|topic| !ERRORS.contains(topic));
-    let failing = ERRORS
-        .iter()
-        .chain(others)
-        .map(|topic| ([reason(topic)], status.errors.contains_key(topic).into()));
-    gauge(
-        out,
-        "failing",
-        "1 while an error keeps the whole agent from its work.",
-        failing,
-    )
+    let help = "1 on the replica that writes.";
+    gauge(out, "leader", help, [([], status.is_leader.into())])?;
+    let help = "The commit that this replica is at.";
+    let commit = (status.commit.iter()).map(|commit| ([("commit", commit.to_string())], 1.));
+    gauge(out, "commit_info", help, commit)?;
+    let help = "When a fetch last succeeded; 0 if none has.";
+    let fetched = status.fetched_at.map_or(0, Timestamp::as_millisecond) as f64 / 1e3;
+    gauge(out, "last_fetch_timestamp_seconds", help, [([], fetched)])?;
+    let help = "1 while an error keeps the whole agent from its work.";
+    let failing = ERRORS.map(|topic| ([reason(topic)], status.errors.0.contains_key(topic).into()));
+    gauge(out, "failing", help, failing)
 }
 
-fn of_sets(out: &mut DescriptorEncoder, status: &Status) -> fmt::Result {
+fn of_sets(out: &mut DescriptorEncoder, reports: &Reports) -> fmt::Result {
+    let help = "Faults in the files of the commit.";
     gauge(
         out,
         "file_faults",
-        "Faults in the files of the commit.",
-        [([], status.faults.len() as f64)],
+        help,
+        [([], reports.faults.len() as f64)],
     )?;
+    let help = "1 while what has left Git is not deleted.";
     gauge(
         out,
         "pruning_held",
-        "1 while what has left Git is not deleted.",
-        [([], status.held.is_some().into())],
+        help,
+        [([], reports.held.is_some().into())],
     )?;
-    let stalled = status
-        .objects
-        .values()
-        .filter(|report| report.state == State::Stalled);
-    gauge(
-        out,
-        "objects_stalled",
-        "Objects other than StackSets that cannot be applied.",
-        [([], stalled.count() as f64)],
-    )?;
+    let help = "Objects other than StackSets that cannot be applied.";
+    let stalled = (reports.objects.values()).filter(|report| report.state == State::Stalled);
+    gauge(out, "objects_stalled", help, [([], stalled.count() as f64)])?;
 
-    let sets = || {
-        status
-            .sets
-            .iter()
-            .map(|(set, report)| (("set", set.to_string()), report))
+    let sets = (reports.sets.iter()).map(|(set, report)| (("set", set.to_string()), report));
+    let status = sets.clone().map(|(set, report)| {
+        let state = ("state", format!("{:?}", report.state));
+        ([set, state, ("reason", report.reason.into())], 1.)
+    });
+    let help = "1, with the state of a StackSet and its reason.";
+    gauge(out, "set_status", help, status)?;
+    let mut of_each = |name, help, value: fn(&Report) -> Option<f64>| {
+        let series = (sets.clone()).filter_map(|(set, report)| Some(([set], value(report)?)));
+        gauge(out, name, help, series)
     };
-    let status = sets().map(|(set, report)| {
-        (
-            [
-                set,
-                ("state", format!("{:?}", report.state)),
-                ("reason", report.reason.into()),
-            ],
-            1.,
-        )
-    });
-    gauge(
-        out,
-        "set_status",
-        "1, with the state of a StackSet and its reason.",
-        status,
-    )?;
-    let overridden = sets().map(|(set, report)| ([set], is_overridden(report).into()));
-    gauge(
-        out,
-        "set_overridden",
-        "1 while an annotation, not Git, decides the traffic.",
-        overridden,
-    )?;
-
-    let rollouts = || sets().filter_map(|(set, report)| Some((set, report.rollout.as_ref()?)));
-    let steps = rollouts().map(|(set, rollout)| {
-        (
-            [set],
-            rollout.step.unwrap_or(rollout.steps.len() + 1) as f64,
-        )
-    });
-    gauge(
-        out,
-        "rollout_step",
-        "The step of a rollout, from 1; the move to the committed weight comes last.",
-        steps,
-    )?;
-    let failed = sets().map(|(set, report)| {
-        let mut rollout = report.rollout.iter();
-        (
-            [set],
-            rollout.any(|rollout| rollout.failure.is_some()).into(),
-        )
-    });
-    gauge(
-        out,
-        "rollout_failed",
-        "1 from the failure of a rollout until Git agrees.",
-        failed,
-    )?;
+    let help = "1 while an annotation, not Git, decides the traffic.";
+    of_each("set_overridden", help, |report| {
+        let is_override = |wait: &Wait| matches!(wait, Wait::Overridden(_));
+        Some(report.waits.iter().any(is_override).into())
+    })?;
+    let help = "The step of a rollout, from 1; the move to the committed weight comes last.";
+    of_each("rollout_step", help, |report| {
+        (report.rollout.as_ref()).map(|it| it.step.unwrap_or(it.steps.len() + 1) as f64)
+    })?;
+    let help = "1 from the failure of a rollout until Git agrees.";
+    of_each("rollout_failed", help, |report| {
+        Some(report.rollout.iter().any(|it| it.failure.is_some()).into())
+    })?;
 
     let mut of_stacks = |name, help, value: fn(&StackReport) -> f64| {
         // Most stacks are asleep, and all their values are zero.
-        let series = sets().flat_map(|(set, report)| {
-            let awake = report.stacks.iter().filter(|stack| {
-                stack.phase != "Asleep" || stack.desired_weight + stack.actual_weight > 0.
-            });
-            awake.map(move |stack| {
-                (
-                    [set.clone(), ("stack", stack.name.to_string())],
-                    value(stack),
-                )
-            })
+        let series = sets.clone().flat_map(|(set, report)| {
+            let awake = report.stacks.iter().filter(|stack| !stack.is_idle());
+            awake.map(move |it| ([set.clone(), ("stack", it.name.to_string())], value(it)))
         });
         gauge(out, name, help, series)
     };
-    of_stacks(
-        "stack_desired_weight",
-        "The percentage of traffic that a stack is to have.",
-        |stack| stack.desired_weight,
-    )?;
-    of_stacks(
-        "stack_actual_weight",
-        "The percentage of traffic that a stack has.",
-        |stack| stack.actual_weight,
-    )?;
-    of_stacks(
-        "stack_wanted_pods",
-        "The pods that a stack is to have.",
-        |stack| stack.wanted_pods.into(),
-    )?;
-    of_stacks(
-        "stack_available_pods",
-        "The pods of a stack that are available.",
-        |stack| stack.available_pods.into(),
-    )
-}
-
-/// Another cause may come first, and so give the reason.
-fn is_overridden(report: &Report) -> bool {
-    report.reason == "Overridden"
-        || report
-            .message
-            .contains(&format!("{} is removed", marks::OVERRIDE))
+    let help = "The percentage of traffic that a stack is to have.";
+    of_stacks("stack_desired_weight", help, |it| it.desired_weight)?;
+    let help = "The percentage of traffic that a stack has.";
+    of_stacks("stack_actual_weight", help, |it| it.actual_weight)?;
+    let help = "The pods that a stack is to have.";
+    of_stacks("stack_wanted_pods", help, |it| it.wanted_pods.into())?;
+    let help = "The pods of a stack that are available.";
+    of_stacks("stack_available_pods", help, |it| it.available_pods.into())
 }

@@ -1,13 +1,13 @@
 //! The status page. The server filters and pages, so its size does not grow with the cluster, and
 //! it works without its script. Links are relative, for `kubectl proxy`.
 
-use jiff::Timestamp;
+use form_urlencoded::byte_serialize;
 use maud::{DOCTYPE, Markup, html};
 
 use super::age;
 use crate::engine::Status;
 use crate::engine::journal::{CommitState, Outcome};
-use crate::model::names::SetId;
+use crate::model::{SetId, Timestamp};
 use crate::plan::base::{Report, StackReport, State};
 
 pub const STYLE: &str = include_str!("page.css");
@@ -34,8 +34,7 @@ pub struct Filter {
 impl Filter {
     pub fn parse(query: &str) -> Self {
         let mut filter = Self::default();
-        let url = reqwest::Url::parse(&format!("query:?{query}"));
-        for (key, value) in url.iter().flat_map(reqwest::Url::query_pairs) {
+        for (key, value) in form_urlencoded::parse(query.as_bytes()) {
             match &*key {
                 "q" => filter.text = value.chars().take(200).collect(),
                 "state" => filter.state = value.into(),
@@ -47,37 +46,18 @@ impl Filter {
     }
 
     fn finds(&self, set: &SetId, report: &Report) -> bool {
-        let stacks: Vec<&str> = report
-            .stacks
-            .iter()
-            .map(|stack| stack.name.as_str())
-            .collect();
-        let commit = report.commit.as_deref().unwrap_or_default();
-        let all = format!(
-            "{set} {} {commit} {} {}",
-            stacks.join(" "),
-            report.reason,
-            report.message
-        )
-        .to_lowercase();
-        self.text
-            .to_lowercase()
-            .split_whitespace()
-            .all(|word| all.contains(word))
+        let stacks = Vec::from_iter(report.stacks.iter().map(|it| it.name.as_str())).join(" ");
+        let (commit, reason) = (report.commit.as_deref().unwrap_or_default(), report.reason);
+        let all = format!("{set} {stacks} {commit} {reason} {}", report.message).to_lowercase();
+        (self.text.to_lowercase().split_whitespace()).all(|word| all.contains(word))
     }
 
     fn link(&self, state: &str, page: usize) -> String {
-        let pairs = [
-            ("q", &*self.text),
-            ("state", state),
-            ("page", &page.to_string()),
-        ];
-        let url = reqwest::Url::parse_with_params("query:", pairs).ok();
+        let encode = |text: &str| String::from_iter(byte_serialize(text.as_bytes()));
         format!(
-            "?{}",
-            url.as_ref()
-                .and_then(reqwest::Url::query)
-                .unwrap_or_default()
+            "?q={}&state={}&page={page}",
+            encode(&self.text),
+            encode(state)
         )
     }
 }
@@ -110,10 +90,11 @@ pub fn render(agent: &str, status: &Status, filter: &Filter, now: Timestamp) -> 
 }
 
 fn summary(agent: &str, status: &Status, now: Timestamp) -> Markup {
-    let mut problems: Vec<String> = status.errors.values().cloned().collect();
-    problems.extend(status.held.clone());
-    problems.extend(status.faults.iter().map(ToString::to_string));
+    let mut problems: Vec<String> = status.errors.0.values().cloned().collect();
+    problems.extend(status.reports.held.iter().map(|it| it.message.clone()));
+    problems.extend(status.reports.faults.iter().map(ToString::to_string));
     let stalled = status
+        .reports
         .objects
         .iter()
         .filter(|(_, report)| report.state == State::Stalled);
@@ -162,6 +143,7 @@ fn commit(outcome: &Outcome, now: Timestamp) -> Markup {
 
 fn sets(status: &Status, filter: &Filter, now: Timestamp) -> Markup {
     let found: Vec<_> = status
+        .reports
         .sets
         .iter()
         .filter(|(set, report)| filter.finds(set, report))
@@ -196,27 +178,22 @@ fn sets(status: &Status, filter: &Filter, now: Timestamp) -> Markup {
         }
         @for (id, report) in shown.iter().skip((page - 1) * SETS_PER_PAGE).take(SETS_PER_PAGE) { (set(id, report, now)) }
         @if shown.is_empty() {
-            p.empty.muted { @if status.sets.is_empty() { "There are no StackSets yet." } @else { "No StackSet matches." } }
+            p.empty.muted { @if status.reports.sets.is_empty() { "There are no StackSets yet." } @else { "No StackSet matches." } }
         }
     }
 }
 
 fn set(id: &SetId, report: &Report, now: Timestamp) -> Markup {
     let state = format!("{:?}", report.state);
-    let is_idle = |stack: &&StackReport| {
-        stack.phase == "Asleep" && stack.desired_weight + stack.actual_weight == 0.
-    };
-    let (asleep, mut awake): (Vec<_>, Vec<_>) = report.stacks.iter().partition(is_idle);
+    let (asleep, mut awake): (Vec<_>, Vec<_>) = report.stacks.iter().partition(|it| it.is_idle());
     awake.sort_by(|a, b| {
         b.actual_weight
             .total_cmp(&a.actual_weight)
             .then(b.desired_weight.total_cmp(&a.desired_weight))
     });
     // The split of a converged set is in its bars.
-    let remark = match report.state {
-        State::Ready => report.message.split_once("; ").map_or("", |(_, rest)| rest),
-        _ => &report.message,
-    };
+    let remarks = report.converged.as_ref().map(|it| it.remarks().join("; "));
+    let remark = remarks.as_ref().unwrap_or(&report.message);
     html! {
         section.set {
             div {

@@ -4,7 +4,6 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::checker::{Promise, Verdict, broken};
@@ -15,10 +14,8 @@ use crate::engine::kinds::News;
 use crate::engine::live::{self, Call, CallId, Change, Key, Scope, Versions};
 use crate::engine::{Answer, Config, Effect, Engine, Event, Notification, Object, Query};
 use crate::manifest::annotations::reloader::Marks;
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey};
-use crate::model::time::Now;
-use crate::plan::base::config::Reading;
+use crate::model::{Kind, Now, ObjectKey, Timestamp, marks};
+use crate::plan::base::config::Digests;
 use crate::plan::base::{Facts, Observed, Plan, Verb};
 use crate::plan::set::{Input, plan};
 
@@ -154,7 +151,7 @@ impl World {
                     return broken(Promise::OneLeader, "a standby acts");
                 }
                 match effect {
-                    Effect::Store(stored) => match self.store(stored)? {
+                    Effect::Store(stored) => match self.store(*stored)? {
                         Some(answer) => self.tell(Event::Stored(answer)),
                         None => return Ok(None),
                     },
@@ -255,7 +252,7 @@ impl World {
                 if let (Some(fault), Some(object)) = (self.planted, &mut object) {
                     fault.misread_config(object, self);
                 }
-                let reading = object.map_or((Reading::Absent, None), |object| {
+                let reading = object.map_or((Digests::Absent, None), |object| {
                     (secret.read(&key, &object), Some(Marks::of(&|_| None)))
                 });
                 live::News::Read(key, Ok(reading))

@@ -3,12 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::engine::{State, Stored};
-use crate::model::json::{self, items, members, text};
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey, Timestamp, items, json, members, text};
 use crate::plan::base::Action;
 
 pub type Objects = BTreeMap<ObjectKey, Rc<Value>>;

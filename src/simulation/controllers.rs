@@ -4,8 +4,7 @@ use serde_json::{Value, json};
 
 use super::cluster::{Cluster, count, key};
 use super::commit::{BROKEN, is_faulty};
-use crate::model::json::{items, text};
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey, items, text};
 
 impl Cluster {
     /// At most `starts` new pods become available. Returns whether anything changed.

@@ -10,9 +10,7 @@ use super::commit::Commit;
 use super::dice::Dice;
 use super::script::{Ingress, Script, Setup, Step, Which};
 use super::world::World;
-use crate::model::json::items;
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey, items, marks};
 use crate::release::{IngressRouter, Settings};
 
 const ROUTES: [Kind; 3] = [Kind::HTTP_ROUTE, Kind::INGRESS, Kind::ROUTE_GROUP];

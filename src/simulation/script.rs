@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::commit::Commit;
-use crate::model::json::{items, members};
+use crate::model::{items, members};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Script {

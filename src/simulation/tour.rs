@@ -11,8 +11,7 @@ use super::others::{ConfigMap, OtherSet, Worker};
 use super::planted::Planted;
 use super::script::{Setup, Step};
 use super::world::World;
-use crate::model::marks;
-use crate::model::names::Kind;
+use crate::model::{Kind, marks};
 
 impl World {
     fn then(&mut self, seconds: u64, commit: &Commit) -> Verdict {
@@ -270,7 +269,7 @@ fn whole_repository(w: &mut World) -> Verdict {
         }
     })?;
     then(w, &|tip| {
-        drop(tip.config_maps.insert("flags".into(), map(2, false)))
+        _ = tip.config_maps.insert("flags".into(), map(2, false))
     })?;
 
     // A set stalls, and the next commit is about something else.
@@ -278,7 +277,7 @@ fn whole_repository(w: &mut World) -> Verdict {
         drop(tip.sets.insert("api".into(), set(BROKEN, None)))
     })?;
     then(w, &|tip| {
-        drop(tip.config_maps.insert("texts".into(), map(2, false)))
+        _ = tip.config_maps.insert("texts".into(), map(2, false))
     })?;
     w.fail_over();
     w.ends_well()?;

@@ -11,8 +11,7 @@ use super::dice::Dice;
 use super::planted::Planted;
 use super::repository::Repository;
 use crate::engine::{Config, Effect, Event, LeaseNews};
-use crate::model::names::{Kind, ObjectKey, SetId};
-use crate::model::time::{Now, Tick};
+use crate::model::{Kind, Now, ObjectKey, SetId, Tick};
 use crate::plan::base::{Features, Permits, UnitStatus};
 use crate::release::Settings;
 

@@ -9,8 +9,10 @@ use super::cluster::{Failure, Objects, key};
 use super::commit::is_faulty;
 use super::repository::place;
 use super::world::World;
-use crate::engine::{Calls, Outcome, Seen, Stop, Stored, Unit, journal};
-use crate::model::names::{Kind, ObjectKey};
+use crate::engine::{
+    CallFailure, CallResults, Calls, FailedCall, Seen, Stop, Stored, Unit, journal,
+};
+use crate::model::{Kind, ObjectKey};
 use crate::plan::base::{Action, Look, Question, Reading, Verb, Write};
 
 /// What becomes of the answer to a write that has taken effect.
@@ -70,8 +72,8 @@ impl World {
         unit: &Unit,
         calls: Calls,
         planned_on: &Objects,
-    ) -> Verdict<Option<Outcome>> {
-        let mut outcome = Outcome::default();
+    ) -> Verdict<Option<CallResults>> {
+        let mut outcome = CallResults::default();
         for look in calls.looks {
             let seen = match &look {
                 Look::One(key) => vec![self.read(key, false)],
@@ -86,7 +88,16 @@ impl World {
         for write in calls.writes {
             let Write { key, action, .. } = &write;
             let before = self.cluster.objects.get(key).cloned();
-            let (verb, why) = (action.verb(), || format!("could not {action:?} {key}"));
+            let verb = action.verb();
+            let stop = |cause| {
+                let (key, why) = (key.clone(), format!("could not {action:?} {key}"));
+                Stop::Failed(Box::new(FailedCall {
+                    key,
+                    verb,
+                    why,
+                    cause,
+                }))
+            };
             if let Err(failure) = self.cluster.perform(key, action) {
                 self.say(format_args!("  {action:?} {key}: {failure:?}"));
                 outcome.stop = Some(match failure {
@@ -94,12 +105,7 @@ impl World {
                         outcome.seen.push(self.read(key, false));
                         Stop::Outdated
                     }
-                    Failure::Refused => Stop::Refused {
-                        key: key.clone(),
-                        verb,
-                        why: why(),
-                        invalid: None,
-                    },
+                    Failure::Refused => stop(CallFailure::Refused(None)),
                 });
                 break;
             }
@@ -109,12 +115,7 @@ impl World {
                     Fate::Heard => {}
                     Fate::Killed => return Ok(None),
                     Fate::Lost => {
-                        outcome.stop = Some(Stop::Unreachable {
-                            key: key.clone(),
-                            verb,
-                            why: why(),
-                            is_timeout: false,
-                        });
+                        outcome.stop = Some(stop(CallFailure::Unreachable));
                         break;
                     }
                 }

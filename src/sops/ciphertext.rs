@@ -6,7 +6,7 @@ use aes_gcm::aes::Aes256;
 use aes_gcm::{AesGcm, KeyInit as _, Nonce};
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 
-use crate::model::names::Digest;
+use crate::model::Digest;
 use crate::yaml::{Body, Scalar};
 
 pub const START: &str = "ENC[AES256_GCM,";

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::tree::{self, Opened, Plaintexts};
 use super::{Keys, metadata, whole};
-use crate::model::fault::Position;
+use crate::model::Position;
 use crate::yaml::{Body, Encoding, Member, Node, Scalar};
 
 pub struct Dotenv<'a> {

@@ -5,8 +5,7 @@ use serde_json::Value;
 
 use super::Keys;
 use super::ciphertext::Ciphertext;
-use crate::model::json::{items, members, text};
-use crate::model::text::shown;
+use crate::model::{items, members, shown, text};
 
 /// What is wrong, and how to mend it.
 pub type Problem = (String, &'static str);

@@ -18,7 +18,7 @@ pub use keys::Keys;
 pub use tokens::{Tokens, Use};
 pub use whole::{decrypt_value, is_encrypted_file};
 
-use crate::model::fault::Fault;
+use crate::model::Fault;
 use crate::yaml::Node;
 use ciphertext::Ciphertext;
 use tree::Opened;

@@ -13,8 +13,7 @@ use super::ciphertext::{self, Ciphertext, Type};
 use super::dotenv::{self, Dotenv};
 use super::tree::{self, Opened, Plaintexts};
 use super::{ENCRYPT_ONLY_DATA, Keys, Secrecy, View, whole};
-use crate::model::fault::Fault;
-use crate::model::names::Digest;
+use crate::model::{Digest, Fault};
 use crate::yaml::{self, Body, Encoding, Node, to_yaml};
 
 /// Tokens feed the names of generated objects, and so those of stacks: they are a stored format.

@@ -9,8 +9,7 @@ use sha2::{Digest as _, Sha256, Sha512};
 use super::Keys;
 use super::ciphertext::{Ciphertext, Type};
 use super::metadata::{Metadata, Problem};
-use crate::model::fault::{Fault, Position};
-use crate::model::names::hex;
+use crate::model::{Fault, Position, hex};
 use crate::yaml::{self, Body, Member, Merges, Node, Scalar};
 
 /// Of a file whose MAC has been verified, by their ciphertext.

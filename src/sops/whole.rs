@@ -4,7 +4,7 @@ use super::ciphertext::{Ciphertext, has_ciphertext};
 use super::dotenv::Dotenv;
 use super::tree::{self, Plaintexts};
 use super::{Keys, metadata, write};
-use crate::model::fault::Fault;
+use crate::model::Fault;
 use crate::yaml::{self, Node};
 
 /// None where the keys are `Unneeded`.

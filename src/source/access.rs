@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use super::url::Url;
 use super::{Error, GithubApp};
-use crate::model::names::Digest;
+use crate::model::Digest;
 
 /// The longest wait for a server to accept a connection, or to send its next byte.
 pub const SILENCE: Duration = Duration::from_secs(30);
@@ -74,6 +74,22 @@ impl Proxy {
         }
     }
 
+    /// For a fetch: only `https` uses a proxy, and `NO_PROXY` may have `*.example.org` and ports.
+    pub(super) fn for_fetch(&self, url: &Url, variable: impl Fn(&str) -> Option<String>) -> Self {
+        let variable = |name: &str| variable(name).or(variable(&name.to_uppercase()));
+        let names_it = |entry: &str| {
+            let host = entry.trim().trim_end_matches(&format!(":{}", url.port()));
+            let suffix = host.trim_start_matches('*');
+            host == url.host() || (suffix.starts_with('.') && url.host().ends_with(suffix))
+        };
+        let is_exempt = variable("no_proxy").is_some_and(|all| all.split(',').any(names_it));
+        match self {
+            Self::FromEnvironment if is_exempt || variable("https_proxy").is_none() => Self::None,
+            _ if url.is_https() => self.clone(),
+            _ => Self::None,
+        }
+    }
+
     /// Takes the proxy's credentials out of a message.
     pub(super) fn scrub(&self, message: String) -> String {
         match self {
@@ -95,8 +111,8 @@ impl Network {
 
     /// Changes when a client must be made anew.
     pub(super) fn settings(&self) -> Result<String, Error> {
-        let certificates = self.ca_file.iter().map(|path| read("--git-ca-file", path));
-        let digest = Digest::of(&certificates.last().transpose()?.unwrap_or_default());
+        let certificates = self.ca_file.as_ref().map(|it| read("--git-ca-file", it));
+        let digest = Digest::of(&certificates.transpose()?.unwrap_or_default());
         Ok(match &self.proxy {
             Proxy::At(url) => format!("{} {}", digest.as_str(), url.with_credentials()),
             _ => digest.as_str().into(),
@@ -133,23 +149,23 @@ impl Network {
         })
     }
 
-    /// reqwest's own message says only that a request failed. The reason is among its sources.
     pub fn describe(&self, error: reqwest::Error) -> String {
-        let error = error.without_url();
-        let first: &dyn std::error::Error = &error;
-        let chain = std::iter::successors(Some(first), |error| error.source());
-        let reasons = Vec::from_iter(chain.map(ToString::to_string));
-        // OpenSSL's own error lacks what is wrong with the certificate.
-        let of_certificate = reasons
-            .iter()
-            .find(|it| it.contains("certificate verify failed"));
-        (self.proxy).scrub(
-            of_certificate
-                .or(reasons.last())
-                .cloned()
-                .unwrap_or_default(),
-        )
+        self.proxy.scrub(describe(error))
     }
+}
+
+/// reqwest's own message says only that a request failed. The reason is among its sources.
+pub fn describe(error: reqwest::Error) -> String {
+    let first: &dyn std::error::Error = &error.without_url();
+    let chain = std::iter::successors(Some(first), |error| error.source());
+    // OpenSSL's own error, which comes last, lacks what is wrong with a certificate.
+    let mut reasons = chain.map(ToString::to_string);
+    let of_certificate = reasons
+        .clone()
+        .find(|it| it.contains("certificate verify failed"));
+    of_certificate
+        .or(reasons.by_ref().last())
+        .unwrap_or_default()
 }
 
 fn bad_ca_file(path: &Path) -> Error {
@@ -200,6 +216,24 @@ pub fn read_text(flag: &str, path: &Path) -> Result<String, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn no_proxy_takes_wildcards_and_ports() {
+        let url = Url::of_proxy("https://git.corp.example:8443/deploy.git");
+        for (list, is_exempt) in [
+            ("localhost, *.corp.example", true),
+            ("git.corp.example:8443", true),
+            ("git.corp.example:443,*.example.org", false),
+        ] {
+            let variable = |name: &str| match name {
+                "HTTPS_PROXY" => Some("proxy:3128".into()),
+                "NO_PROXY" => Some(list.into()),
+                _ => None,
+            };
+            let proxy = Proxy::FromEnvironment.for_fetch(&url, variable);
+            assert_eq!(matches!(proxy, Proxy::None), is_exempt, "{list}");
+        }
+    }
 
     #[test]
     fn a_path_is_quoted_only_if_it_exists() {

@@ -11,7 +11,7 @@ use super::reader::{Reader, Store};
 use super::tree::clean;
 use super::{Error, Layout, git, libgit2};
 use crate::manifest::{Document, Snapshot};
-use crate::model::names::{CommitId, ObjectKey};
+use crate::model::{CommitId, ObjectKey};
 use crate::release::{Recalled, Wanted};
 
 const SUBMODULE_MODE: u32 = 0o160_000;

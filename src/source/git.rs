@@ -10,7 +10,7 @@ use git2::{ObjectType, Odb, OdbObject, Oid, Repository, RepositoryOpenFlags};
 
 use super::tree::{Kind, Node, Tree, join};
 use super::{Error, libgit2};
-use crate::model::names::CommitId;
+use crate::model::CommitId;
 use crate::yaml::MAX_FILE_BYTES;
 
 /// Opens the repository at exactly this place.

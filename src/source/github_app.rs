@@ -5,7 +5,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
-use jiff::Timestamp;
 use reqwest::{RequestBuilder, StatusCode};
 use rustls::pki_types::{PrivateKeyDer, pem::PemObject};
 use serde_json::{Value, json};
@@ -13,7 +12,7 @@ use serde_json::{Value, json};
 use super::Error;
 use super::access::{self, Network};
 use super::url::Address;
-use crate::model::names::Digest;
+use crate::model::{Digest, Timestamp};
 
 /// GitHub's tokens last an hour.
 const LIFE: Duration = Duration::from_secs(3600);

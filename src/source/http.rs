@@ -1,10 +1,10 @@
-//! Git's smart HTTP on our own client, in place of libgit2's. So one client decides certificates,
-//! proxies and redirects for fetches and for the host's API, and keeps its connection between polls.
+//! Git's smart HTTP on our own client, in place of libgit2's. So fetches and calls of the host's API
+//! trust the same certificates and use the same proxy, and polls share a connection.
 
 use std::cell::RefCell;
 use std::io::{self, Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use git2::transport::{Service, SmartSubtransport, SmartSubtransportStream, Transport};
 use reqwest::blocking::{Client, ClientBuilder, Response};
@@ -12,7 +12,7 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{StatusCode, Url, redirect};
 
 use super::Error;
-use super::access::{Network, SILENCE};
+use super::access::{Network, SILENCE, describe};
 
 const MOST_REDIRECTS: usize = 10;
 
@@ -32,7 +32,7 @@ pub struct Connection {
 
 /// Why a request has failed. libgit2 would keep only the words.
 pub enum Failure {
-    Request(reqwest::Error),
+    Request(String),
     Status(StatusCode),
     LoginElsewhere,
     BadRedirect,
@@ -47,7 +47,7 @@ pub struct Session {
     login: Option<(String, String)>,
     /// Where the first request was redirected to.
     moved: Mutex<Option<Url>>,
-    pub failure: Mutex<Option<Failure>>,
+    pub failure: OnceLock<Failure>,
 }
 
 impl Session {
@@ -76,7 +76,7 @@ impl Session {
             repository,
             login,
             moved: Mutex::default(),
-            failure: Mutex::default(),
+            failure: OnceLock::new(),
         });
         SESSION.set(Some(session.clone()));
         Ok(session)
@@ -95,7 +95,7 @@ impl Session {
             url.query_pairs_mut()
                 .append_pair("service", "git-upload-pack");
         }
-        for _ in 0..MOST_REDIRECTS {
+        for attempt in 0..MOST_REDIRECTS {
             let is_ours = url.origin() == self.repository.origin();
             let login = self.login.as_ref().filter(|_| is_ours);
             let given = login.filter(|_| self.connection.wants_login.load(Relaxed));
@@ -108,7 +108,13 @@ impl Session {
             if let Some((user, password)) = given {
                 request = request.basic_auth(user, Some(password));
             }
-            let response = request.send().map_err(Failure::Request)?;
+            let response = match request.send() {
+                // The server may have closed the kept connection just now. A fetch changes nothing.
+                Err(error) if attempt == 0 && !error.is_timeout() && !error.is_connect() => {
+                    continue;
+                }
+                result => result.map_err(|error| Failure::Request(describe(error)))?,
+            };
             let header = |name| response.headers().get(name)?.to_str().ok();
             match response.status() {
                 StatusCode::OK if header(CONTENT_TYPE).is_some_and(|it| it.starts_with(answer)) => {
@@ -181,18 +187,18 @@ impl Write for Request {
 
 impl Read for Request {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let response = self
-            .response
-            .take()
-            .map_or_else(|| self.session.send(self.body.take()), Ok);
-        let response = response.map_err(|failure| {
-            *self
-                .session
-                .failure
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner) = Some(failure);
+        let fail = |failure| {
+            self.session.failure.set(failure).unwrap_or_default();
             io::Error::other("the request has failed")
-        })?;
-        self.response.insert(response).read(buffer)
+        };
+        let response = match self.response.take() {
+            Some(response) => response,
+            None => self.session.send(self.body.take()).map_err(fail)?,
+        };
+        // libgit2 keeps only an error's own words, which for a timeout say "error decoding response body".
+        (self.response.insert(response).read(buffer)).map_err(|error| match error.downcast() {
+            Ok(error) => fail(Failure::Request(describe(error))),
+            Err(error) => error,
+        })
     }
 }

@@ -10,7 +10,7 @@ use std::path::PathBuf;
 use std::sync::{LazyLock, Mutex, MutexGuard, Once};
 
 use super::{access, http};
-use crate::model::names::hex;
+use crate::model::hex;
 
 /// What libgit2 takes for the home folder. It exists only while a `HostKeyHint` does.
 static HOME: LazyLock<PathBuf> = LazyLock::new(|| {

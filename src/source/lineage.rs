@@ -4,11 +4,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use git2::{Oid, Repository};
-use jiff::Timestamp;
 
 use super::{Error, Reader, git};
-use crate::model::lineage::Lineage;
-use crate::model::names::CommitId;
+use crate::model::{CommitId, Lineage, Timestamp};
 
 impl Reader {
     /// `line` has at most `limit` commits, and ends early where history cannot be read.

@@ -136,7 +136,7 @@ impl<'a> Login<'a> {
     }
 
     /// The cause and the remedy.
-    fn explain_request(&self, failure: Failure) -> (String, &'static str) {
+    fn explain_request(&self, failure: &Failure) -> (String, &'static str) {
         let (why, remedy) = match (failure, &self.access.github_app) {
             (Failure::Status(StatusCode::UNAUTHORIZED), Some(app)) => {
                 app.forget();
@@ -154,7 +154,7 @@ impl<'a> Login<'a> {
                 "check the URL, and give --git-password-file or --github-app-id",
             ),
             (Failure::Status(status), _) => {
-                let remedy = match status {
+                let remedy = match *status {
                     StatusCode::FORBIDDEN | StatusCode::NOT_FOUND => {
                         "check the URL, and that the credentials may read this repository"
                     }
@@ -174,7 +174,7 @@ impl<'a> Login<'a> {
                 "put the repository's new URL in --repo",
             ),
             (Failure::NoGitServer, _) => ("the answer is not a Git server's", "check the URL"),
-            (Failure::Request(error), _) => match self.access.network.describe(error) {
+            (Failure::Request(why), _) => match why.clone() {
                 why if why.contains("proxy authorization required") => (
                     "the proxy wants valid credentials",
                     "write its URL as http://USER:PASSWORD@HOST:PORT",
@@ -200,7 +200,7 @@ impl<'a> Login<'a> {
         if let Some(refusal) = self.refusal.take() {
             return refusal;
         }
-        let failure = (self.http.as_ref()).and_then(|http| http.failure.lock().ok()?.take());
+        let failure = (self.http.as_ref()).and_then(|http| http.failure.get());
         let (mut why, remedy) = match (failure, error.message()) {
             (Some(failure), _) => self.explain_request(failure),
             (_, why) if why.starts_with("failed to authenticate SSH session") => (
@@ -239,11 +239,7 @@ fn session(
         None => url.login(),
     };
     let network = Network {
-        proxy: if url.is_https() {
-            access.network.proxy.clone()
-        } else {
-            Proxy::None
-        },
+        proxy: (access.network.proxy).for_fetch(url, |name| std::env::var(name).ok()),
         ..access.network.clone()
     };
     let repository = url.without_user().parse();

@@ -39,9 +39,9 @@ use std::path::PathBuf;
 
 use serde_json::json;
 
-use crate::model::names::Digest;
+use crate::model::Digest;
 
-pub use access::{Access, Network, Proxy, read_text};
+pub use access::{Access, Network, Proxy, describe, read_text};
 pub use checkout::Checkout;
 pub use error::Error;
 pub use github_app::GithubApp;

@@ -7,7 +7,7 @@ use super::Error;
 use super::kustomize::Program;
 use super::tree::{Node, Sighting, Tree, usable};
 use crate::manifest::{self, Manifest};
-use crate::model::fault::Fault;
+use crate::model::Fault;
 use crate::sops::Keys;
 
 /// What came of one file, one kustomization, or one link that leads nowhere.

@@ -11,7 +11,7 @@ use super::parsed::{Parsed, Parser};
 use super::scan::scan;
 use super::tree::Sighting;
 use crate::manifest::Manifest;
-use crate::model::fault::Fault;
+use crate::model::Fault;
 
 /// Empty for what has never parsed, or has not built for `MAX_BUILT_COMMITS`.
 pub type Past = Vec<Arc<Parsed>>;

@@ -17,7 +17,7 @@ use super::scan::{Scan, scan};
 use super::tree::{Tree, clean};
 use super::{Error, Layout};
 use crate::manifest::{Part, Snapshot};
-use crate::model::names::CommitId;
+use crate::model::CommitId;
 use crate::release::{Recalled, Wanted};
 
 /// What a `Remote` and all its readers have in common.

@@ -20,7 +20,7 @@ use super::reader::Loader;
 use super::scan::{IGNORE_FILE, Scan, is_manifest, scan};
 use super::tree::{Kind, split};
 use crate::manifest::{self, Document, Lookup, Snapshot};
-use crate::model::names::ObjectKey;
+use crate::model::ObjectKey;
 use crate::release::{self, Recalled, Wanted};
 
 /// To skim files for a name is cheaper than to parse them, but only parsing is remembered.

@@ -12,7 +12,7 @@ use super::reference::{Reference, Tip};
 use super::signers::Signers;
 use super::url::{Address, Url};
 use super::{Access, Error, Layout, Origin, Reader, Watch, git, libgit2};
-use crate::model::names::{CommitId, Digest};
+use crate::model::{CommitId, Digest};
 
 pub struct Remote {
     store: Store,

@@ -8,8 +8,7 @@ use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use super::parsed::{Parsed, Parser};
 use super::tree::{DeadEnd, Kind, Node, Sighting, Tree, ancestors, join, split, usable};
 use super::{Error, kustomize};
-use crate::model::fault::{Fault, Position};
-use crate::model::names;
+use crate::model::{Fault, Position};
 
 pub const IGNORE_FILE: &str = ".stackpullignore";
 pub const MAX_DEPTH: usize = 128;
@@ -81,7 +80,7 @@ pub fn scan(
 fn count_sets(sets: &mut usize, parsed: &Parsed) -> Result<(), Error> {
     let documents = parsed.manifest.documents.iter();
     *sets += documents
-        .filter(|document| document.kind == names::Kind::STACK_SET)
+        .filter(|document| document.kind == crate::model::Kind::STACK_SET)
         .count();
     match *sets > MAX_SETS {
         true => Err(Error::new(

@@ -4,7 +4,7 @@ use git2::{ObjectType, Oid};
 
 use super::git::{Commit, Objects, commit_id};
 use super::{Error, Reader};
-use crate::model::names::CommitId;
+use crate::model::CommitId;
 
 /// Of the commits that one merge brings.
 const MOST_MERGED: usize = 1000;

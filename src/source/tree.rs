@@ -5,7 +5,7 @@ use std::sync::Arc;
 use git2::{ObjectType, Oid};
 
 use super::Error;
-use crate::model::fault::Fault;
+use crate::model::Fault;
 
 /// As many as Linux follows in one path.
 const MAX_LINKS: usize = 40;

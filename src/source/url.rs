@@ -17,7 +17,6 @@ pub struct Url {
     shown: String,
     without_user: String,
     user: Option<String>,
-    password: String,
     /// Empty for `host:path`.
     scheme: String,
     host: String,
@@ -69,7 +68,7 @@ impl Url {
         // The last `@` of all, since a password that was not escaped may hold `/` and `@`.
         let (credentials, place) = rest.rsplit_once('@').unwrap_or(("", rest));
         let without_user = format!("{scheme}{place}");
-        let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+        let user = credentials.split(':').next().unwrap_or_default();
         let (place, query) = place.split_once('?').unwrap_or((place, ""));
         // A URL parser that trips over such a password quotes pieces of it. `git` is the one
         // user name that is known to be no token.
@@ -85,7 +84,7 @@ impl Url {
             shown: format!("{scheme}{place}"),
             without_user,
             user: (!user.is_empty()).then(|| percent_decode(user)),
-            password: percent_decode(password),
+
             scheme: scheme.to_owned(),
             host: host.to_ascii_lowercase(),
             port: port.to_owned(),
@@ -146,8 +145,9 @@ impl Url {
 
     /// A token may stand alone, as the user or as the password.
     pub fn login(&self) -> Option<(String, String)> {
-        let login = (self.user.clone().unwrap_or_default(), self.password.clone());
-        (login != Default::default()).then_some(login)
+        let credentials = self.full[self.scheme.len()..].rsplit_once('@')?.0;
+        let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+        Some((percent_decode(user), percent_decode(password)))
     }
 
     /// Only to make requests with: its query may be a token.

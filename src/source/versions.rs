@@ -10,7 +10,7 @@ use super::scan::{is_manifest, scan};
 use super::tree::Kind;
 use super::{Error, Reader};
 use crate::manifest::{Content, Document};
-use crate::model::names::{CommitId, ObjectKey};
+use crate::model::{CommitId, ObjectKey};
 
 /// Runs of kustomize for one search.
 const MOST_BUILDS: usize = 100;

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use super::MAX_FILE_BYTES;
-use crate::model::fault::{Fault, Position};
+use crate::model::{Fault, Position};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Encoding {

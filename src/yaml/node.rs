@@ -8,7 +8,7 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::scalar::Scalar;
-use crate::model::fault::Position;
+use crate::model::Position;
 
 /// Cheap to clone: an alias shares the parts of its anchor.
 #[derive(Clone)]

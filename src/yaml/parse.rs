@@ -14,7 +14,7 @@ use serde_saphyr::granit_parser::{
 use super::encoding::{advance, end_of};
 use super::scalar::{Scalar, key_text, resolve};
 use super::{Body, Flaw, MAX_NESTING, Member, Node, syntax};
-use crate::model::fault::{Fault, Position};
+use crate::model::{Fault, Position};
 
 /// What the aliases of one file may add to it. Nine lists of nine aliases make 43 million values.
 const MAX_ALIASED: Size = Size {

@@ -4,7 +4,7 @@ use serde_saphyr::granit_parser::ErrorKind;
 
 use super::MAX_NESTING;
 use super::encoding::end_of;
-use crate::model::fault::Fault;
+use crate::model::Fault;
 
 /// What is best named before parsing, since the parser would accept it or blame something else.
 pub fn unwanted_text(file: &str, text: &str) -> Option<Fault> {

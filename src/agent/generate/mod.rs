@@ -9,33 +9,42 @@ use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use crate::cluster::writer::Writer;
-use crate::engine::{Calls, Outcome, Stop};
-use crate::plan::base::{Action, Notice, Order, Verb, Write};
+use crate::engine::{CallFailure, CallResults, Calls, FailedCall, Stop};
+use crate::plan::base::{Action, Notice, ValuesToGenerate, Verb, Write};
 
 /// Under a CPU limit, many searches for primes at once would starve the renewal of the Lease.
 static SLOW_WORK: Semaphore = Semaphore::const_new(1);
 
-pub async fn perform(writer: Writer, mut calls: Calls) -> Outcome {
+pub async fn perform(writer: Writer, mut calls: Calls) -> CallResults {
     for write in &mut calls.writes {
         if let Some(order) = write.order.take()
             && let Err(stop) = fill(&writer, write, *order).await
         {
-            return Outcome {
+            return CallResults {
                 stop: Some(stop),
-                ..Outcome::default()
+                ..CallResults::default()
             };
         }
     }
     writer.perform(calls).await
 }
 
-async fn fill(writer: &Writer, write: &mut Write, order: Order) -> Result<(), Stop> {
+async fn fill(writer: &Writer, write: &mut Write, order: ValuesToGenerate) -> Result<(), Stop> {
     let key = &write.key;
-    let refused = |why| Stop::Refused {
-        key: key.clone(),
-        verb: Verb::Write,
-        why: format!("cannot generate {key}: {why}"),
-        invalid: None,
+    let stop = |why, cause| {
+        let (key, verb) = (key.clone(), Verb::Write);
+        Stop::Failed(Box::new(FailedCall {
+            key,
+            verb,
+            why,
+            cause,
+        }))
+    };
+    let refused = |why| {
+        stop(
+            format!("cannot generate {key}: {why}"),
+            CallFailure::Refused(None),
+        )
     };
     // A creation fails if the name is taken. An apply holds only for the version that was planned
     // with, so values that are read after that are either current or never written.
@@ -46,12 +55,8 @@ async fn fill(writer: &Writer, write: &mut Write, order: Order) -> Result<(), St
             match writer.api.get(&resource.whole(), key).await {
                 Ok(live) => (object, live.unwrap_or_default()),
                 Err(failure) if failure.is_passing() => {
-                    return Err(Stop::Unreachable {
-                        key: key.clone(),
-                        verb: Verb::Write,
-                        why: format!("cannot read {key}: {}", failure.explain()),
-                        is_timeout: false,
-                    });
+                    let why = format!("cannot read {key}: {}", failure.explain());
+                    return Err(stop(why, CallFailure::Unreachable));
                 }
                 Err(failure) => return Err(refused(failure.explain())),
             }

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::manifest::ConfigData;
 use crate::manifest::annotations::recipe::Recipe;
-use crate::plan::base::Order;
+use crate::plan::base::ValuesToGenerate;
 
 fn recipe(annotations: &[(&str, &str)]) -> Option<Recipe> {
     let full = |(name, value): &(&str, &str)| {
@@ -20,7 +20,7 @@ fn recipe(annotations: &[(&str, &str)]) -> Option<Recipe> {
 
 fn try_fill(annotations: &[(&str, &str)], live: &Value) -> Result<Value, String> {
     let recipe = recipe(annotations).unwrap();
-    let order = Order {
+    let order = ValuesToGenerate {
         kept: recipe.keys.clone(),
         renewed: Default::default(),
         recipe: Some(recipe),

@@ -9,8 +9,8 @@ use super::rsa;
 use crate::manifest::annotations::recipe::{
     AUTH, PASSWORD, PRIVATE_KEY, PUBLIC_KEY, Recipe, Text, USERNAME, What,
 };
-use crate::model::json::{self, members, text};
-use crate::plan::base::Order;
+use crate::model::{json, members, text};
+use crate::plan::base::ValuesToGenerate;
 
 /// What Go's library uses, and so the controller that we stand in for. Proxies pay it on each request.
 const BCRYPT_COST: u32 = 10;
@@ -26,7 +26,7 @@ fn decoded(secret: &Value) -> Data {
         .collect()
 }
 
-impl Order {
+impl ValuesToGenerate {
     pub fn is_slow(&self) -> bool {
         (self.recipe.iter()).any(|recipe| !matches!(recipe.what, What::Strings(_)))
     }

@@ -7,8 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use crate::manifest::ConfigData;
-use crate::model::json::{items, members};
-use crate::model::names::{CommitId, Kind};
+use crate::model::{CommitId, Kind, items, members};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]

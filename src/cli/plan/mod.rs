@@ -19,7 +19,7 @@ use clap::ColorChoice;
 
 use super::shape::Shape;
 use super::workspace::{Refusal, Workspace, catalog, print};
-use crate::model::names::CommitId;
+use crate::model::CommitId;
 use crate::release::{self, IngressRouter, Recalled, Wanted};
 use compare::Side;
 use report::Warning;

@@ -8,7 +8,7 @@ use similar::{ChangeTag, TextDiff};
 use super::diff::{Change, Hidden, How};
 use super::report::{Cause, Fate, NewStack, ObjectChange, Report, SetChange, Warning};
 use crate::cli::workspace::{count, harmless};
-use crate::model::names::CommitId;
+use crate::model::CommitId;
 use crate::yaml::{flow_yaml, to_yaml};
 
 /// Of one field or key. `-o json` has the whole value.

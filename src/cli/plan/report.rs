@@ -6,9 +6,7 @@ use serde::{Serialize, Serializer};
 
 use super::diff::Change;
 use crate::cli::workspace::fault_json;
-use crate::model::fault::Fault;
-use crate::model::names::{CommitId, StackName};
-use crate::model::weights::Weight;
+use crate::model::{CommitId, Fault, StackName, Weight};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]

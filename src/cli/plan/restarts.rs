@@ -10,7 +10,7 @@ use crate::manifest::annotations::recipe::Recipe;
 use crate::manifest::annotations::reloader::Marks;
 use crate::manifest::annotations::wave;
 use crate::manifest::{ConfigData, Content, Document, Snapshot};
-use crate::model::names::ObjectKey;
+use crate::model::ObjectKey;
 use crate::plan::rules::restarts::{Reason, Use, Uses};
 use crate::release::Stack;
 use crate::sops;

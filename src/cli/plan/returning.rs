@@ -6,7 +6,7 @@ use super::diff::{Change, Hidden, How};
 use super::report::Report;
 use crate::cli::workspace::{Refusal, Workspace};
 use crate::manifest::{Content, Document};
-use crate::model::names::{CommitId, Kind, ObjectKey};
+use crate::model::{CommitId, Kind, ObjectKey};
 
 pub fn mark(
     report: &mut Report,

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::outline::{Block, Quote};
-use crate::model::names::StackName;
+use crate::model::StackName;
 use crate::release::rollout::Way;
 use crate::release::{Desired, Goal};
 

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use crate::manifest::{Content, Snapshot};
-use crate::model::names::SetId;
+use crate::model::SetId;
 use crate::plan::base::Author;
 use crate::release::catalog::content;
 

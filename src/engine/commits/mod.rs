@@ -10,15 +10,12 @@ mod state;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 pub use state::{State, Stored};
 
 use super::journal::Journal;
 use super::known::Known;
 use super::{Commit, Effect, Outbox, Range};
-use crate::model::names::{CommitId, ObjectKey, SetId};
-use crate::model::time::{Now, Tick};
+use crate::model::{CommitId, Now, ObjectKey, SetId, Tick, Timestamp};
 use crate::plan::base::Author;
 use crate::release::catalog::Catalog;
 
@@ -50,8 +47,9 @@ pub struct Commits {
     is_answer_late: bool,
     store_retry: Option<Tick>,
     /// The recorded commit, which keeps a standby warm if it has never reached Git.
-    spare: Option<CommitId>,
-    /// The tip of the last fetch that counts.
+    standby_commit: Option<CommitId>,
+    /// The newest fetched tip. A leader ignores fetches from before its term: they could be older than
+    /// the recorded commit.
     tip: Option<CommitId>,
     unreadable_tip: Option<CommitId>,
     has_failed: bool,
@@ -104,7 +102,7 @@ impl Commits {
         self.tip.is_some() && self.state().is_some_and(|state| state.commit == self.tip)
     }
 
-    /// With the reason.
+    /// The tip, if it cannot be read, and why.
     pub fn unreadable_tip(&self) -> Option<(&CommitId, &String)> {
         let tip = (self.unreadable_tip.as_ref()).filter(|_| self.unreadable_tip == self.tip);
         tip.zip(self.read_error.as_ref())
@@ -135,7 +133,7 @@ impl Commits {
         (self.term, self.may_act) = (term, false);
         (self.stored, self.journal, self.asked, self.candidate) = (None, None, None, None);
         if term.is_some() {
-            (self.tip, self.spare) = (None, None);
+            (self.tip, self.standby_commit) = (None, None);
             out.effects.push(Effect::Fetch);
         }
     }
@@ -177,7 +175,7 @@ impl Commits {
         (recorded
             .filter(|_| falls_back)
             .or(self.tip.as_ref())
-            .or(self.spare.as_ref()))
+            .or(self.standby_commit.as_ref()))
         .filter(|_| self.term.is_none() || self.stored.is_some())
     }
 
@@ -276,5 +274,73 @@ impl Commits {
             };
         }
         self.authors.extend(commit.authors.clone());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Config;
+    use crate::model::Kind;
+
+    fn known() -> Known {
+        Known::new(Config {
+            settings: Default::default(),
+            namespaces: Vec::new(),
+            source: String::new(),
+            key_secret: ObjectKey::new(Kind::SECRET, "stackpull", "key"),
+            once: false,
+            has_prometheus: false,
+            most_rollouts: None,
+        })
+    }
+
+    fn at(seconds: u64) -> Now {
+        let (wall, tick) = (Timestamp::UNIX_EPOCH, Tick(Duration::from_secs(seconds)));
+        Now { wall, tick }
+    }
+
+    /// It has led since second 10, and has loaded a state that names the commit `recorded`.
+    fn leader() -> Commits {
+        let (mut commits, out) = (Commits::default(), &mut Outbox::default());
+        commits.change_term(Some(at(10).tick), out);
+        commits.follow(&known(), at(10).tick, out);
+        let mut stored = Stored::default();
+        stored.state.commit = Some(CommitId::new("recorded"));
+        commits.on_stored(Ok(stored), at(10).tick);
+        commits
+    }
+
+    fn effects(commits: &mut Commits, now: Tick) -> Vec<String> {
+        let mut out = Outbox::default();
+        commits.follow(&known(), now, &mut out);
+        let name = |effect| match effect {
+            Effect::Read(range) => format!("read {}", range.commit),
+            Effect::Load => "load".into(),
+            _ => "other".into(),
+        };
+        out.effects.into_iter().map(name).collect()
+    }
+
+    #[test]
+    fn a_fetch_from_before_the_term_does_not_count() {
+        let (mut commits, out) = (leader(), &mut Outbox::default());
+        commits.on_fetch(at(9).tick, Ok(CommitId::new("old")), &known(), at(11), out);
+        assert_eq!(effects(&mut commits, at(11).tick), [""; 0]);
+        commits.on_fetch(at(11).tick, Ok(CommitId::new("new")), &known(), at(12), out);
+        assert_eq!(effects(&mut commits, at(12).tick), ["read new"]);
+    }
+
+    #[test]
+    fn without_git_it_goes_on_at_the_recorded_commit() {
+        assert_eq!(effects(&mut leader(), at(13).tick), ["read recorded"]);
+    }
+
+    #[test]
+    fn a_write_that_was_not_made_is_not_tried_again_at_once() {
+        let (mut commits, now) = (leader(), at(10).tick);
+        commits.on_stored(Err(None), now);
+        assert_eq!(effects(&mut commits, now), [""; 0]);
+        assert_eq!(effects(&mut commits, at(11).tick), ["load"]);
     }
 }

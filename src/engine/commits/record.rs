@@ -7,8 +7,7 @@ use crate::engine::journal::Journal;
 use crate::engine::known::Known;
 use crate::engine::{Commit, Effect, Outbox};
 use crate::manifest::Lookup;
-use crate::model::names::{Kind, SetId};
-use crate::model::time::Tick;
+use crate::model::{Kind, SetId, Tick};
 use crate::plan::object;
 use crate::plan::rules::removal::{self, Change, Consent, WORKLOADS};
 
@@ -27,7 +26,7 @@ impl Commits {
         self.is_state_outdated = false;
         if state != stored.state {
             let version = stored.version.clone();
-            self.use_store(Effect::Store(Stored { state, version }), out);
+            self.use_store(Effect::Store(Stored { state, version }.into()), out);
             return None;
         }
         let commit = self.candidate.take()?;
@@ -85,13 +84,14 @@ impl Commits {
         }
         self.state_error = None;
         match result {
-            Ok(stored) if !self.is_leading() => self.spare = stored.state.commit,
+            Ok(stored) if !self.is_leading() => self.standby_commit = stored.state.commit,
             Ok(stored) => {
                 (self.journal, self.is_stored_in_doubt) = (None, false);
                 return Some(&self.stored.insert(stored).state);
             }
             Err(error) => {
-                self.store_retry = error.is_some().then(|| now + RETRY);
+                // Without the Lease every write is refused unsent, and would be tried in a tight loop.
+                self.store_retry = Some(now + error.as_ref().map_or(RETRY / 20, |_| RETRY));
                 (self.is_stored_in_doubt, self.is_state_outdated) = (true, true);
                 self.state_error = error;
             }

@@ -5,8 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use crate::engine::journal::Journal;
-use crate::model::json::text;
-use crate::model::names::{CommitId, Kind, ObjectKey};
+use crate::model::{CommitId, Kind, ObjectKey, text};
 use crate::plan::rules::removal::Consent;
 
 #[derive(Clone, Debug, Default, PartialEq)]

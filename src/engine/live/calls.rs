@@ -6,9 +6,8 @@ use super::{Change, Key, LiveConfig, RETRY, Scope};
 use crate::engine::known::Known;
 use crate::engine::{Effect, Outbox};
 use crate::manifest::annotations::reloader::Marks;
-use crate::model::names::ObjectKey;
-use crate::model::time::Now;
-use crate::plan::base::config::Reading;
+use crate::model::{Now, ObjectKey};
+use crate::plan::base::config::Digests;
 
 /// News of a call that is no longer awaited, as from an earlier term, is told by this and ignored.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,7 +25,7 @@ pub enum Call {
 pub enum News {
     Key(Result<Key, String>),
     /// Without marks if the object is absent.
-    Read(ObjectKey, Result<(Reading, Option<Marks>), String>),
+    Read(ObjectKey, Result<(Digests, Option<Marks>), String>),
     Watched(Scope, Change),
 }
 

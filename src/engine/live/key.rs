@@ -5,16 +5,13 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
-use jiff::Timestamp;
 use serde_json::Value;
 use sha2::Sha256;
 
-use crate::model::json::{items, members, text};
-use crate::model::names::{Kind, ObjectKey, hex};
-use crate::model::time::parse_stamp;
-use crate::plan::base::config::{Digested, Reading};
+use crate::model::{Kind, ObjectKey, Timestamp, hex, items, members, parse_stamp, text};
+use crate::plan::base::config::{Digested, Digests};
 
-/// Not `Debug`.
+/// The HMAC key. It has no `Debug`, so it cannot reach a log.
 #[derive(Clone, PartialEq)]
 pub struct Key(pub Arc<[u8]>);
 
@@ -34,7 +31,7 @@ impl Key {
 
     /// All that is kept of a ConfigMap or Secret. Its name counts, so that nobody can tell that two
     /// hold the same password.
-    pub fn read(&self, key: &ObjectKey, object: &Value) -> Reading {
+    pub fn read(&self, key: &ObjectKey, object: &Value) -> Digests {
         let metadata = &object["metadata"];
         let created = parse_stamp(&metadata["creationTimestamp"]).unwrap_or_default();
         let mut values = BTreeMap::new();
@@ -53,7 +50,7 @@ impl Key {
                 values.insert(name.clone(), digested);
             }
         }
-        Reading::Present {
+        Digests::Present {
             key_id: hex(&self.digest(&[])[..4]),
             created,
             values,
@@ -83,10 +80,10 @@ mod tests {
     fn digest(key: u8, object: Value) -> String {
         let place = ObjectKey::new(Kind::CONFIG_MAP, "shop", "settings");
         match Key([key; 32].into()).read(&place, &object) {
-            Reading::Present { key_id, values, .. } => {
+            Digests::Present { key_id, values, .. } => {
                 format!("{key_id} {}", hex(&values["a"].digest))
             }
-            Reading::Absent => unreachable!(),
+            Digests::Absent => unreachable!(),
         }
     }
 

@@ -11,8 +11,6 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 pub use calls::{Call, CallId, News};
 pub use key::Key;
 pub use versions::{Change, Scope, Seen, Versions};
@@ -21,10 +19,9 @@ use super::known::Known;
 use super::units::Units;
 use super::{Outbox, Unit};
 use crate::manifest::Lookup;
-use crate::model::names::ObjectKey;
-use crate::model::time::{Now, Tick, after};
+use crate::model::{Now, ObjectKey, Tick, Timestamp, after};
 use crate::plan::base::Ask;
-use crate::plan::base::config::{Followed, Reading, Source, Sources};
+use crate::plan::base::config::{Digests, Followed, Source, Sources};
 use crate::plan::rules::restarts::{QUIET, listing};
 use versions::{Version, Watch, scope_of};
 
@@ -71,7 +68,7 @@ struct Object {
 }
 
 impl Object {
-    fn note(&mut self, reading: Reading, now: Timestamp) {
+    fn note(&mut self, reading: Digests, now: Timestamp) {
         let source = Arc::make_mut(&mut self.source);
         if source.reading.as_ref() != Some(&reading) {
             let (first, last) = source.changes;
@@ -100,9 +97,9 @@ impl Object {
 
 impl LiveConfig {
     /// Another leader may stamp newer values, and our old readings would take its restarts back.
-    pub fn end_term(&mut self, out: &mut Outbox) {
+    pub fn end_term(&mut self, known: &Known, out: &mut Outbox) {
         self.objects.clear();
-        self.end_unused_watches(false, out);
+        self.end_unused_watches(known, out);
         *self = Self {
             key: self.key.take(),
             last_call: self.last_call,
@@ -159,7 +156,7 @@ impl LiveConfig {
     }
 
     /// Starts the calls that are due, and has the users of each object that is current again planned.
-    pub fn tend(&mut self, known: &Known, units: &Units, now: Now, out: &mut Outbox) {
+    pub fn start_due_calls(&mut self, known: &Known, units: &Units, now: Now, out: &mut Outbox) {
         if self.retry.take_if(|time| *time <= now.tick).is_some() {
             if std::mem::take(&mut self.has_key_failed) {
                 self.is_key_current = false;
@@ -194,7 +191,7 @@ impl LiveConfig {
             }
         }
         if !users.is_empty() || self.objects.len() < count {
-            self.end_unused_watches(known.config.namespaces.is_empty(), out);
+            self.end_unused_watches(known, out);
         }
         out.due.extend(users);
     }
@@ -231,12 +228,9 @@ impl LiveConfig {
         if is_being_written || self.reads.contains_key(key) {
             return false;
         }
-        let own = known
-            .cache
-            .get(key)
-            .filter(|_| known.cache.set_of(key).is_none());
+        let own = known.cache.manifest(key);
         object.is_watched = own.is_none();
-        let scope = scope_of(key, known.config.namespaces.is_empty());
+        let scope = scope_of(key, known);
         let version = match (own, self.watches.get(&scope)) {
             (Some(own), _) => Version::At(own.resource_version().into()),
             (None, Some(watch)) => {
@@ -269,7 +263,7 @@ impl LiveConfig {
             return true;
         }
         if version == Version::Absent {
-            object.note(Reading::Absent, now.wall);
+            object.note(Digests::Absent, now.wall);
             (object.read, object.has_read_failed) = (Some(version), false);
             return true;
         }

@@ -9,9 +9,7 @@ use std::sync::Arc;
 use super::{Call, CallId, LiveConfig};
 use crate::engine::known::Known;
 use crate::engine::{Effect, Object, Outbox};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey};
-use crate::model::time::Now;
+use crate::model::{Kind, Now, ObjectKey, marks};
 use crate::plan::rules::restarts::listing;
 
 #[derive(Clone, PartialEq)]
@@ -88,13 +86,9 @@ impl Versions {
 }
 
 /// The scope that the agent's own objects are watched in, so that it needs no further right.
-pub fn scope_of(key: &ObjectKey, is_cluster_wide: bool) -> Scope {
-    let namespace = if is_cluster_wide {
-        "".into()
-    } else {
-        key.namespace.clone()
-    };
-    (key.kind.clone(), namespace)
+pub fn scope_of(key: &ObjectKey, known: &Known) -> Scope {
+    let namespace = (!known.config.namespaces.is_empty()).then(|| key.namespace.clone());
+    (key.kind.clone(), namespace.unwrap_or_default())
 }
 
 impl LiveConfig {
@@ -103,7 +97,7 @@ impl LiveConfig {
             return;
         };
         let all = || Vec::from_iter(self.objects.keys().cloned());
-        let mut touched = match (change, &mut watch.versions) {
+        let mut affected = match (change, &mut watch.versions) {
             (Change::Listed(versions), _) => {
                 (watch.versions, watch.trouble) = (Some(versions), None);
                 all()
@@ -126,23 +120,19 @@ impl LiveConfig {
             }
             _ => return,
         };
-        let is_cluster_wide = known.config.namespaces.is_empty();
-        touched.retain(|key| self.watch_for(key, is_cluster_wide).as_ref() == Some(scope));
-        touched
+        affected.retain(|key| self.watch_for(key, known).as_ref() == Some(scope));
+        affected
             .iter()
             .for_each(|key| self.mark_stale(key, known, now));
     }
 
-    fn watch_for(&self, key: &ObjectKey, is_cluster_wide: bool) -> Option<Scope> {
-        (self.objects.get(key)?.is_watched).then(|| scope_of(key, is_cluster_wide))
+    fn watch_for(&self, key: &ObjectKey, known: &Known) -> Option<Scope> {
+        (self.objects.get(key)?.is_watched).then(|| scope_of(key, known))
     }
 
-    pub(super) fn end_unused_watches(&mut self, is_cluster_wide: bool, out: &mut Outbox) {
-        let used = BTreeSet::from_iter(
-            self.objects
-                .keys()
-                .filter_map(|key| self.watch_for(key, is_cluster_wide)),
-        );
+    pub(super) fn end_unused_watches(&mut self, known: &Known, out: &mut Outbox) {
+        let used = (self.objects.keys()).filter_map(|key| self.watch_for(key, known));
+        let used = BTreeSet::from_iter(used);
         let unused = self
             .watches
             .extract_if(.., |scope, _| !used.contains(scope));

@@ -7,16 +7,12 @@ mod work;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 pub use queue::Turn;
 pub use work::Work;
 
 use super::known::Known;
 use super::{Calls, Effect, Outbox, Query, Renewal, Unit};
-use crate::model::marks;
-use crate::model::names::Kind;
-use crate::model::time::{Now, Tick, after};
+use crate::model::{Kind, Now, Tick, Timestamp, after, marks};
 use crate::plan::base::{Action, Ask, Plan, State, Wait, rank};
 use crate::plan::rules::way_back;
 use crate::release::{self, Wanted};
@@ -154,7 +150,8 @@ impl Units {
             return report;
         }
         let work = self.work(unit);
-        // A timer has others' objects read anew. If that began the delay anew, it would never end.
+        // Keep `unreported` while the plan only reads: each timer causes new reads, so to reset it would
+        // put the status off for ever.
         if looks.is_empty() {
             work.unreported = None;
         }
@@ -165,7 +162,7 @@ impl Units {
                 Wait::InTheWay(_) | Wait::OfAnotherAgent { .. } | Wait::TakeoverRefused(_)
             )
         };
-        if plan.status.waits.iter().any(is_anothers) {
+        if plan.status.report.waits.iter().any(is_anothers) {
             // No watch tells when another's object goes.
             work.retry_later(now.tick);
         } else if !has_calls && work.refused.is_empty() {
@@ -184,14 +181,12 @@ impl Units {
                 Unit::Leftovers => false,
             };
             let writes = std::mem::take(&mut plan.writes);
-            out.effects.push(Effect::Perform(
-                unit.clone(),
-                Calls {
-                    looks,
-                    writes,
-                    is_confidential,
-                },
-            ));
+            let calls = Calls {
+                looks,
+                writes,
+                is_confidential,
+            };
+            out.effects.push(Effect::Perform(unit.clone(), calls));
             self.queue.begin(unit.clone(), turn, goes_first, now.tick);
         }
         self.set_timer(unit, plan.wake, now);
@@ -230,12 +225,9 @@ impl Units {
             return None;
         }
         let soon = after(now.wall, PROGRESS_DELAY);
-        self.set_timer(
-            unit,
-            Some(plan.wake.map_or(soon, |wake| wake.min(soon))),
-            now,
-        );
-        // Only the write waits. A commit would be judged by the report before, perhaps Ready.
+        self.set_timer(unit, Some(plan.wake.unwrap_or(soon).min(soon)), now);
+        // Publish the report although its write waits, or the commit would be judged by the previous
+        // report, which may say Ready.
         Some(Publish::Now)
     }
 

@@ -1,11 +1,9 @@
 //! Takes in what came of a plan's calls.
 
 use super::{Units, Work};
-use crate::engine::cache::Touched;
 use crate::engine::known::Known;
-use crate::engine::{Effect, Notification, Object, Outbox, Outcome, Seen, Stop, Unit};
-use crate::model::names::{Kind, ObjectKey};
-use crate::model::time::Tick;
+use crate::engine::{CallResults, Effect, Notification, Object, Outbox, Seen, Stop, Unit};
+use crate::model::{Kind, Tick};
 use crate::plan::base::{Action, Live, Notice, Verb, Write};
 
 impl Units {
@@ -14,11 +12,11 @@ impl Units {
     pub fn on_outcome(
         &mut self,
         unit: &Unit,
-        outcome: Outcome,
+        outcome: CallResults,
         known: &mut Known,
         now: Tick,
         out: &mut Outbox,
-    ) -> Vec<Touched> {
+    ) -> Vec<Unit> {
         let work = self.work(unit);
         if outcome
             .done
@@ -38,40 +36,11 @@ impl Units {
                 work.refused.remove(&(write.key.clone(), Verb::Write));
             }
         }
-        match outcome.stop {
-            Some(Stop::Refused {
-                key,
-                verb,
-                why,
-                invalid,
-            }) => {
-                match invalid {
-                    Some(invalid) => work.invalid.insert(key.clone(), *invalid),
-                    None => work.invalid.remove(&key),
-                };
-                work.refused.insert((key, verb), why);
-                work.retry_later(now);
-            }
-            Some(Stop::Unreachable {
-                key,
-                verb,
-                why,
-                is_timeout: true,
-            }) if work.keeps_failing() => {
-                work.refused.insert((key, verb), why);
-                work.retry_later(now);
-            }
-            Some(Stop::Unreachable { why, .. }) => {
-                if work.keeps_failing() && !work.is_outage_logged {
-                    tracing::warn!("{why}");
-                    work.is_outage_logged = true;
-                }
-                work.pause(now);
-            }
-            Some(Stop::Outdated) | None => {}
+        if let Some(Stop::Failed(call)) = outcome.stop {
+            work.fail(*call, now);
         }
         let seen = outcome.seen.into_iter();
-        let touched = Vec::from_iter(seen.flat_map(|seen| take_in(unit, seen, work, known)));
+        let affected = Vec::from_iter(seen.flat_map(|seen| take_in(unit, seen, work, known)));
         for write in outcome.done {
             // A warning that the write logs is not logged again as a stall.
             if let Some(notice) = write.notice.as_ref().filter(|notice| notice.warning) {
@@ -87,7 +56,7 @@ impl Units {
                 )));
             }
         }
-        touched
+        affected
     }
 }
 
@@ -96,7 +65,7 @@ fn take_in(
     seen: Seen,
     work: &mut Work,
     Known { cache, config, .. }: &mut Known,
-) -> Vec<Touched> {
+) -> Vec<Unit> {
     match seen {
         // A unit that lists pods or autoscalers must learn of every one, whoever owns it.
         Seen::Object { kind, value, .. } if is_only_read(unit, &kind) => {
@@ -161,42 +130,19 @@ fn is_only_read(unit: &Unit, kind: &Kind) -> bool {
 }
 
 /// One line for each change. Returns what is worth an Event.
-fn log(
-    unit: &Unit,
-    Write {
-        key,
-        action,
-        notice,
-        ..
-    }: Write,
-) -> Option<Notice> {
+fn log(unit: &Unit, write: Write) -> Option<Notice> {
+    let Write { key, action, .. } = &write;
     let set = match unit {
         Unit::Set(set) => Some(tracing::field::display(set)),
         _ => None,
     };
-    let done = |key: &ObjectKey| match action {
-        Action::Create(_) => Some(format!("created {key}")),
-        Action::Apply(_) | Action::Patch(_) => Some(format!("updated {key}")),
-        Action::Delete { .. } => Some(format!("deleted {key}")),
-        Action::Status { .. } | Action::Verify(_) => None,
-    };
-    match (&notice, done(&key)) {
-        (
-            Some(Notice {
-                warning: true,
-                reason,
-                message,
-            }),
-            _,
-        ) => tracing::warn!(set, %reason, "{message}"),
-        (
-            Some(Notice {
-                reason, message, ..
-            }),
-            _,
-        ) => tracing::info!(set, %reason, "{message}"),
-        (None, Some(done)) => tracing::info!(set, "{done}"),
-        (None, None) => tracing::debug!(set, "{action:?} {key}"),
+    match (&write.notice, action) {
+        (Some(it), _) if it.warning => tracing::warn!(set, reason = %it.reason, "{}", it.message),
+        (Some(it), _) => tracing::info!(set, reason = %it.reason, "{}", it.message),
+        (None, Action::Create(_)) => tracing::info!(set, "created {key}"),
+        (None, Action::Apply(_) | Action::Patch(_)) => tracing::info!(set, "updated {key}"),
+        (None, Action::Delete { .. }) => tracing::info!(set, "deleted {key}"),
+        (None, _) => tracing::debug!(set, "{action:?} {key}"),
     }
-    notice
+    write.notice
 }

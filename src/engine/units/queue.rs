@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use crate::engine::Unit;
-use crate::model::time::Tick;
+use crate::model::Tick;
 use crate::plan::base::Rank;
 
 /// Plans whose calls are under way at once. More only queue up inside the API server.
@@ -120,7 +120,7 @@ impl Queue {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::names::SetId;
+    use crate::model::SetId;
 
     fn set(name: impl ToString) -> Unit {
         Unit::Set(SetId::new("n", &name.to_string()))

@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use crate::engine::Unit;
-use crate::model::names::ObjectKey;
-use crate::model::time::Tick;
+use crate::engine::{CallFailure, FailedCall, Unit};
+use crate::model::{ObjectKey, Tick};
 use crate::plan::base::{Invalid, Live, Look, Report, State, Verb};
 use crate::release::Recalled;
 
@@ -37,7 +36,7 @@ pub struct Work {
     pub unreported: Option<Tick>,
     pub timer: Option<Tick>,
     pub(super) logged_stall: Option<String>,
-    pub is_outage_logged: bool,
+    is_outage_logged: bool,
     failures: u32,
     retry: Option<Tick>,
     paused: Option<Tick>,
@@ -105,8 +104,24 @@ impl Work {
         }
     }
 
-    pub fn pause(&mut self, now: Tick) {
-        self.paused = Some(self.back_off(LONGEST_PAUSE_UNREACHABLE, now));
+    /// A refused call is left out for a while. With the server away, the whole unit pauses.
+    pub fn fail(&mut self, call: FailedCall, now: Tick) {
+        let keeps_failing = self.failures > 1;
+        match call.cause {
+            CallFailure::Refused(Some(invalid)) => {
+                drop(self.invalid.insert(call.key.clone(), invalid))
+            }
+            CallFailure::Refused(None) => drop(self.invalid.remove(&call.key)),
+            CallFailure::Timeout if keeps_failing => {}
+            CallFailure::Timeout | CallFailure::Unreachable => {
+                if keeps_failing && !std::mem::replace(&mut self.is_outage_logged, true) {
+                    tracing::warn!("{}", call.why);
+                }
+                return self.paused = Some(self.back_off(LONGEST_PAUSE_UNREACHABLE, now));
+            }
+        }
+        self.refused.insert((call.key, call.verb), call.why);
+        self.retry_later(now);
     }
 
     pub fn count_plan(&mut self, now: Tick) {
@@ -130,10 +145,6 @@ impl Work {
         self.failures > 0
     }
 
-    pub fn keeps_failing(&self) -> bool {
-        self.failures > 1
-    }
-
     pub fn is_still_trying(&self) -> bool {
         self.retry.is_some() && self.failures < FAIR_TRIES
     }
@@ -150,5 +161,42 @@ impl Work {
             self.refused.clear();
             self.invalid.clear();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::model::Kind;
+
+    fn call(cause: CallFailure) -> FailedCall {
+        FailedCall {
+            key: ObjectKey::new(Kind::SERVICE, "shop", "db"),
+            verb: Verb::Write,
+            why: "no answer".into(),
+            cause,
+        }
+    }
+
+    #[test]
+    fn a_call_that_keeps_timing_out_is_left_out_so_that_the_rest_goes_on() {
+        let (mut work, mut now) = (Work::default(), Tick::default());
+        for _ in 0..2 {
+            work.fail(call(CallFailure::Timeout), now);
+            assert!(work.is_paused() && work.refused.is_empty());
+            now = work.next_time().unwrap();
+            work.wake(now);
+        }
+        work.fail(call(CallFailure::Timeout), now);
+        assert!(!work.is_paused() && work.refused.len() == 1);
+    }
+
+    #[test]
+    fn a_unit_whose_writes_keep_being_undone_is_slowed_down() {
+        let mut work = Work::default();
+        (0..BURST).for_each(|_| work.count_plan(Tick::default()));
+        assert!(!work.is_paused());
+        work.count_plan(Tick::default());
+        assert!(work.is_paused());
     }
 }

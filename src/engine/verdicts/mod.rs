@@ -15,11 +15,11 @@ use super::reports::Reports;
 use super::units::Units;
 use super::{Commit, Effect, Notification, Outbox, Unit};
 use crate::manifest::Snapshot;
-use crate::model::names::{CommitId, Kind, SetId};
-use crate::model::time::Tick;
+use crate::model::{CommitId, Kind, SetId, Tick};
+use crate::plan::base::State;
 use crate::release::catalog::{Catalog, Changes, content};
 use crate::release::order;
-use pending::{Pending, Subject, standing};
+use pending::{Pending, Subject};
 use source::SourceTrouble;
 
 /// A review takes a few microseconds for each pending subject. With this rest after it, reviews take
@@ -58,9 +58,8 @@ impl Verdicts {
 
     /// The commit has changed the unit. This must come before the unit's report is reset.
     pub fn record_change(&mut self, unit: &Unit, commit: &CommitId, reports: &Reports) {
-        let subject = Subject::Unit(unit.clone());
-        let before = standing(&subject, reports);
-        self.pending.add(subject, commit, before);
+        let before = reports.of(unit).filter(|it| it.state != State::Ready);
+        (self.pending).add(Subject::Unit(unit.clone()), commit, before.cloned());
     }
 
     /// The new commit answers for each set that it has edited, however the set stood before. Git
@@ -71,6 +70,7 @@ impl Verdicts {
     /// autoscaler, if it removes one. Those sets are returned, to be planned again.
     pub fn record_edits(
         &mut self,
+        commit: &CommitId,
         changes: &Changes,
         earlier: &Snapshot,
         known: &Known,
@@ -94,12 +94,8 @@ impl Verdicts {
             namespaces.contains(&set.id.namespace) && set.adopts() && has_no_stack(&set.id)
         });
         let takeovers = Vec::from_iter(takeovers.map(|set| set.id.clone()));
-        for (set, commit) in edited
-            .chain(&takeovers)
-            .zip(known.commit().into_iter().cycle())
-        {
-            self.pending
-                .add(Subject::Unit(Unit::Set(set.clone())), commit, None);
+        for set in edited.chain(&takeovers) {
+            (self.pending).add(Subject::Unit(Unit::Set(set.clone())), commit, None);
         }
         takeovers
     }

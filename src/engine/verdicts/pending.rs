@@ -7,8 +7,8 @@ use std::sync::Arc;
 use crate::engine::Unit;
 use crate::engine::journal::{CommitState, Journal, Note, Outcome};
 use crate::engine::reports::Reports;
-use crate::model::names::CommitId;
-use crate::plan::base::{Report, State};
+use crate::model::CommitId;
+use crate::plan::base::{Report, State, Wait};
 use crate::release::catalog::Catalog;
 
 const INVALID: &str = "InvalidManifest";
@@ -36,7 +36,7 @@ struct PendingChange {
     commit: CommitId,
     /// How the subject stood before the commit, where it was not as committed and the commit may
     /// have left it alone.
-    before: Option<(State, Note)>,
+    before: Option<Report>,
 }
 
 #[derive(Default)]
@@ -51,7 +51,7 @@ impl Pending {
         self.changes.len()
     }
 
-    pub fn add(&mut self, subject: Subject, commit: &CommitId, before: Option<(State, Note)>) {
+    pub fn add(&mut self, subject: Subject, commit: &CommitId, before: Option<Report>) {
         let changes = self.changes.entry(subject).or_default();
         if changes.iter().all(|change| change.commit != *commit) {
             changes.push(PendingChange {
@@ -99,12 +99,11 @@ impl Pending {
             let Some((_, note)) = standing(&subject, reports) else {
                 continue;
             };
-            let lists = |outcome: &Outcome| {
-                outcome
-                    .problems
+            let lists = |it: &Outcome| {
+                it.problems
                     .items
                     .iter()
-                    .any(|old| old.subject == note.subject)
+                    .any(|it| it.subject == note.subject)
             };
             let is_known = journal.outcomes.iter().any(|outcome| {
                 let mut notes = outcome.problems.items.iter().chain(&outcome.warnings.items);
@@ -153,12 +152,7 @@ impl Pending {
         reports: &Reports,
         is_unsure: impl Fn(&Subject) -> bool,
     ) {
-        let outcome = |commit: &CommitId| {
-            journal
-                .outcomes
-                .iter()
-                .find(|outcome| outcome.commit == *commit)
-        };
+        let outcome = |commit: &CommitId| journal.outcomes.iter().find(|it| it.commit == *commit);
         self.changes.retain(|subject, changes| {
             // What a force-push or the journal's limit has removed passes to the oldest commit that is left.
             for change in changes
@@ -175,14 +169,18 @@ impl Pending {
             }
             let present = standing(subject, reports);
             let released_by = released_by(subject, reports);
-            // Only the first look tells, for a later commit may change the release.
+            // Compare with `before` only at the first review: a later commit may change the release, and hide this one's part.
             changes.retain_mut(|change| match (change.before.take(), &present) {
-                (Some(before), Some(present)) if *subject == PRUNING => before != *present,
+                (Some(before), Some(_)) if *subject == PRUNING => reports
+                    .held
+                    .as_ref()
+                    .is_none_or(|held| held.waits != before.waits),
                 // Its file has changed, but the set in it has not: the edit is to its neighbour.
-                (Some((state, before)), Some((_, note))) if note.reason != INVALID => {
+                (Some(before), Some((_, note))) if note.reason != INVALID => {
                     let is_same_release =
                         released_by.is_some_and(|by| by != change.commit.as_str());
-                    !is_same_release || (state == State::Stalled && before.reason != note.reason)
+                    !is_same_release
+                        || (before.state == State::Stalled && before.reason != note.reason)
                 }
                 _ => true,
             });
@@ -208,12 +206,8 @@ impl Pending {
     ) -> Option<Outcome> {
         let has_part =
             |changes: &Vec<PendingChange>| changes.iter().any(|change| change.commit == old.commit);
-        let open: Vec<&Subject> = self
-            .changes
-            .iter()
-            .filter(|(_, changes)| has_part(changes))
-            .map(|(subject, _)| subject)
-            .collect();
+        let open = self.changes.iter().filter(|(_, changes)| has_part(changes));
+        let open = Vec::from_iter(open.map(|(subject, _)| subject));
         if old.state == CommitState::Stalled && open.iter().any(|subject| is_unsure(subject)) {
             return None;
         }
@@ -262,42 +256,34 @@ impl Pending {
 fn subjects(reports: &Reports) -> impl Iterator<Item = Subject> {
     let sets = reports.sets.keys().cloned().map(Unit::Set);
     let objects = reports.objects.keys().cloned().map(Unit::Manifest);
-    let files: BTreeSet<_> = reports
-        .faults
-        .iter()
-        .map(|fault| fault.file.clone())
-        .collect();
-    (sets
-        .chain(objects)
-        .chain([Unit::Leftovers])
-        .map(Subject::Unit))
-    .chain(files.into_iter().map(Subject::File))
+    let units = sets.chain(objects).chain([Unit::Leftovers]);
+    let files = BTreeSet::from_iter(reports.faults.iter().map(|fault| fault.file.clone()));
+    (units.map(Subject::Unit)).chain(files.into_iter().map(Subject::File))
 }
 
 /// None if it is as committed.
-pub fn standing(subject: &Subject, reports: &Reports) -> Option<(State, Note)> {
-    let stalled = |reason, message: &str| (State::Stalled, Note::new(subject, reason, message));
+fn standing(subject: &Subject, reports: &Reports) -> Option<(State, Note)> {
     let report = match subject {
-        Subject::Unit(Unit::Set(set)) => reports.sets.get(set)?,
-        Subject::Unit(Unit::Manifest(key)) => reports.objects.get(key)?,
-        Subject::Unit(Unit::Leftovers) => {
-            return Some(stalled("PruningHeld", reports.held.as_ref()?));
-        }
+        Subject::Unit(unit) => reports.of(unit)?,
         Subject::File(file) => {
             let first = reports.faults.partition_point(|fault| fault.file < *file);
             let fault = reports
                 .faults
                 .get(first)
                 .filter(|fault| fault.file == *file)?;
-            return Some(stalled(INVALID, &fault.to_string()));
+            return Some((
+                State::Stalled,
+                Note::new(subject, INVALID, &fault.to_string()),
+            ));
         }
     };
-    (report.state != State::Ready).then(|| {
-        (
-            report.state,
-            Note::new(subject, report.reason, &report.message),
-        )
-    })
+    let reason = if *subject == PRUNING {
+        "PruningHeld"
+    } else {
+        report.reason
+    };
+    (report.state != State::Ready)
+        .then(|| (report.state, Note::new(subject, reason, &report.message)))
 }
 
 /// The commit that last changed a set's release.
@@ -310,7 +296,10 @@ fn released_by<'a>(subject: &Subject, reports: &'a Reports) -> Option<&'a str> {
 
 fn faulty_file<'a>(subject: &'a Subject, reports: &'a Reports) -> Option<&'a str> {
     match subject {
-        Subject::Unit(Unit::Set(set)) => reports.sets.get(set)?.faulty_file.as_deref(),
+        Subject::Unit(Unit::Set(set)) => match reports.sets.get(set)?.waits.first()? {
+            Wait::Invalid(fault) => Some(&fault.file),
+            _ => None,
+        },
         Subject::Unit(_) => None,
         Subject::File(file) => Some(file),
     }

@@ -5,9 +5,7 @@ use std::time::Duration;
 use crate::engine::commits::Commits;
 use crate::engine::journal::{Journal, Outcome};
 use crate::engine::{Effect, Outbox};
-use crate::model::names::CommitId;
-use crate::model::text::{clip, plain};
-use crate::model::time::Tick;
+use crate::model::{CommitId, Tick, clip, plain};
 
 /// A fetch or a reading that fails for less than this is not worth a write, or a failed commit.
 const GRACE: Duration = Duration::from_secs(15);

@@ -6,8 +6,7 @@ use std::ops::RangeInclusive;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
 
 use crate::manifest::{ConfigData, Content, Document, Report, is_config_key};
-use crate::model::marks;
-use crate::model::text::{closest, shown};
+use crate::model::{closest, marks, shown};
 
 const PREFIX: &str = "secret-generator.v1.mittwald.de/";
 pub const REGENERATE: &str = "secret-generator.v1.mittwald.de/regenerate";
@@ -127,7 +126,7 @@ impl Recipe {
         let Content::Config(data) = &document.content else {
             return None;
         };
-        let is_secret = document.kind == crate::model::names::Kind::SECRET;
+        let is_secret = document.kind == crate::model::Kind::SECRET;
         Self::read(&document.annotations, data)
             .ok()?
             .filter(|_| is_secret)

@@ -5,9 +5,7 @@ use serde_json::Value;
 
 use super::wave::WORKLOADS;
 use crate::manifest::Document;
-use crate::model::fault::Fault;
-use crate::model::json::{self, members, text};
-use crate::model::names::{Kind, is_dns_name};
+use crate::model::{Fault, Kind, is_dns_name, json, members, text};
 use crate::yaml;
 
 pub const KINDS: [Kind; 2] = [Kind::CONFIG_MAP, Kind::SECRET];

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::refuse;
 use crate::manifest::Report;
-use crate::model::names::{Kind, is_dns_name};
+use crate::model::{Kind, is_dns_name};
 
 pub const OPT_IN: &str = "wave.pusher.com/update-on-config-change";
 pub const EXTRAS: [(&str, Kind); 2] = [

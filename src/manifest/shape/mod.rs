@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::stackset::StackSetSpec;
-use crate::model::json::{items, text};
+use crate::model::{items, text};
 
 /// A service whose every release is a stack that never changes.
 #[derive(JsonSchema)]

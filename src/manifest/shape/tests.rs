@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{ConfigMap, Secret};
 use serde_json::json;
 
 use super::*;
-use crate::model::json::members;
+use crate::model::members;
 
 fn shape(schema: &Value, root: &Value) -> Shape {
     let (name, schema) = resolve(schema, root);

@@ -1,14 +1,12 @@
 //! A plan, and how its writes, waits and asks are collected.
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{
-    Action, Live, Look, Notice, Observed, Order, Probe, Report, Takeover, Verb, Wait, Write,
-    claims, drift, ownership,
+    Action, Live, Look, Notice, Observed, Probe, Report, Takeover, ValuesToGenerate, Verb, Wait,
+    Write, claims, drift, ownership,
 };
-use crate::model::names::{Digest, Kind, ObjectKey};
-use crate::model::{json, marks};
+use crate::model::{Digest, Kind, ObjectKey, Timestamp, json, marks};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -38,7 +36,6 @@ pub enum Ask {
 #[derive(Clone, Debug, Default)]
 pub struct UnitStatus {
     pub report: Report,
-    pub waits: Vec<Wait>,
     /// Whether new pods run beside those that they are to replace. None if the plan ended early.
     pub is_rolling_out: Option<bool>,
     /// The plan only writes the StackSet, and has not come to the stacks and their config.
@@ -64,6 +61,7 @@ pub enum WriteState {
 }
 
 /// An object as it should be.
+#[derive(Default)]
 pub struct DesiredObject {
     pub object: Value,
     /// A Deployment's `replicas`. It has owners besides us, so it is compared by value.
@@ -79,7 +77,7 @@ pub struct DesiredObject {
     /// Fields of the spec that keep their values, although we applied them before and now do not.
     pub released: Vec<String>,
     /// For a generated Secret.
-    pub order: Option<Order>,
+    pub order: Option<ValuesToGenerate>,
     pub notice: Option<Notice>,
 }
 
@@ -87,14 +85,7 @@ impl From<Value> for DesiredObject {
     fn from(object: Value) -> Self {
         Self {
             object,
-            replicas: None,
-            conditional: false,
-            adopt: false,
-            is_exclusive: false,
-            omitted: Vec::new(),
-            released: Vec::new(),
-            order: None,
-            notice: None,
+            ..Self::default()
         }
     }
 }
@@ -123,7 +114,6 @@ impl<'a> PlanBuilder<'a> {
     pub fn finish(self, report: Report) -> Plan {
         let status = UnitStatus {
             report,
-            waits: self.waits,
             ..UnitStatus::default()
         };
         Plan {
@@ -154,7 +144,7 @@ impl<'a> PlanBuilder<'a> {
 
     /// For what no watch tells of, such as another's pod that goes.
     pub fn wake_in(&mut self, pause: std::time::Duration) {
-        self.has_come(crate::model::time::after(self.now, pause));
+        self.has_come(crate::model::after(self.now, pause));
     }
 
     /// Asks for the looks that have no answer yet. None until all have one.
@@ -176,6 +166,10 @@ impl<'a> PlanBuilder<'a> {
             }
         }
         is_answered.then_some(())
+    }
+
+    pub fn has_wait(&self, which: impl Fn(&Wait) -> bool) -> bool {
+        self.waits.iter().any(which)
     }
 
     pub fn awaits_read(&self) -> bool {
@@ -201,11 +195,7 @@ impl<'a> PlanBuilder<'a> {
         } = wanted.into();
         let key = ObjectKey::of(&object);
         let digest = Digest::of_json(&object);
-        json::set(
-            &mut object,
-            &["metadata", "annotations", marks::APPLIED],
-            digest.as_str(),
-        );
+        json::annotate(&mut object, marks::APPLIED, digest.as_str());
 
         for pointer in &omitted {
             json::remove_at(&mut object, pointer);

@@ -7,8 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::drift::{self, entries, is_by_hand, is_ours, merge, our_fields, take};
 use super::ownership;
-use crate::model::json::{self, items, members};
-use crate::model::marks;
+use crate::model::{items, json, marks, members};
 
 /// Nobody expects Git to undo these: labels and annotations, the size, and `rollout restart`.
 const NEVER_CLAIMED: [&[&str]; 4] = [
@@ -78,11 +77,7 @@ pub fn of_hand_edits(live: &Value, spared: &[&str]) -> Option<Value> {
     let ours = all.iter_mut().find(|entry| is_ours(entry))?;
     merge(&mut ours["fieldsV1"], &claimed);
     let mut patch = patch(all);
-    json::set(
-        &mut patch,
-        &["metadata", "annotations", marks::APPLIED],
-        Value::Null,
-    );
+    json::annotate(&mut patch, marks::APPLIED, Value::Null);
     Some(patch)
 }
 

@@ -3,10 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use jiff::Timestamp;
-
 use crate::manifest::annotations::reloader::Marks;
-use crate::model::names::ObjectKey;
+use crate::model::{ObjectKey, Timestamp};
 
 pub type Sources = BTreeMap<ObjectKey, Arc<Source>>;
 
@@ -18,21 +16,21 @@ pub type Followed = BTreeMap<ObjectKey, bool>;
 pub struct Source {
     pub is_in_git: bool,
     /// The last reading that succeeded.
-    pub reading: Option<Reading>,
+    pub reading: Option<Digests>,
     /// Since when it is being written or read, so that `reading` may be behind.
     pub pending_since: Option<Timestamp>,
     /// The first and the last of its latest changes, which had no quiet time between them.
     pub changes: (Timestamp, Timestamp),
-    /// As it last had them, so that one that is ignored restarts nothing by going either.
+    /// Its last known Reloader annotations, so that to delete an ignored object restarts nothing.
     pub marks: Marks,
-    /// What was written before this time, this agent has not seen change.
+    /// When this leader began to plan. It cannot have seen earlier writes happen.
     pub leading_since: Timestamp,
     /// Of a `listing`, in place of a reading.
     pub names: Option<Vec<Arc<str>>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Reading {
+pub enum Digests {
     Absent,
     Present {
         /// Digests that were made with different keys cannot be compared.

@@ -6,8 +6,7 @@
 
 use serde_json::{Value, json};
 
-use crate::model::json::{items, members, text};
-use crate::model::marks;
+use crate::model::{items, marks, members, text};
 
 pub fn entries(live: &Value) -> &[Value] {
     items(&live["metadata"]["managedFields"])
@@ -35,7 +34,7 @@ pub fn our_fields(live: &Value) -> Option<&Value> {
 
 /// When an apply of ours last changed the object, by the server's clock.
 pub fn applied_at(live: &Value) -> Option<jiff::Timestamp> {
-    crate::model::time::parse_stamp(&entries(live).iter().find(|entry| is_ours(entry))?["time"])
+    crate::model::parse_stamp(&entries(live).iter().find(|entry| is_ours(entry))?["time"])
 }
 
 /// Whether one of the `labels` or `annotations` has the value that we gave it.

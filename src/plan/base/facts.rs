@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use super::Behind;
 use super::config::Sources;
-use crate::model::names::{CommitId, ObjectKey};
+use crate::model::{CommitId, ObjectKey};
 use crate::release::Recalled;
 
 #[derive(Clone, Copy)]
@@ -90,3 +90,6 @@ pub enum Question {
 
 /// The value of each series, or why there is none.
 pub type Reading = Result<Vec<f64>, String>;
+
+/// How long what a GatewayClass lists is believed. No watch tells when it gains a feature.
+pub const FEATURES_LIFE: std::time::Duration = std::time::Duration::from_secs(60);

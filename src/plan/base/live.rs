@@ -1,11 +1,9 @@
 //! One object in the cluster, and read-only views of its JSON.
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::drift;
-use crate::model::json::{condition_if, items, members, text};
-use crate::model::marks;
+use crate::model::{Timestamp, condition_if, items, marks, members, text};
 
 /// One object in the cluster. Of a ConfigMap or Secret we keep only the metadata.
 #[derive(Clone, Debug)]
@@ -46,8 +44,7 @@ impl Live {
     }
 
     pub fn created(&self) -> Timestamp {
-        crate::model::time::parse_stamp(&self.value["metadata"]["creationTimestamp"])
-            .unwrap_or_default()
+        crate::model::parse_stamp(&self.value["metadata"]["creationTimestamp"]).unwrap_or_default()
     }
 
     pub fn is_terminating(&self) -> bool {

@@ -1,11 +1,9 @@
 //! What a stack remembers, in its status: its idle clock, what it has carried, and its prescaling.
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::Live;
-use crate::model::time::{parse_stamp, stamp};
-use crate::model::weights::Weight;
+use crate::model::{Timestamp, Weight, parse_stamp, stamp};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Memory {

@@ -17,7 +17,7 @@ mod wait;
 mod write;
 
 pub use builder::{Ask, DesiredObject, Plan, PlanBuilder, UnitStatus, WriteState};
-pub use facts::{Author, Facts, Features, Permits, Probe, Question, Reading};
+pub use facts::{Author, FEATURES_LIFE, Facts, Features, Permits, Probe, Question, Reading};
 pub use live::Live;
 pub use memory::{Carried, Memory, Prescale};
 pub use observed::{Invalid, Look, Observed, Verb};
@@ -26,4 +26,4 @@ pub use report::{Converged, MESSAGE_LIMIT, Report, StackReport, State};
 pub use wait::{
     Behind, JobAdvice, MirrorGap, Rollout, Takeover, TakeoverRefusal, UnreadableRecord, Wait,
 };
-pub use write::{Action, Dependents, Notice, Order, Write};
+pub use write::{Action, Dependents, Notice, ValuesToGenerate, Write};

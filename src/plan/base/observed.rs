@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Live;
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey};
 
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
@@ -58,6 +58,14 @@ impl Look {
 impl Observed {
     pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &Live)> {
         self.objects.iter().filter(move |(key, _)| key.kind == kind)
+    }
+
+    pub fn ours(&self, kind: Kind) -> impl Iterator<Item = &Live> {
+        self.of_kind(kind).map(|(_, live)| live)
+    }
+
+    pub fn others(&self, kind: Kind) -> impl Iterator<Item = &Live> {
+        self.foreign_of_kind(kind).map(|(_, live)| live)
     }
 
     pub fn foreign_of_kind(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &Live)> {

@@ -7,9 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::Live;
 use super::drift::{entries, is_by_hand, is_ours, merge, our_fields, take};
-use crate::model::json::{self, items, members, text};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey, items, json, marks, members, text};
 use crate::release::router;
 
 /// How the names of earlier managers start.

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::json::{condition_if, items, text};
+use crate::model::{condition_if, items, text};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Trouble {

@@ -1,6 +1,6 @@
 //! The order of kinds.
 
-use crate::model::names::Kind;
+use crate::model::Kind;
 
 /// Objects are applied in this order, and pruned in the reverse.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -2,13 +2,10 @@
 
 use std::fmt;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::model::json;
-use crate::model::names::StackName;
-use crate::model::weights::{Split, Weight};
+use crate::model::{Split, StackName, Timestamp, Weight, json};
 use crate::release::rollout::Way;
 
 /// A revert can name a stack that was deleted long ago, but the status must not grow for ever.
@@ -104,6 +101,10 @@ pub enum Verdict {
 }
 
 impl Record {
+    pub fn carry_all<'a>(&mut self, weights: impl Iterator<Item = (&'a StackName, Weight)>) {
+        weights.for_each(|(stack, weight)| self.carry(stack, weight));
+    }
+
     pub fn read(status: &Value) -> Option<Self> {
         Self::deserialize(status.get("rollout")?).ok()
     }
@@ -189,7 +190,6 @@ impl RolloutState {
         Vec::from_iter(self.stacks.iter().map(StackName::as_str)).join(" and ")
     }
 
-    /// It has failed, and `onFailure: hold` keeps the weights as they were.
     /// The checks that have not passed, each after a semicolon.
     pub fn troubles(&self) -> String {
         let open = self

@@ -1,13 +1,10 @@
 //! How a unit stands.
 
-use std::sync::Arc;
-
 use serde::Serialize;
 
 use super::Wait;
 use super::record::RolloutState;
-use crate::model::names::StackName;
-use crate::model::weights::Split;
+use crate::model::{Split, StackName};
 
 /// More would not be read, and an Event's note may hold only 1 kB.
 pub const MESSAGE_LIMIT: usize = 1000;
@@ -36,9 +33,9 @@ pub struct Report {
     pub rollout: Option<RolloutState>,
     #[serde(skip)]
     pub converged: Option<Converged>,
-    /// The file whose fault holds the set.
+    /// What `message` says, as data: those that stall come first.
     #[serde(skip)]
-    pub faulty_file: Option<Arc<str>>,
+    pub waits: Vec<Wait>,
 }
 
 /// Where a set that is as committed sends its traffic.
@@ -47,6 +44,8 @@ pub struct Converged {
     pub split: Split,
     /// The template's stack, if `traffic` leaves it out.
     pub unweighted: Option<StackName>,
+    /// Names the settings that its Service and routes keep from before a takeover.
+    pub kept: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -63,31 +62,18 @@ pub struct StackReport {
 impl Report {
     /// For a set that is not yet as committed.
     pub fn of_waits(waits: &[Wait]) -> Self {
-        let (stalling, passing): (Vec<&Wait>, Vec<&Wait>) =
-            waits.iter().partition(|wait| wait.stalls());
-        let mut sentences: Vec<String> = stalling
-            .iter()
-            .chain(&passing)
-            .map(ToString::to_string)
-            .collect();
+        let mut waits = waits.to_vec();
+        waits.sort_by_key(|wait| !wait.stalls());
+        let mut sentences = Vec::from_iter(waits.iter().map(ToString::to_string));
         sentences.dedup();
         let mut message = sentences.join(". ");
         message.truncate(message.floor_char_boundary(MESSAGE_LIMIT));
+        let stalled = waits.iter().any(Wait::stalls).then_some(State::Stalled);
         Self {
-            state: if stalling.is_empty() {
-                State::Reconciling
-            } else {
-                State::Stalled
-            },
-            reason: stalling
-                .first()
-                .or(passing.first())
-                .map_or("Building", |wait| wait.reason()),
-            faulty_file: match stalling.first() {
-                Some(Wait::Invalid(fault)) => Some(fault.file.clone()),
-                _ => None,
-            },
+            state: stalled.unwrap_or(State::Reconciling),
+            reason: waits.first().map_or("Building", Wait::reason),
             message,
+            waits,
             ..Self::default()
         }
     }
@@ -101,9 +87,20 @@ impl Report {
     }
 }
 
+impl StackReport {
+    pub fn is_idle(&self) -> bool {
+        self.phase == "Asleep" && self.desired_weight + self.actual_weight == 0.
+    }
+}
+
 impl Converged {
     pub fn traffic(&self) -> String {
         format!("traffic: {}", self.split)
+    }
+
+    /// All that its message says beside the traffic.
+    pub fn remarks(&self) -> Vec<String> {
+        self.remark().into_iter().chain(self.kept.clone()).collect()
     }
 
     pub fn remark(&self) -> Option<String> {

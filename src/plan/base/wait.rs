@@ -1,15 +1,11 @@
 //! Why a unit is not yet as committed. `Display` gives the English, and no code reads it back.
 
-use jiff::Timestamp;
 use thiserror::Error;
 
 use super::Live;
 use super::pods::Trouble;
 use super::record::{Failure, RolloutState};
-use crate::model::fault::Fault;
-use crate::model::marks;
-use crate::model::names::{ObjectKey, SetId, StackName};
-use crate::model::weights::Split;
+use crate::model::{Fault, ObjectKey, SetId, Split, StackName, Timestamp, marks};
 
 #[derive(Clone, Debug, PartialEq, Error)]
 pub enum Wait {
@@ -133,8 +129,9 @@ pub enum Wait {
     CannotMirror(MirrorGap),
     #[error("it has left Git, and is being removed")]
     Pruning,
-    #[error("it has left Git, and is removed once {0} serves its host")]
-    Successor(SetId),
+    /// It stalls with its heir, or the commit that renamed it would wait for ever.
+    #[error("it has left Git, and is removed once {heir} serves its host")]
+    Successor { heir: SetId, is_stalled: bool },
     #[error("keeping {first}{}: {}; {}", if *more > 0 { format!(" and {more} more") } else { String::new() }, why.message, why.remedy)]
     PruningHeld {
         first: ObjectKey,
@@ -341,7 +338,8 @@ impl Wait {
                 ("JobFailed", true)
             }
             Self::CannotMirror(_) => ("MirrorUnsupported", true),
-            Self::Pruning | Self::Successor(_) => ("Pruning", false),
+            Self::Pruning => ("Pruning", false),
+            Self::Successor { is_stalled, .. } => ("Pruning", *is_stalled),
         }
     }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Verb;
 use crate::manifest::annotations::recipe::Recipe;
-use crate::model::names::ObjectKey;
+use crate::model::ObjectKey;
 
 #[derive(Clone, Debug)]
 pub struct Write {
@@ -15,7 +15,7 @@ pub struct Write {
     /// What to tell the user once it is done.
     pub notice: Option<Notice>,
     /// The values of a generated Secret, which the driver fills in just before the call.
-    pub order: Option<Box<Order>>,
+    pub order: Option<Box<ValuesToGenerate>>,
 }
 
 #[derive(Clone)]
@@ -39,6 +39,7 @@ pub enum Action {
     Verify(Option<String>),
 }
 
+/// Spelt as the API's `propagationPolicy`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Dependents {
     Background,
@@ -98,7 +99,7 @@ impl Notice {
 
 /// The keys of a generated Secret whose values no plan holds.
 #[derive(Clone, Debug)]
-pub struct Order {
+pub struct ValuesToGenerate {
     /// None where Git no longer asks for any key.
     pub recipe: Option<Recipe>,
     /// These keep the value that they have in the cluster, if they have one.

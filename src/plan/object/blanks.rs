@@ -3,8 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 
-use crate::model::json::{items, members, text};
-use crate::model::names::Kind;
+use crate::model::{Kind, items, members, text};
 use crate::plan::base::{Live, drift};
 use crate::yaml::escape;
 

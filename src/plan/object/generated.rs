@@ -10,10 +10,8 @@ use serde_json::{Value, json};
 
 use crate::manifest::Document;
 use crate::manifest::annotations::recipe::{self, Recipe};
-use crate::model::json::{self, items};
-use crate::model::marks;
-use crate::model::names::{Digest, Kind};
-use crate::plan::base::{Live, Order};
+use crate::model::{Digest, Kind, items, json, marks};
+use crate::plan::base::{Live, ValuesToGenerate};
 
 /// More than a year of daily renewals, in 6 kB.
 const MOST_REMEMBERED: usize = 500;
@@ -49,7 +47,7 @@ pub fn prepare(
     live: Option<&Live>,
     is_revert: bool,
     object: &mut Value,
-) -> Option<Order> {
+) -> Option<ValuesToGenerate> {
     if document.kind != Kind::SECRET {
         return None;
     }
@@ -89,7 +87,7 @@ pub fn prepare(
     );
     // A kubernetes-secret-generator that still runs would act on it, remove it, and find it again.
     json::remove(object, &annotation(recipe::REGENERATE));
-    Some(Order {
+    Some(ValuesToGenerate {
         recipe,
         kept: &record.keys - &renewed,
         renewed,

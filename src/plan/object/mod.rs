@@ -7,7 +7,6 @@ mod size;
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::base::{
@@ -16,10 +15,8 @@ use super::base::{
 };
 use super::rules::restarts;
 use crate::manifest::{Document, Lookup, Snapshot};
-use crate::model::json::{self, members};
-use crate::model::marks;
-use crate::model::names::{Digest, Kind, ObjectKey};
-use crate::plan::base::{Ask, Facts, Order, PlanBuilder};
+use crate::model::{Digest, Kind, ObjectKey, Timestamp, json, marks, members};
+use crate::plan::base::{Ask, Facts, PlanBuilder, ValuesToGenerate};
 use crate::plan::rules::removal::Cause;
 use crate::release::autoscaler::Autoscaler;
 
@@ -43,12 +40,8 @@ pub fn object(key: &ObjectKey, document: &Document, agent: &str) -> Value {
     if !key.namespace.is_empty() {
         json::set(&mut object, &["metadata", "namespace"], &*key.namespace);
     }
-    json::set(&mut object, &["metadata", "labels", marks::AGENT], agent);
-    json::set(
-        &mut object,
-        &["metadata", "labels", marks::MANIFEST],
-        "true",
-    );
+    json::label(&mut object, marks::AGENT, agent);
+    json::label(&mut object, marks::MANIFEST, "true");
     object
 }
 
@@ -155,7 +148,7 @@ fn wanted(
     input: &Input,
     object: Value,
     live: Option<&Live>,
-    order: Option<Order>,
+    order: Option<ValuesToGenerate>,
     size: Option<size::Owner>,
 ) -> DesiredObject {
     let kind = &input.key.kind;
@@ -174,8 +167,7 @@ fn wanted(
         omitted.push("/spec/replicas".into());
         released.push("replicas".into());
     }
-    let asks_to_adopt =
-        (input.document.annotations.get(marks::ADOPT)).is_some_and(|value| value == "true");
+    let asks_to_adopt = input.document.annotation(marks::ADOPT) == Some("true");
     DesiredObject {
         // A Namespace is often made by hand before the agent is installed in it.
         adopt: input.adopt || asks_to_adopt || *kind == Kind::NAMESPACE,

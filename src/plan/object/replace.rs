@@ -2,9 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::json::text;
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey, marks, text};
 use crate::plan::base::{Live, drift};
 use crate::plan::rules::removal::{Cause, may_remove};
 

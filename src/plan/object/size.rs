@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey};
 use crate::plan::base::{Live, Look, PlanBuilder, drift};
 use crate::release::autoscaler::Autoscaler;
 

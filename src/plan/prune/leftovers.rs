@@ -1,8 +1,6 @@
 //! Removes the plain objects that have left Git.
 
-use jiff::Timestamp;
-
-use crate::model::names::ObjectKey;
+use crate::model::{ObjectKey, Timestamp};
 use crate::plan::base::{
     Dependents, Notice, Observed, Plan, PlanBuilder, Report, Wait, WriteState, rank,
 };

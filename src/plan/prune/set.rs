@@ -2,12 +2,9 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
+use serde_json::json;
 
-use crate::model::fault::Fault;
-use crate::model::names::{Kind, SetId};
-use crate::model::time::{after, parse_stamp, stamp};
-use crate::model::{json, marks};
+use crate::model::{Fault, Kind, SetId, Timestamp, after, json, marks, parse_stamp, stamp};
 use crate::plan::base::{
     Dependents, Live, Look, Notice, Observed, Plan, PlanBuilder, Wait, WriteState,
 };
@@ -34,12 +31,12 @@ fn would_take_predecessor(set: &SetId, observed: &Observed) -> bool {
     from.is_some_and(|from| has_adopted || !from.starts_with("Deployment/"))
 }
 
-/// `heir` is a set that claims one of its hosts, and does not serve yet. The error says why the set
+/// `heir` names a set that claims one of its hosts, and does not serve yet. The error says why the set
 /// is kept in repair instead, or is None if a keep mark releases it.
 pub fn set(
     (set, live): (&SetId, &Live),
     pruning: Pruning,
-    heir: Option<&SetId>,
+    heir: Option<Wait>,
     observed: &Observed,
     settings: &Settings,
     now: Timestamp,
@@ -68,7 +65,7 @@ pub fn set(
         _ if live.is_terminating() => {}
         _ if live.is_suspended() => plan.wait(Wait::Suspended),
         Some(heir) => {
-            wait = Wait::Successor(heir.clone());
+            wait = heir;
             plan.wake_in(POLL);
         }
         None => match live
@@ -92,10 +89,11 @@ fn hand_back(set: &SetId, name: &str, plan: &mut PlanBuilder) -> Option<()> {
             plan.delete(key, live, WITH_ITS_SET, Dependents::Foreground, None);
         }
     }
-    if observed
-        .objects
-        .keys()
-        .any(|key| key.kind == Kind::STACK || key.kind == Kind::DEPLOYMENT)
+    if (observed
+        .ours(Kind::STACK)
+        .chain(observed.ours(Kind::DEPLOYMENT)))
+    .count()
+        > 0
     {
         return None;
     }
@@ -124,16 +122,10 @@ fn hand_back(set: &SetId, name: &str, plan: &mut PlanBuilder) -> Option<()> {
         .get(&key)
         .filter(|service| !service.spec()["selector"][POD_TEMPLATE_HASH].is_null());
     if let Some(service) = narrowed {
-        let notice = Notice::new(
-            "ServiceRestored",
-            format!("{key} selects all its pods again"),
-        );
-        plan.patch(
-            &key,
-            service,
-            serde_json::json!({"spec": {"selector": {POD_TEMPLATE_HASH: null}}}),
-            Some(notice),
-        );
+        let message = format!("{key} selects all its pods again");
+        let notice = Notice::new("ServiceRestored", message);
+        let patch = json!({"spec": {"selector": {POD_TEMPLATE_HASH: null}}});
+        plan.patch(&key, service, patch, Some(notice));
     }
     (narrowed.is_none() && stopped.is_none()).then_some(())
 }
@@ -147,13 +139,10 @@ fn release_service(set: &SetId, plan: &mut PlanBuilder) -> WriteState {
     else {
         return WriteState::Done;
     };
-    let labels =
-        serde_json::json!({marks::MANIFEST: "true", marks::SET: null, marks::SERVICE: null});
-    let patch = serde_json::json!({"metadata": {"ownerReferences": null, "labels": labels}});
-    let notice = Notice::new(
-        "ServiceRestored",
-        format!("{key} follows its own manifest again"),
-    );
+    let labels = json!({marks::MANIFEST: "true", marks::SET: null, marks::SERVICE: null});
+    let patch = json!({"metadata": {"ownerReferences": null, "labels": labels}});
+    let message = format!("{key} follows its own manifest again");
+    let notice = Notice::new("ServiceRestored", message);
     plan.patch(&key, service, patch, Some(notice))
 }
 
@@ -181,15 +170,8 @@ fn remove(set: &SetId, live: &Live, settings: &Settings, plan: &mut PlanBuilder)
         if !live.spec()["externalIngress"].is_null() {
             json::remove(&mut status, &["traffic"]);
         }
-        plan.status(
-            &key,
-            live,
-            status,
-            Some(Notice::new(
-                "Unrouted",
-                "it has left Git; its pods go after the drain",
-            )),
-        );
+        let notice = Notice::new("Unrouted", "it has left Git; its pods go after the drain");
+        plan.status(&key, live, status, Some(notice));
         return;
     };
     // The backup has no owner, so it would outlive the set.
@@ -197,15 +179,13 @@ fn remove(set: &SetId, live: &Live, settings: &Settings, plan: &mut PlanBuilder)
         && release_service(set, plan) != WriteState::Blocked
         && plan.remove(&backup_key(set), WITH_ITS_SET) != WriteState::Blocked
     {
+        let notice = Notice::new("Pruned", format!("deleted {key}, which has left Git"));
         plan.delete(
             &key,
             live,
             WITH_ITS_SET,
             Dependents::Background,
-            Some(Notice::new(
-                "Pruned",
-                format!("deleted {key}, which has left Git"),
-            )),
+            Some(notice),
         );
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::json::{self, items, text};
+use crate::model::{items, json, text};
 use crate::plan::base::Live;
 
 pub fn serves(set: &Live) -> bool {

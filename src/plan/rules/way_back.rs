@@ -1,7 +1,6 @@
 //! What makes a move of traffic a way back. That is several questions, each with its own answer.
 
-use crate::model::names::StackName;
-use crate::model::weights::{Split, Weight};
+use crate::model::{Split, StackName, Weight};
 use crate::plan::base::record::Record;
 use crate::plan::base::{Carried, Memory};
 

@@ -7,7 +7,7 @@ use super::recreate::{self, Start};
 use super::size::{self, Size};
 use super::stack_state::StackState;
 use super::{SetContext, order, restarts, status};
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey};
 use crate::plan::base::{DesiredObject, Memory, Notice, PlanBuilder, Wait, WriteState};
 use crate::plan::rules::removal::Cause;
 use crate::release::{Stack, autoscaler};
@@ -19,7 +19,7 @@ pub fn build(
     is_serving: bool,
     plan: &mut PlanBuilder,
 ) {
-    let (set, agent) = (context.input.set, &context.input.settings.id);
+    let (set, agent) = (context.set, &context.settings.id);
     let stack = state.stack.clone();
     let size = stack
         .as_ref()
@@ -89,14 +89,14 @@ fn build_awake(
         Some(_)
             if (context.takeover.has_autoscaler()
                 || (state.start != Start::BesideOthers && plan.awaits_history()))
-                && !context.observed.objects.contains_key(&key) =>
+                && !context.has(&key) =>
         {
             WriteState::Done
         }
         Some(bounds) => plan.ensure(objects::hpa(owner, stack, bounds, state.actual)),
         None => plan.remove(&key, context.unused()),
     };
-    let present = context.observed.objects.get(&key);
+    let present = context.get(&key);
     let early = present.map(|_| autoscaler(plan));
     let deployment = match state.deployment {
         None if config == WriteState::Blocked => WriteState::Blocked,
@@ -147,7 +147,7 @@ fn build_awake(
                         format!("woke stack {} with {} pods", stack.name, size.replicas),
                     )
                 }),
-                ..objects::deployment(owner, &context.input.settings.id, stack).into()
+                ..objects::deployment(owner, &context.settings.id, stack).into()
             };
             restarts::of_stack(context, state, wanted, plan).map_or(WriteState::Blocked, |wanted| {
                 ensure_deployment(context, state, wanted, plan)
@@ -192,9 +192,7 @@ fn ensure_deployment(
 fn ensure_copy(context: &SetContext, copy: Value, plan: &mut PlanBuilder) -> WriteState {
     let key = ObjectKey::of(&copy);
     let invalid = context.observed.invalid.get(&key);
-    match context.observed.objects.contains_key(&key)
-        && invalid.is_some_and(|it| it.is_valid_as_new)
-    {
+    match context.has(&key) && invalid.is_some_and(|it| it.is_valid_as_new) {
         true => plan.remove(&key, Cause::InTheWay).max(WriteState::Blocked),
         false => plan.ensure(copy),
     }
@@ -215,16 +213,11 @@ fn config(
     }
     let mut keys = stack
         .copy_names()
-        .map(|(kind, name)| context.input.set.beside(kind, name));
-    let Some(lost) = keys.find(|key| !context.observed.objects.contains_key(key)) else {
+        .map(|(kind, name)| context.set.beside(kind, name));
+    let Some(lost) = keys.find(|key| !context.has(key)) else {
         return WriteState::Done;
     };
-    if context
-        .input
-        .facts
-        .recalled
-        .contains_key(stack.name.as_str())
-    {
+    if context.facts.recalled.contains_key(stack.name.as_str()) {
         plan.wait(Wait::Lost(lost));
     }
     WriteState::Blocked

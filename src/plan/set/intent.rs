@@ -6,9 +6,8 @@ use std::sync::Arc;
 use super::Input;
 use super::objects::{self, Texts};
 use crate::manifest::stackset::StackSetSpec;
-use crate::model::marks;
-use crate::model::names::Kind;
-use crate::plan::base::{Live, Observed, PlanBuilder, Wait};
+use crate::model::{Kind, marks};
+use crate::plan::base::{Live, PlanBuilder, Wait};
 use crate::release::{Desired, Goal, Routing, Stack};
 
 pub struct Intent<'a> {
@@ -23,16 +22,9 @@ pub struct Intent<'a> {
 }
 
 impl<'a> Intent<'a> {
-    pub fn of(
-        input: Input<'a>,
-        observed: &Observed,
-        live: Option<&Live>,
-        plan: &mut PlanBuilder,
-    ) -> Self {
-        let mut stacks: Vec<&Live> = observed
-            .of_kind(Kind::STACK)
-            .map(|(_, live)| live)
-            .collect();
+    pub fn of(input: Input<'a>, live: Option<&Live>, plan: &mut PlanBuilder) -> Self {
+        let observed = plan.observed;
+        let mut stacks: Vec<&Live> = observed.ours(Kind::STACK).collect();
         stacks.sort_by_key(|live| (Reverse(live.has_weight()), Reverse(live.created())));
         let in_cluster: Vec<Arc<Stack>> = stacks
             .into_iter()
@@ -47,12 +39,9 @@ impl<'a> Intent<'a> {
         match goal {
             Ok((desired, goal)) => {
                 let kinds = desired.routing.routers.iter().map(|router| router.kind());
-                let missing: Vec<&String> = kinds
-                    .filter_map(|kind| observed.unavailable.get(&kind))
-                    .collect();
-                missing
-                    .iter()
-                    .for_each(|why| plan.wait(Wait::Unavailable((*why).clone())));
+                for why in kinds.filter_map(|kind| observed.unavailable.get(&kind)) {
+                    plan.wait(Wait::Unavailable(why.clone()));
+                }
                 Self {
                     spec: Some(desired.spec.clone()),
                     routing: Some(desired.routing.clone()),
@@ -62,9 +51,7 @@ impl<'a> Intent<'a> {
                 }
             }
             Err(faults) => {
-                faults
-                    .into_iter()
-                    .for_each(|fault| plan.wait(Wait::Invalid(fault)));
+                plan.waits.extend(faults.into_iter().map(Wait::Invalid));
                 let spec = live
                     .and_then(objects::sealed_spec)
                     .and_then(|spec| serde_json::from_value::<StackSetSpec>(spec.clone()).ok());

@@ -3,12 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{SetContext, routes};
-use crate::model::json::{items, text};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey, StackName};
-use crate::model::weights::Split;
+use crate::model::{Kind, ObjectKey, Split, StackName, items, marks, text};
 use crate::plan::base::{Live, drift};
-use crate::release::identity;
 
 pub struct LiveTraffic<'a> {
     /// The set's routes, each with the split that we gave it, unless that record was edited.
@@ -21,13 +17,6 @@ pub struct LiveTraffic<'a> {
     pub backends: BTreeSet<StackName>,
     /// The stacks that header rules reach. That keeps none awake, but its pods outlive its rules.
     pub previewed: BTreeSet<StackName>,
-}
-
-pub fn main_key(context: &SetContext, kind: Kind) -> ObjectKey {
-    context
-        .input
-        .set
-        .beside(kind, &identity::dashed(&context.input.set.name))
 }
 
 pub fn recorded(route: &Live) -> Option<Split> {
@@ -54,12 +43,12 @@ impl<'a> LiveTraffic<'a> {
         let objects = &context.observed.objects;
         let routes: BTreeMap<_, _> = crate::release::router::KINDS
             .into_iter()
-            .map(|kind| main_key(context, kind))
+            .map(|kind| context.main_key(kind))
             .filter_map(|key| objects.get(&key).map(|live| (key, (live, recorded(live)))))
             .collect();
         let status = in_status(context.live);
         let service = objects
-            .get(&main_key(context, Kind::SERVICE))
+            .get(&context.main_key(Kind::SERVICE))
             .and_then(|service| selected(context, service));
 
         // The first router leads: it moves first, so its record is the newest. The status follows
@@ -68,7 +57,7 @@ impl<'a> LiveTraffic<'a> {
             routing
                 .routers
                 .first()
-                .map(|router| main_key(context, router.kind()))
+                .map(|router| context.main_key(router.kind()))
         });
         let any_route = || routes.values().find_map(|(_, split)| split.clone());
         let from_route = match lead {

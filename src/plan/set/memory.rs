@@ -4,14 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use super::stack_state::StackState;
 use super::{SetContext, size};
 use crate::manifest::stackset::Lifecycle;
-use crate::model::names::StackName;
-use crate::model::time::after;
-use crate::model::weights::Weight;
+use crate::model::{StackName, Timestamp, Weight, after};
 use crate::plan::base::{Carried, Memory, PlanBuilder, Prescale};
 use crate::plan::rules::way_back;
 use crate::release::autoscaler;
@@ -28,7 +24,8 @@ pub fn advance(
     plan: &mut PlanBuilder,
 ) {
     let serving = size::serving_pods(states) + context.takeover.serving_pods();
-    let lifecycle = (context.intent.spec.as_ref())
+    let lifecycle = context
+        .spec()
         .map(|spec| spec.stack_lifecycle.clone())
         .unwrap_or_default();
     let warm = warmest(states, lifecycle.warm_limit.unwrap_or(WARM_LIMIT));
@@ -61,7 +58,7 @@ pub fn advance(
             state.memory.asleep = false;
         } else if !context.intent.is_held() {
             let time = match recreates || (has_served && !warm.contains(&state.name)) {
-                true => context.input.settings.drain,
+                true => context.settings.drain,
                 false => time_awake(context, state, &lifecycle),
             };
             // One that never served wakes for its unused time if Git declares it anew, and for its
@@ -105,25 +102,16 @@ fn time_awake(context: &SetContext, state: &StackState, lifecycle: &Lifecycle) -
     if !has_served && !state.declared && state.available() == 0 {
         return Duration::ZERO;
     }
-    let is_parked = state
-        .stack
-        .as_ref()
-        .is_some_and(|stack| autoscaler::own_size(&stack.spec) == 0);
-    let seconds = if is_parked || (!has_served && !state.declared) {
+    let seconds = if state.is_parked() || (!has_served && !state.declared) {
         0
     } else if !has_served {
         lifecycle.unused_ttl_seconds.unwrap_or(UNUSED_TTL)
     } else {
         // An old queue worker that stayed warm would go on taking work.
-        lifecycle
-            .scaledown_ttl_seconds
-            .unwrap_or(if context.intent.is_routed() {
-                SCALEDOWN_TTL
-            } else {
-                0
-            })
+        let default = SCALEDOWN_TTL * u64::from(context.intent.is_routed());
+        lifecycle.scaledown_ttl_seconds.unwrap_or(default)
     };
-    Duration::from_secs(seconds).max(context.input.settings.drain)
+    Duration::from_secs(seconds).max(context.settings.drain)
 }
 
 fn prescale(
@@ -133,11 +121,7 @@ fn prescale(
     plan: &mut PlanBuilder,
 ) -> Option<Prescale> {
     let earlier = state.memory.prescale;
-    let desired = context
-        .intent
-        .committed
-        .as_ref()
-        .map(|(desired, _)| *desired);
+    let desired = context.desired();
     let stack = state.stack.as_ref()?;
     if state.is_gaining() {
         let wanted = desired.map_or_else(
@@ -152,14 +136,8 @@ fn prescale(
         }
         let replicas = size::share_of(serving, state.target, &stack.spec)
             .max(state.memory.warm_replicas.unwrap_or(0));
-        let own = earlier.map_or(
-            if state.actual.is_positive() {
-                state.live_replicas()
-            } else {
-                0
-            },
-            |earlier| earlier.own,
-        );
+        let serving_now = state.actual.is_positive().then(|| state.live_replicas());
+        let own = earlier.map_or(serving_now.unwrap_or(0), |earlier| earlier.own);
         let least = autoscaler::bounds(&stack.spec)
             .map_or_else(|| autoscaler::own_size(&stack.spec), |bounds| bounds.min);
         // A canary's minimum may be more than its share. Those pods are no load, so what served

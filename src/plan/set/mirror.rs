@@ -7,9 +7,8 @@ use serde_json::{Value, json};
 use super::stack_state::StackState;
 use super::{SetContext, routes};
 use crate::manifest::stackset::HttpRoute;
-use crate::model::json::items;
-use crate::model::names::{Kind, ObjectKey};
-use crate::plan::base::{Ask, Live, MirrorGap, PlanBuilder, Rollout, Wait};
+use crate::model::{Kind, ObjectKey, items};
+use crate::plan::base::{Ask, FEATURES_LIFE, Live, MirrorGap, PlanBuilder, Rollout, Wait};
 
 const GATEWAY: Kind = Kind::known("gateway.networking.k8s.io", "Gateway");
 pub const MIRROR: &str = "HTTPRouteRequestMirror";
@@ -51,13 +50,11 @@ fn filter(
     plan: &mut PlanBuilder,
 ) -> Option<Value> {
     let percent = context
-        .intent
-        .spec
-        .as_ref()?
+        .spec()?
         .mirror
         .as_ref()?
         .percent
-        .filter(|percent| *percent < 100);
+        .filter(|it| *it < 100);
     let spell = |state: &StackState| {
         let backend = json!({"group": "", "kind": "Service", "name": state.name, "port": state.backend_port()?});
         let mut filter = json!({"type": "RequestMirror", "requestMirror": {"backendRef": backend, "percent": percent}});
@@ -67,7 +64,7 @@ fn filter(
     let rules = live.iter().flat_map(|live| items(&live.spec()["rules"]));
     let filters: Vec<&Value> = rules.flat_map(|rule| items(&rule["filters"])).collect();
     let present = |state: &StackState| spell(state).filter(|filter| filters.contains(&filter));
-    let Some((desired, _)) = &context.intent.committed else {
+    let Some(desired) = context.desired() else {
         return states.iter().find_map(present);
     };
     let state = states
@@ -79,9 +76,9 @@ fn filter(
         let namespace = parent
             .namespace
             .as_deref()
-            .unwrap_or(&context.input.set.namespace);
+            .unwrap_or(&context.set.namespace);
         let gateway = ObjectKey::new(GATEWAY, namespace, &parent.name);
-        let lacking = match context.input.facts.features.get(&gateway) {
+        let lacking = match context.facts.features.get(&gateway) {
             _ if parent.kind.as_deref().is_some_and(|kind| kind != "Gateway") => {
                 Some(MirrorGap::NoGateway(parent.name.clone()))
             }
@@ -100,11 +97,13 @@ fn filter(
         plan.asks.push(Ask::Features(gateway));
         if let Some(why) = lacking {
             plan.wait(Wait::CannotMirror(why));
+            plan.wake_in(FEATURES_LIFE);
             return None;
         }
     }
     if !is_known {
         plan.wait(Wait::RollingOut(Rollout::Features));
+        plan.wake_in(FEATURES_LIFE);
     }
     present(state).or_else(|| spell(state).filter(|_| is_known && state.can_answer(context)))
 }

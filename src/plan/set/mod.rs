@@ -21,13 +21,11 @@ mod status;
 mod switch;
 mod takeover;
 
-use jiff::Timestamp;
-
 use super::base::{DesiredObject, Facts, Live, Observed, Permits, Plan, PlanBuilder, State, Wait};
 use super::rules::removal::Cause;
-use crate::model::fault::Fault;
-use crate::model::names::{Kind, SetId};
-use crate::release::{Desired, Settings};
+use crate::manifest::stackset::StackSetSpec;
+use crate::model::{Fault, Kind, ObjectKey, SetId, Timestamp};
+use crate::release::{Desired, Settings, Stack, identity};
 use intent::Intent;
 use live_traffic::LiveTraffic;
 pub use render::render;
@@ -48,7 +46,10 @@ pub struct Input<'a> {
 
 /// What every part of the planner reads.
 struct SetContext<'a> {
-    input: Input<'a>,
+    set: &'a SetId,
+    settings: &'a Settings,
+    facts: &'a Facts<'a>,
+    permits: &'a Permits,
     observed: &'a Observed,
     intent: &'a Intent<'a>,
     takeover: &'a Takeover<'a>,
@@ -57,11 +58,46 @@ struct SetContext<'a> {
     now: Timestamp,
 }
 
-impl SetContext<'_> {
+impl<'a> SetContext<'a> {
+    fn get(&self, key: &ObjectKey) -> Option<&'a Live> {
+        self.observed.objects.get(key)
+    }
+
+    fn has(&self, key: &ObjectKey) -> bool {
+        self.observed.objects.contains_key(key)
+    }
+
+    /// Our object of this name in the set's namespace.
+    fn find(&self, kind: Kind, name: &str) -> Option<&'a Live> {
+        self.get(&self.set.beside(kind, name))
+    }
+
+    fn has_copies(&self, stack: &Stack) -> bool {
+        (stack.copy_names()).all(|(kind, name)| self.find(kind, name).is_some())
+    }
+
+    /// Of the route or the Service that is named after the set.
+    fn main_key(&self, kind: Kind) -> ObjectKey {
+        self.set.beside(kind, &identity::dashed(&self.set.name))
+    }
+
+    fn spec(&self) -> Option<&'a StackSetSpec> {
+        self.intent.spec.as_deref()
+    }
+
+    /// None while the set is held.
+    fn desired(&self) -> Option<&'a Desired> {
+        Some(self.intent.committed.as_ref()?.0)
+    }
+
+    fn min_ready_percent(&self) -> Option<i32> {
+        self.spec()?.min_ready_percent
+    }
+
     fn owner(&self) -> objects::Owner<'_> {
         objects::Owner::of_set(
-            self.input.set,
-            &self.input.settings.id,
+            self.set,
+            &self.settings.id,
             &self.intent.labels,
             Some(self.live),
         )
@@ -74,7 +110,7 @@ impl SetContext<'_> {
     }
 
     fn drained(&self, since: Timestamp) -> Timestamp {
-        crate::model::time::after(since, self.input.settings.drain)
+        crate::model::after(since, self.settings.drain)
     }
 }
 
@@ -94,13 +130,14 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
             return finish_early(plan);
         }
         if live.is_suspended() {
-            status::suspended(input, live, now, &mut plan);
+            plan.wait(Wait::Suspended);
+            status::conditions_only(input, live, Some(&Wait::Suspended), &mut plan);
             return finish_early(plan);
         }
     }
-    let intent = Intent::of(input, observed, live, &mut plan);
-    let Some(takeover) = Takeover::survey(input, &intent, observed, live, &mut plan) else {
-        takeover::report(input, &intent, observed, now, &mut plan);
+    let intent = Intent::of(input, live, &mut plan);
+    let Some(takeover) = Takeover::survey(input, &intent, live, &mut plan) else {
+        takeover::report(input, &intent, &mut plan);
         return finish_early(plan);
     };
     if let Some((desired, _)) = &intent.committed {
@@ -115,7 +152,10 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
         return finish_early(plan);
     };
     let context = SetContext {
-        input,
+        set: input.set,
+        settings: input.settings,
+        facts: input.facts,
+        permits: input.permits,
         observed,
         intent: &intent,
         takeover: &takeover,
@@ -147,19 +187,12 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
         retire::retire(&context, &traffic, &states, &mut plan);
     }
     aim.back_up(&context, &traffic.actual, &mut plan);
-    let takeover_status = takeover.finish(&context, switched.is_complete, &mut plan);
+    let clocks = takeover.finish(&context, switched.is_complete, &mut plan);
     order::tend_jobs(&context, &mut plan);
-    let report = status::write(
-        &context,
-        &states,
-        &switched,
-        takeover_status,
-        &aim,
-        &mut plan,
-    );
+    let report = status::write(&context, &states, &switched, clocks, &aim, &mut plan);
     // A set that waits for another must leave that one its place.
-    let waits_for_another = input.permits.change.is_err()
-        && (plan.waits.iter()).any(|wait| matches!(wait, Wait::InLine(..)));
+    let waits_for_another =
+        input.permits.change.is_err() && plan.has_wait(|wait| matches!(wait, Wait::InLine(..)));
     let is_rolling_out = report.state != State::Stalled
         && !waits_for_another
         && states.iter().any(|state| aim.is_doubling(state));

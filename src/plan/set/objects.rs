@@ -6,9 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use crate::manifest::stackset::StackSpec;
-use crate::model::names::{Digest, Kind, SetId, StackName};
-use crate::model::weights::Weight;
-use crate::model::{json, marks};
+use crate::model::{Digest, Kind, SetId, StackName, Weight, json, marks};
 use crate::plan::base::Live;
 use crate::release::autoscaler::{self, Bounds, Target};
 use crate::release::{Copy, Desired, Stack, identity};
@@ -50,7 +48,7 @@ impl<'a> Owner<'a> {
         }
     }
 
-    pub fn object(&self, api_version: &str, kind: &Kind, name: &str, annotations: &Texts) -> Value {
+    pub fn object(&self, kind: &Kind, name: &str, annotations: &Texts) -> Value {
         let mut metadata =
             json!({"name": name, "namespace": self.set.namespace, "labels": self.labels});
         if !annotations.is_empty() {
@@ -60,20 +58,19 @@ impl<'a> Owner<'a> {
             metadata["ownerReferences"] = vec![reference.clone()].into();
         }
         // `json!` would copy it.
-        let mut object = json!({"apiVersion": api_version, "kind": kind.name});
+        let mut object = json!({"apiVersion": kind.api_version(), "kind": kind.name});
         object["metadata"] = metadata;
         object
     }
 
     pub fn with_spec(
         &self,
-        api_version: &str,
         kind: &Kind,
         name: &str,
         annotations: &Texts,
         mut spec: Value,
     ) -> Value {
-        let mut object = self.object(api_version, kind, name, annotations);
+        let mut object = self.object(kind, name, annotations);
         json::drop_nulls(&mut spec);
         object["spec"] = spec;
         object
@@ -107,11 +104,7 @@ fn pod_labels(set: &SetId, agent: &str, stack: &Stack) -> Texts {
 /// Records a digest of the spec, so that it can be read back later and trusted.
 fn sealed(mut object: Value) -> Value {
     let digest = Digest::of_json(&object["spec"]);
-    json::set(
-        &mut object,
-        &["metadata", "annotations", marks::SPEC_DIGEST],
-        digest.as_str(),
-    );
+    json::annotate(&mut object, marks::SPEC_DIGEST, digest.as_str());
     object
 }
 
@@ -127,13 +120,7 @@ pub fn stack_set(desired: &Desired, agent: &str, taking_over: Option<&str>) -> V
     annotations.extend(taking_over.map(|from| (marks::TAKING_OVER.into(), from.into())));
     let owner = Owner::of_set(&desired.id, agent, &desired.document.labels, None);
     let spec = json::remove(&mut desired.document.body.unpack(), &["spec"]).unwrap_or_default();
-    sealed(owner.with_spec(
-        API_VERSION,
-        &Kind::STACK_SET,
-        &desired.id.name,
-        &annotations,
-        spec,
-    ))
+    sealed(owner.with_spec(&Kind::STACK_SET, &desired.id.name, &annotations, spec))
 }
 
 /// A Stack holds all that is needed to rebuild its objects, but the content of its copies.
@@ -146,13 +133,7 @@ pub fn stack(owner: &Owner, stack: &Stack) -> Value {
     spec["annotations"] = json!(stack.annotations);
     let mut annotations = stack.annotations.clone();
     annotations.insert(marks::DIGEST.into(), stack.digest.to_string());
-    sealed(owner.with_spec(
-        API_VERSION,
-        &Kind::STACK,
-        stack.name.as_str(),
-        &annotations,
-        spec,
-    ))
+    sealed(owner.with_spec(&Kind::STACK, stack.name.as_str(), &annotations, spec))
 }
 
 /// The reverse of `stack`.
@@ -174,7 +155,6 @@ pub fn read_stack(live: &Live) -> Option<Stack> {
 pub fn copy(owner: &Owner, stack: &Stack, copy: &Copy) -> Value {
     let annotations = Texts::from([(marks::COPY_OF.into(), copy.original.clone())]);
     let mut object = owner.object(
-        "v1",
         &copy.kind,
         &identity::copy_name(&copy.original, &stack.digest),
         &annotations,
@@ -203,7 +183,7 @@ pub fn copy(owner: &Owner, stack: &Stack, copy: &Copy) -> Value {
 pub fn deployment(owner: &Owner, agent: &str, stack: &Stack) -> Value {
     let mut template = stack.spec.pod_template.unpack();
     for (key, value) in pod_labels(owner.set, agent, stack) {
-        json::set(&mut template, &["metadata", "labels", &key], value);
+        json::label(&mut template, &key, value);
     }
     let mut spec = json!({
         "selector": {"matchLabels": selector(owner.set, stack)},
@@ -211,13 +191,7 @@ pub fn deployment(owner: &Owner, agent: &str, stack: &Stack) -> Value {
         "strategy": stack.spec.strategy,
     });
     spec["template"] = template;
-    owner.with_spec(
-        "apps/v1",
-        &Kind::DEPLOYMENT,
-        stack.name.as_str(),
-        &Texts::new(),
-        spec,
-    )
+    owner.with_spec(&Kind::DEPLOYMENT, stack.name.as_str(), &Texts::new(), spec)
 }
 
 pub fn service(owner: &Owner, stack: &Stack) -> Value {
@@ -242,13 +216,13 @@ pub fn main_service(owner: &Owner, stack: &Stack) -> Value {
         &identity::dashed(&owner.set.name),
         &Texts::new(),
     );
-    json::set(&mut object, &["metadata", "labels", marks::SERVICE], "main");
+    json::label(&mut object, marks::SERVICE, "main");
     object
 }
 
 fn service_named(owner: &Owner, stack: &Stack, name: &str, annotations: &Texts) -> Value {
     let spec = json!({"selector": selector(owner.set, stack), "ports": stack.ports()});
-    owner.with_spec("v1", &Kind::SERVICE, name, annotations, spec)
+    owner.with_spec(&Kind::SERVICE, name, annotations, spec)
 }
 
 pub fn hpa(owner: &Owner, stack: &Stack, bounds: Bounds, share: Weight) -> Value {
@@ -269,7 +243,6 @@ pub fn hpa(owner: &Owner, stack: &Stack, bounds: Bounds, share: Weight) -> Value
         "behavior": autoscaler::behavior(&stack.spec),
     });
     owner.with_spec(
-        "autoscaling/v2",
         &Kind::AUTOSCALER,
         stack.name.as_str(),
         &metrics.annotations,

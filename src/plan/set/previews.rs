@@ -4,25 +4,18 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::live_traffic::{self, main_key};
+use super::live_traffic::{self};
 use super::stack_state::StackState;
 use super::{SetContext, routes};
-use crate::model::names::ObjectKey;
-use crate::model::weights::Split;
-use crate::model::{json, marks};
+use crate::model::{ObjectKey, Split, json, marks};
 use crate::plan::base::{Live, PlanBuilder, Wait};
 use crate::release::router::claims::Clash;
 use crate::release::router::header::Previews;
 use crate::release::router::preview;
-use crate::release::{self, Router, Stack, identity};
+use crate::release::{self, Desired, Router, Stack, identity};
 
 pub fn keep(context: &SetContext, states: &[StackState], plan: &mut PlanBuilder) {
-    let Some(routing) = context
-        .intent
-        .routing
-        .as_ref()
-        .filter(|_| !context.intent.is_held())
-    else {
+    let Some(Desired { routing, .. }) = context.desired() else {
         return;
     };
     let existing: BTreeMap<&ObjectKey, _> = context
@@ -56,7 +49,7 @@ pub fn keep(context: &SetContext, states: &[StackState], plan: &mut PlanBuilder)
             let stack = state.stack.as_deref()?;
             let version = stack.version()?;
             Some((
-                preview::label(context.input.set, stack)?,
+                preview::label(context.set, stack)?,
                 (stack, version, stack.backend_port?),
             ))
         })
@@ -68,27 +61,18 @@ pub fn keep(context: &SetContext, states: &[StackState], plan: &mut PlanBuilder)
             .routers
             .iter()
             .filter(|router| !context.observed.unavailable.contains_key(&router.kind()));
-        let domains = &context.input.settings.cluster_domains;
+        let domains = &context.settings.cluster_domains;
         for router in routers.filter_map(|router| preview::router(router, stack, label, domains)) {
             let name = format!("{label}-preview");
-            let key = context.input.set.beside(router.kind(), &name);
+            let key = context.set.beside(router.kind(), &name);
             if let Some(clash) = clash(context, &router).filter(|_| !existing.contains_key(&key)) {
                 plan.wait(Wait::Invalid(clash.fault.clone()));
                 continue;
             }
             let ports = crate::release::router::Ports::from([(stack.name.clone(), *port)]);
-            let mut object = routes::route(
-                &context.owner(),
-                &name,
-                &router,
-                &Split::all_to(&stack.name),
-                &ports,
-            );
-            json::set(
-                &mut object,
-                &["metadata", "labels", marks::PREVIEW],
-                *version,
-            );
+            let split = Split::all_to(&stack.name);
+            let mut object = routes::route(&context.owner(), &name, &router, &split, &ports);
+            json::label(&mut object, marks::PREVIEW, *version);
             kept.insert(key);
             plan.ensure(object);
         }
@@ -105,7 +89,7 @@ pub fn keep(context: &SetContext, states: &[StackState], plan: &mut PlanBuilder)
 /// A preview whose host another set claims is left out. It holds no traffic, for a revert may be
 /// what brings its version back.
 fn clash<'a>(context: &SetContext<'a>, preview: &Router) -> Option<&'a Clash> {
-    let (desired, _) = context.intent.committed.as_ref()?;
+    let desired = context.desired()?;
     (desired.clashes.iter()).find(|clash| clash.is_of_preview(preview))
 }
 
@@ -118,10 +102,7 @@ fn stands_in(context: &SetContext, states: &[StackState], key: &ObjectKey, live:
     else {
         return false;
     };
-    let own = context
-        .observed
-        .objects
-        .get(&main_key(context, router.kind()));
+    let own = context.get(&context.main_key(router.kind()));
     let present = own
         .map(|own| routes::previews(&own.value))
         .unwrap_or_default();
@@ -134,7 +115,7 @@ fn stands_in(context: &SetContext, states: &[StackState], key: &ObjectKey, live:
 }
 
 pub fn header<'a>(context: &SetContext<'a>) -> Option<&'a str> {
-    context.intent.spec.as_ref()?.preview_header.as_deref()
+    context.spec()?.preview_header.as_deref()
 }
 
 /// Whether the set's own route may name the stack.
@@ -155,10 +136,7 @@ pub fn by_header(
 ) -> Previews {
     let room =
         header(context).and_then(|header| release::router::header::room(router, header).ok());
-    let live = context
-        .observed
-        .objects
-        .get(&main_key(context, router.kind()));
+    let live = context.get(&context.main_key(router.kind()));
     let present = live
         .map(|live| routes::previews(&live.value))
         .unwrap_or_default();
@@ -185,10 +163,7 @@ pub fn by_header(
     });
     let versions = BTreeMap::from_iter(awake.into_iter().filter_map(|state| {
         let version = state.stack.as_deref()?.version()?;
-        Some((
-            identity::versioned(&context.input.set.name, Some(version)),
-            state,
-        ))
+        Some((identity::versioned(&context.set.name, Some(version)), state))
     }));
 
     // Where not all fit, the template's goes first, then what Git names, then the newest.

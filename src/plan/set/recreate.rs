@@ -9,12 +9,9 @@ use std::time::Duration;
 use super::stack_state::StackState;
 use super::takeover::stop;
 use super::{SetContext, retire};
-use crate::model::marks;
-use crate::model::names::Kind;
-use crate::model::time::{after, parse_stamp};
+use crate::model::{Kind, after, marks, parse_stamp};
 use crate::plan::base::{Live, Look, Memory, PlanBuilder, Wait, WriteState};
 use crate::plan::rules::removal::Cause;
-use crate::release::autoscaler;
 
 /// The cache holds no pod that is merely terminating, so the pods are listed this often.
 const POLL: Duration = Duration::from_secs(1);
@@ -24,7 +21,7 @@ const POLL_WHEN_STUCK: Duration = Duration::from_secs(10);
 
 /// As for a Deployment, the strategy of what is to come decides, not that of what runs.
 pub fn applies(context: &SetContext, states: &[StackState]) -> bool {
-    let template = (context.intent.spec.as_ref()).map(|spec| &spec.stack_template.spec);
+    let template = context.spec().map(|spec| &spec.stack_template.spec);
     let recreates =
         |state: &StackState| (state.stack.as_ref()).is_some_and(|it| it.spec.recreates());
     let mut coming = states.iter().filter(|m| m.target.is_positive()).peekable();
@@ -41,7 +38,7 @@ pub fn take_turns(context: &SetContext, states: &mut [StackState], plan: &mut Pl
                 state.start = Start::Undecided;
                 continue;
             }
-            let stored = state.live.map(|live| Memory::read(live));
+            let stored = state.live.map(Memory::read);
             state.memory = stored.unwrap_or_default();
             state.start = Start::NotYet;
         }
@@ -54,8 +51,8 @@ pub fn take_turns(context: &SetContext, states: &mut [StackState], plan: &mut Pl
         false => state.actual.is_positive(),
     };
     // Git's faults stop no pod, but an override works whatever Git says.
-    let may_stop = !context.intent.is_held()
-        || (plan.waits.iter()).any(|wait| matches!(wait, Wait::Overridden(_)));
+    let may_stop =
+        !context.intent.is_held() || plan.has_wait(|wait| matches!(wait, Wait::Overridden(_)));
     let must_stop =
         may_stop && (states.iter()).any(|m| has_the_turn(m) && lacks_only_pods(context, m));
     for state in states.iter_mut() {
@@ -70,7 +67,7 @@ pub fn take_turns(context: &SetContext, states: &mut [StackState], plan: &mut Pl
     }
     for index in 0..states.len() {
         let state = &states[index];
-        if !state.memory.asleep && state.live_replicas() == 0 && !is_parked(state) {
+        if !state.memory.asleep && state.live_replicas() == 0 && !state.is_parked() {
             // A rollout that fails can go back to a split from before the set had this strategy.
             let (partners, others): (Vec<&StackState>, Vec<&StackState>) =
                 (states.iter()).partition(|other| has_the_turn(other) && other.live_replicas() > 0);
@@ -96,20 +93,10 @@ pub enum Start {
     Undecided,
 }
 
-fn is_parked(state: &StackState) -> bool {
-    (state.stack.as_ref()).is_some_and(|stack| autoscaler::own_size(&stack.spec) == 0)
-}
-
 /// A stack that serves, or has all its pods, needs nothing to stop: the others get their drain.
 fn lacks_only_pods(context: &SetContext, state: &StackState) -> bool {
-    let has_config = state.stack.as_ref().is_some_and(|stack| {
-        let mut copies = stack.copy_names();
-        copies.all(|(kind, name)| {
-            (context.observed.objects).contains_key(&context.input.set.beside(kind, name))
-        })
-    });
-    has_config
-        && !is_parked(state)
+    (state.stack.as_ref()).is_some_and(|stack| context.has_copies(stack))
+        && !state.is_parked()
         && state.deployment.is_some_and(|live| !live.is_terminating())
         && (state.available() == 0
             || (state.is_gaining() && state.available() < state.live_replicas()))
@@ -138,7 +125,7 @@ fn is_alone(
         return false;
     }
 
-    let set = context.input.set;
+    let set = context.set;
     let selector = format!("{}={},{}", marks::SET, set.name, marks::STACK_VERSION);
     let pods = Look::All(set.beside(Kind::POD, &selector));
     if plan.look([pods]).is_none() {
@@ -175,7 +162,7 @@ pub fn verify_others(context: &SetContext, state: &StackState, plan: &mut PlanBu
     let stacks = context.observed.of_kind(Kind::STACK);
     let mut others = stacks.filter(|(key, _)| *key.name != *state.name.as_str());
     others.all(|(key, _)| {
-        let deployment = context.input.set.beside(Kind::DEPLOYMENT, &key.name);
+        let deployment = context.set.beside(Kind::DEPLOYMENT, &key.name);
         plan.verify(&deployment) != WriteState::Blocked
     })
 }

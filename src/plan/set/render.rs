@@ -3,13 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Input, mirror, plan};
-use crate::model::fault::Fault;
-use crate::model::json;
-use crate::model::names::Kind;
+use crate::model::{Fault, Kind, Timestamp, json};
 use crate::plan::base::{Action, Ask, Facts, Live, Observed, Permits};
 use crate::release::{Desired, Settings};
 

@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::SetContext;
 use super::stack_state::StackState;
-use crate::model::json::{condition, condition_if};
-use crate::model::names::ObjectKey;
+use crate::model::{ObjectKey, Timestamp, condition_if, json::condition};
 use crate::plan::base::{DesiredObject, Live, PlanBuilder, Wait};
 use crate::plan::rules::restarts::{PATIENCE, Pods, QUIET, Record, Uses, decide, names};
 use crate::plan::rules::way_back;
@@ -24,13 +22,13 @@ pub fn of_stack(
 ) -> Option<DesiredObject> {
     let annotation = |name: &str| context.live.annotation(name);
     let template = &wanted.object["spec"]["template"];
-    let (namespace, stack) = (&context.input.set.namespace, state.stack.as_deref());
-    let names = |key: &ObjectKey| names(context.input.facts, key);
+    let (namespace, stack) = (&context.set.namespace, state.stack.as_deref());
+    let names = |key: &ObjectKey| names(context.facts, key);
     let uses = Uses::of(namespace, template, &annotation, stack, &names);
     plan.asks.extend(uses.asks());
 
     let earlier = state.deployment.map(Record::read);
-    let sources = context.input.facts.sources;
+    let sources = context.facts.sources;
     let Some(sources) = sources.filter(|_| wanted.replicas != Some(0)) else {
         earlier.unwrap_or_default().write(&mut wanted.object);
         return Some(wanted);
@@ -71,7 +69,7 @@ fn is_restarting(state: &StackState, now: Timestamp) -> bool {
     state.deployment.is_some_and(|deployment| {
         let record = Record::read(deployment);
         let is_unnoticed =
-            !deployment.is_observed() && now < crate::model::time::after(record.since, QUIET);
+            !deployment.is_observed() && now < crate::model::after(record.since, QUIET);
         let is_rolling = condition(&deployment.value, "Progressing")
             .is_some_and(|found| found["reason"] != "NewReplicaSetAvailable");
         record.restarted && (is_unnoticed || is_rolling)

@@ -1,10 +1,10 @@
 //! Takes the pods of stacks whose time is up, and deletes sleeping stacks beyond the limit.
 
 use super::SetContext;
-use super::live_traffic::{LiveTraffic, main_key};
+use super::live_traffic::LiveTraffic;
 use super::objects::{self, Owner};
 use super::stack_state::StackState;
-use crate::model::names::Kind;
+use crate::model::Kind;
 use crate::plan::base::{Dependents, Notice, PlanBuilder, WriteState};
 use crate::plan::rules::removal::Cause;
 
@@ -26,9 +26,7 @@ pub fn retire(
         .collect();
     asleep.sort_by_key(|state| state.memory.idle_since);
     let limit = context
-        .intent
-        .spec
-        .as_ref()
+        .spec()
         .and_then(|spec| spec.stack_lifecycle.limit)
         .unwrap_or(LIMIT);
     let surplus = asleep.len().saturating_sub(limit as usize);
@@ -37,15 +35,10 @@ pub fn retire(
         .filter(|state| !state.declared)
         .take(surplus)
         .filter(|state| !super::order::has_unfinished_job(context, state));
-    let deleted: Vec<&&StackState> = deletable
-        .filter(|state| {
-            !state.has_pods(context) && state.live.is_some_and(|live| !live.is_terminating())
-        })
-        .collect();
-    let sleepy: Vec<&&StackState> = asleep
-        .iter()
-        .filter(|state| state.has_pods(context))
-        .collect();
+    let deleted = deletable.filter(|state| !state.has_pods(context));
+    let deleted = deleted.filter_map(|state| state.live.filter(|live| !live.is_terminating()));
+    let deleted = Vec::from_iter(deleted);
+    let sleepy = Vec::from_iter(asleep.iter().filter(|state| state.has_pods(context)));
     let start = plan.writes.len();
     if (deleted.is_empty() && sleepy.is_empty()) || !verify(context, traffic, plan) {
         plan.writes.truncate(start);
@@ -55,23 +48,12 @@ pub fn retire(
     for state in sleepy {
         put_to_sleep(context, state, context.unused(), plan);
     }
-    for state in deleted {
-        if let Some(live) = state.live {
-            let notice = Notice::new(
-                "StackDeleted",
-                format!(
-                    "deleted stack {}: more than {limit} were asleep",
-                    state.name
-                ),
-            );
-            plan.delete(
-                &state.key(context, Kind::STACK),
-                live,
-                context.unused(),
-                Dependents::Background,
-                Some(notice),
-            );
-        }
+    for live in deleted {
+        let (name, cause) = (live.name(), context.unused());
+        let message = format!("deleted stack {name}: more than {limit} were asleep");
+        let notice = Some(Notice::new("StackDeleted", message));
+        let key = context.set.beside(Kind::STACK, name);
+        plan.delete(&key, live, cause, Dependents::Background, notice);
     }
     // Where every write is refused, reads alone would make a plan that never ends.
     if plan.writes.len() == verified {
@@ -85,10 +67,8 @@ fn verify(context: &SetContext, traffic: &LiveTraffic, plan: &mut PlanBuilder) -
         .routes
         .keys()
         .cloned()
-        .chain([main_key(context, Kind::SERVICE), context.input.set.key()]);
-    let present: Vec<_> = keys
-        .filter(|key| context.observed.objects.contains_key(key))
-        .collect();
+        .chain([context.main_key(Kind::SERVICE), context.set.key()]);
+    let present: Vec<_> = keys.filter(|key| context.has(key)).collect();
     let is_being_written = plan.writes.iter().any(|write| present.contains(&write.key));
     !is_being_written
         && present
@@ -108,20 +88,13 @@ pub fn put_to_sleep(
     let Some(deployment) = state.deployment.filter(|_| state.live_replicas() > 0) else {
         return;
     };
-    let notice = Some(Notice::new(
-        "StackAsleep",
-        format!("stack {} is asleep", state.name),
-    ));
+    let message = format!("stack {} is asleep", state.name);
+    let notice = Some(Notice::new("StackAsleep", message));
     let wanted = state.stack.as_ref().zip(state.live).map(|(stack, live)| {
-        let agent = &context.input.settings.id;
-        let owner = Owner::of_stack(context.input.set, agent, stack, live);
+        let agent = &context.settings.id;
+        let owner = Owner::of_stack(context.set, agent, stack, live);
         super::restarts::keep(deployment, objects::deployment(&owner, agent, stack)).into()
     });
-    plan.scale_to_zero(
-        &state.key(context, Kind::DEPLOYMENT),
-        deployment,
-        cause,
-        wanted,
-        notice,
-    );
+    let key = state.key(context, Kind::DEPLOYMENT);
+    plan.scale_to_zero(&key, deployment, cause, wanted, notice);
 }

@@ -1,9 +1,9 @@
 //! The Service `<set>`, for callers inside the cluster.
 
-use super::live_traffic::{LiveTraffic, main_key};
+use super::live_traffic::LiveTraffic;
 use super::stack_state::{StackState, find};
 use super::{SetContext, objects};
-use crate::model::names::Kind;
+use crate::model::Kind;
 use crate::plan::base::{DesiredObject, PlanBuilder, WriteState};
 
 /// The Service `<set>` selects the pods of the stack with the most weight.
@@ -13,7 +13,7 @@ pub fn keep(
     states: &[StackState],
     plan: &mut PlanBuilder,
 ) -> WriteState {
-    let key = main_key(context, Kind::SERVICE);
+    let key = context.main_key(Kind::SERVICE);
     let Some(heaviest) = traffic
         .actual
         .heaviest()

@@ -3,7 +3,7 @@
 use super::SetContext;
 use super::stack_state::StackState;
 use crate::manifest::stackset::StackSpec;
-use crate::model::weights::Weight;
+use crate::model::Weight;
 use crate::plan::rules::way_back;
 use crate::release::autoscaler::{self, Bounds};
 

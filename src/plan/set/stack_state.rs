@@ -7,13 +7,11 @@ use super::SetContext;
 use super::live_traffic::LiveTraffic;
 use super::recreate::Start;
 use super::rollout::RolloutTarget;
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey, StackName};
-use crate::model::weights::{Split, Weight};
+use crate::model::{Kind, ObjectKey, Split, StackName, Weight, marks};
 use crate::plan::base::pods::{self, Trouble};
 use crate::plan::base::{Ask, Live, Memory, PlanBuilder, Wait, WriteState, drift};
 use crate::plan::rules::way_back;
-use crate::release::{Recalled, Stack, Wanted, identity};
+use crate::release::{Recalled, Stack, Wanted, autoscaler, identity};
 
 pub struct StackState<'a> {
     pub name: StackName,
@@ -53,28 +51,28 @@ pub struct StackState<'a> {
 
 impl StackState<'_> {
     pub fn key(&self, context: &SetContext, kind: Kind) -> ObjectKey {
-        context.input.set.beside(kind, self.name.as_str())
+        context.set.beside(kind, self.name.as_str())
     }
 
     pub fn live_replicas(&self) -> u32 {
-        self.deployment
-            .map_or(0, |deployment| deployment.replicas())
+        self.deployment.map_or(0, Live::replicas)
     }
 
     /// Pods that have been told to stop do not count.
     pub fn available(&self) -> u32 {
-        let deployment = self
-            .deployment
-            .filter(|deployment| !deployment.is_terminating());
-        deployment
-            .map_or(0, |deployment| deployment.available())
-            .min(self.live_replicas())
+        let deployment = self.deployment.filter(|it| !it.is_terminating());
+        deployment.map_or(0, |it| it.available().min(it.replicas()))
+    }
+
+    /// Git gives it `replicas: 0`.
+    pub fn is_parked(&self) -> bool {
+        (self.stack.as_ref()).is_some_and(|stack| autoscaler::own_size(&stack.spec) == 0)
     }
 
     /// An autoscaler counts: it could give the stack pods.
     pub fn has_pods(&self, context: &SetContext) -> bool {
         let autoscaler = self.key(context, Kind::AUTOSCALER);
-        self.live_replicas() > 0 || context.observed.objects.contains_key(&autoscaler)
+        self.live_replicas() > 0 || context.has(&autoscaler)
     }
 
     pub fn is_needed(&self) -> bool {
@@ -87,8 +85,6 @@ impl StackState<'_> {
 
     pub fn has_service(&self, context: &SetContext) -> bool {
         context
-            .observed
-            .objects
             .get(&self.key(context, Kind::SERVICE))
             .is_some_and(|service| !service.is_terminating())
     }
@@ -116,17 +112,10 @@ impl StackState<'_> {
 
     pub fn trouble(&self, context: &SetContext) -> Option<Trouble> {
         let version = self.deployment?.label(marks::STACK_VERSION);
-        let own = context
-            .observed
-            .of_kind(Kind::POD)
-            .filter(|(_, pod)| pod.label(marks::STACK_VERSION) == version);
-        let deployment = self
-            .deployment
-            .filter(|deployment| deployment.is_observed());
-        pods::of_stack(
-            deployment.map(|live| &live.value),
-            own.map(|(_, pod)| &pod.value),
-        )
+        let own = (context.observed.ours(Kind::POD))
+            .filter(|it| it.label(marks::STACK_VERSION) == version);
+        let deployment = self.deployment.filter(|it| it.is_observed());
+        pods::of_stack(deployment.map(|it| &it.value), own.map(|pod| &pod.value))
     }
 }
 
@@ -140,17 +129,10 @@ pub fn gather<'a>(
     aim: &RolloutTarget,
     plan: &mut PlanBuilder,
 ) -> (Vec<StackState<'a>>, Split) {
-    let SetContext {
-        input,
-        observed,
-        intent,
-        ..
-    } = context;
+    let (observed, intent) = (context.observed, context.intent);
     let overriding = overriding(context, plan);
-    let is_blocked = plan
-        .waits
-        .iter()
-        .any(|wait| matches!(wait, Wait::Unavailable(_) | Wait::UnknownOverride(_)));
+    let is_blocked =
+        plan.has_wait(|wait| matches!(wait, Wait::Unavailable(_) | Wait::UnknownOverride(_)));
     let goal = intent.goal().filter(|_| !is_blocked);
     let target = match (&overriding, goal) {
         (Some(stack), _) => Split::all_to(&stack.name),
@@ -179,7 +161,7 @@ pub fn gather<'a>(
     names.extend(goal.iter().flat_map(|goal| goal.stacks.keys().cloned()));
 
     let states = names.into_iter().map(|name| {
-        let find = |kind| observed.objects.get(&input.set.beside(kind, name.as_str()));
+        let find = |kind| context.find(kind, name.as_str());
         let (live, deployment) = (find(Kind::STACK), find(Kind::DEPLOYMENT));
         let committed = intent.goal().and_then(|goal| goal.stacks.get(&name));
         // A hand edit of the route does not wake a stack, but it keeps one that has pods awake.
@@ -200,7 +182,7 @@ pub fn gather<'a>(
             is_in_the_way: false,
             start: Start::BesideOthers,
             stays_awake: aim.standing_by.contains(&name) || mirrored == Some(&name),
-            memory: live.map(|live| Memory::read(live)).unwrap_or_default(),
+            memory: live.map(Memory::read).unwrap_or_default(),
             replicas: 0,
             built: WriteState::Blocked,
             autoscaled: WriteState::Done,
@@ -236,15 +218,7 @@ fn complete(
     known: Option<Arc<Stack>>,
     plan: &mut PlanBuilder,
 ) -> Option<Arc<Stack>> {
-    let lacks_a_copy = |stack: &Stack| {
-        stack.copies.is_empty()
-            && stack.copy_names().any(|(kind, name)| {
-                !context
-                    .observed
-                    .objects
-                    .contains_key(&context.input.set.beside(kind, name))
-            })
-    };
+    let lacks_a_copy = |stack: &Stack| stack.copies.is_empty() && !context.has_copies(stack);
     let matters = state.is_needed() || state.stays_awake || !state.memory.asleep;
     let recalled = match &known {
         Some(stack) if !lacks_a_copy(stack) => None,
@@ -262,9 +236,7 @@ fn complete(
         (known, recalled) => known.or(recalled)?,
     };
     if let Some(spec) = context
-        .intent
-        .spec
-        .as_ref()
+        .spec()
         .filter(|_| stack.backend_port.is_none() && (state.is_needed() || state.stays_awake))
     {
         // Where today's port does not fit an old stack, no route lists it.
@@ -274,7 +246,7 @@ fn complete(
 }
 
 fn recall(context: &SetContext, name: &str, plan: &mut PlanBuilder) -> Option<Arc<Stack>> {
-    match context.input.facts.recalled.get(name) {
+    match context.facts.recalled.get(name) {
         Some(Recalled::Found(stack)) => return Some(stack.clone()),
         Some(_) => {}
         None => plan.asks.push(Ask::Recall(name.into())),
@@ -297,7 +269,7 @@ fn collides(stack: &Stack, live: Option<&Live>, plan: &mut PlanBuilder) -> bool 
 /// The stack that the on-call engineer has named on the live StackSet.
 fn overriding(context: &SetContext, plan: &mut PlanBuilder) -> Option<Arc<Stack>> {
     let written = context.live.annotation(marks::OVERRIDE)?;
-    let prefix = format!("{}-", context.input.set.name);
+    let prefix = format!("{}-", context.set.name);
     let has_prefix = identity::dashed(written).starts_with(&identity::dashed(&prefix));
     // In a full name, a long set's name is cut.
     let name = &match has_prefix || identity::ends_in_hash(written) {
@@ -306,7 +278,7 @@ fn overriding(context: &SetContext, plan: &mut PlanBuilder) -> Option<Arc<Stack>
         false => prefix + written,
     };
     let wanted = Wanted {
-        set: context.input.set.clone(),
+        set: context.set.clone(),
         name: name.into(),
         commit: None,
     };
@@ -322,7 +294,7 @@ fn overriding(context: &SetContext, plan: &mut PlanBuilder) -> Option<Arc<Stack>
     let found = wanted
         .pick(&known, None)
         .cloned()
-        .or_else(|| crate::model::names::is_dns_name(name).then(|| recall(context, name, plan))?);
+        .or_else(|| crate::model::is_dns_name(name).then(|| recall(context, name, plan))?);
     plan.wait(match &found {
         Some(stack) => Wait::Overridden(stack.name.clone()),
         None => Wait::UnknownOverride(written.into()),

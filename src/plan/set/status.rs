@@ -1,15 +1,12 @@
 //! The status of a StackSet and of its Stacks.
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::rollout::{self, RolloutTarget};
 use super::stack_state::StackState;
 use super::switch::Switched;
 use super::{Input, SetContext, size, takeover};
-use crate::model::json::{self, condition_if, items, text};
-use crate::model::marks;
-use crate::model::names::{Digest, Kind, StackName};
+use crate::model::{Digest, Kind, StackName, Timestamp, condition_if, items, json, marks, text};
 use crate::plan::base::record::Record;
 use crate::plan::base::{
     Action, Converged, Live, MESSAGE_LIMIT, Notice, PlanBuilder, Report, StackReport, State, Wait,
@@ -19,61 +16,35 @@ use crate::plan::base::{
 /// The condition of a set whose Service or route keeps settings from before its takeover.
 const NOT_IN_GIT: &str = "SettingsNotInGit";
 
+const STATES: [(&str, State); 3] = [
+    ("Ready", State::Ready),
+    ("Reconciling", State::Reconciling),
+    ("Stalled", State::Stalled),
+];
+
 impl Report {
     fn conditions(&self, extra: Option<&Wait>, kept: &str, live: &Live, now: Timestamp) -> Value {
-        let mut list: Vec<Value> = [
-            ("Ready", State::Ready),
-            ("Reconciling", State::Reconciling),
-            ("Stalled", State::Stalled),
-        ]
-        .into_iter()
-        .map(|(kind, state)| {
-            let message = if state == self.state || state == State::Ready {
-                &self.message
-            } else {
-                ""
-            };
-            condition(kind, state == self.state, self.reason, message, live, now)
-        })
-        .collect();
-        list.extend(extra.map(|wait| {
-            condition(
-                wait.reason(),
-                true,
-                wait.reason(),
-                &wait.to_string(),
-                live,
-                now,
-            )
-        }));
-        if !kept.is_empty() {
-            list.push(condition(NOT_IN_GIT, true, "TakenOver", kept, live, now));
-        }
-        list.into()
+        let condition = |kind, holds, reason, message: &str| {
+            let since =
+                condition_if(&live.value, kind, holds).map(|it| it["lastTransitionTime"].clone());
+            let since = since.unwrap_or_else(|| format!("{now:.0}").into());
+            let status = if holds { "True" } else { "False" };
+            json!({"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": since})
+        };
+        let states = STATES.map(|(kind, state)| {
+            let has_message = state == self.state || state == State::Ready;
+            let message = if has_message { &*self.message } else { "" };
+            condition(kind, state == self.state, self.reason, message)
+        });
+        let extra =
+            extra.map(|wait| condition(wait.reason(), true, wait.reason(), &wait.to_string()));
+        let kept = (!kept.is_empty()).then(|| condition(NOT_IN_GIT, true, "TakenOver", kept));
+        states.into_iter().chain(extra).chain(kept).collect()
     }
 }
 
-fn condition(
-    kind: &str,
-    holds: bool,
-    reason: &str,
-    message: &str,
-    live: &Live,
-    now: Timestamp,
-) -> Value {
-    let since = condition_if(&live.value, kind, holds).map_or_else(
-        || format!("{now:.0}").into(),
-        |c| c["lastTransitionTime"].clone(),
-    );
-    json!({"type": kind, "status": if holds { "True" } else { "False" }, "reason": reason, "message": message, "lastTransitionTime": since})
-}
-
 fn is_ready(context: &SetContext, state: &StackState) -> bool {
-    let percent = context
-        .intent
-        .spec
-        .as_ref()
-        .and_then(|spec| spec.min_ready_percent);
+    let percent = context.min_ready_percent();
     !state.memory.asleep && state.available() >= size::percent_of(state.replicas, percent)
 }
 
@@ -155,12 +126,8 @@ pub fn write(
         .filter(|state| is_quiet && state.recorded == WriteState::Done)
     {
         if let Some(live) = state.live.filter(|live| !live.is_terminating()) {
-            plan.status(
-                &state.key(context, Kind::STACK),
-                live,
-                of_stack(context, state, live),
-                None,
-            );
+            let status = of_stack(context, state, live);
+            plan.status(&state.key(context, Kind::STACK), live, status, None);
         }
     }
 
@@ -171,19 +138,13 @@ pub fn write(
     let commit = if is_same_release {
         before["commit"].as_str()
     } else {
-        context.input.facts.commit.map(|commit| commit.as_str())
+        context.facts.commit.map(|commit| commit.as_str())
     };
-    let mut report = verdict(context, switched, is_same_release, &plan.waits);
     let mut kept = takeover::kept::remarks(context).join("; ");
     kept.truncate(kept.floor_char_boundary(MESSAGE_LIMIT));
-    if report.state == State::Ready && !kept.is_empty() {
-        report.message += &format!("; {kept}");
-    }
+    let mut report = verdict(context, switched, is_same_release, &kept, &plan.waits);
     report.commit = commit.map(String::from);
-    report.rollout = aim
-        .record
-        .as_ref()
-        .and_then(|record| record.current.clone());
+    report.rollout = aim.current().cloned();
     report.stacks = states
         .iter()
         .map(|state| stack_report(context, state))
@@ -201,11 +162,7 @@ pub fn write(
         .waits
         .iter()
         .find(|wait| matches!(wait, Wait::Overridden(_)));
-    let version = context
-        .intent
-        .committed
-        .as_ref()
-        .map(|(desired, _)| desired.current().version());
+    let version = context.desired().map(|desired| desired.current().version());
     let mut status = json!({
         "observedGeneration": context.live.value["metadata"]["generation"],
         "commit": commit,
@@ -224,8 +181,8 @@ pub fn write(
         .notice
         .clone()
         .or_else(|| aim.notice.clone())
-        .or_else(|| stall_notice(&report, &plan.waits, context.live));
-    if plan.status(&context.input.set.key(), context.live, status, notice) == WriteState::Blocked {
+        .or_else(|| stall_notice(&report, context.live));
+    if plan.status(&context.set.key(), context.live, status, notice) == WriteState::Blocked {
         return Report {
             commit: report.commit,
             stacks: report.stacks,
@@ -240,6 +197,7 @@ fn verdict(
     context: &SetContext,
     switched: &Switched,
     is_same_release: bool,
+    kept: &str,
     waits: &[Wait],
 ) -> Report {
     if !waits.is_empty() || !switched.is_complete {
@@ -247,7 +205,11 @@ fn verdict(
         // A failing pod alternates between backing off and trying again. The verdict stands meanwhile.
         let failing = condition_if(&context.live.value, "Stalled", true)
             .filter(|c| c["reason"] == "PodsFailing" && is_same_release);
-        return match failing.filter(|_| report.reason == "WaitingForPods") {
+        let waits_for_pods = matches!(
+            report.waits[..],
+            [Wait::Pods { .. } | Wait::Restarting { .. }, ..]
+        );
+        return match failing.filter(|_| waits_for_pods && report.state != State::Stalled) {
             Some(c) => Report {
                 state: State::Stalled,
                 reason: "PodsFailing",
@@ -261,8 +223,9 @@ fn verdict(
     let converged = Converged {
         split: switched.status.clone(),
         unweighted: goal.map(|goal| goal.current.clone()),
+        kept: (!kept.is_empty()).then(|| kept.into()),
     };
-    let parts = [converged.traffic()].into_iter().chain(converged.remark());
+    let parts = [converged.traffic()].into_iter().chain(converged.remarks());
     Report {
         message: Vec::from_iter(parts).join("; "),
         converged: Some(converged),
@@ -292,46 +255,26 @@ fn stack_report(context: &SetContext, state: &StackState) -> StackReport {
 }
 
 /// Once for each new cause.
-fn stall_notice(report: &Report, waits: &[Wait], live: &Live) -> Option<Notice> {
+fn stall_notice(report: &Report, live: &Live) -> Option<Notice> {
     let is_known = condition_if(&live.value, "Stalled", true)
         .is_some_and(|c| c["message"] == report.message.as_str());
-    let cause = waits
-        .iter()
-        .find(|wait| wait.stalls())
-        .filter(|_| !is_known)?;
+    let cause = report
+        .waits
+        .first()
+        .filter(|wait| wait.stalls() && !is_known)?;
     Some(Notice::warning(cause.reason(), &report.message))
 }
 
-/// The one write that a suspended set gets: the condition that says so.
-pub fn suspended(input: Input, live: &Live, now: Timestamp, plan: &mut PlanBuilder) {
-    plan.wait(Wait::Suspended);
-    conditions_only(input, live, Some(&Wait::Suspended), now, plan);
-}
-
 /// For a set that does not get as far as its stacks.
-pub fn conditions_only(
-    input: Input,
-    live: &Live,
-    extra: Option<&Wait>,
-    now: Timestamp,
-    plan: &mut PlanBuilder,
-) {
+pub fn conditions_only(input: Input, live: &Live, extra: Option<&Wait>, plan: &mut PlanBuilder) {
     let report = Report::of_waits(&plan.waits);
     let kept = json::condition(&live.value, NOT_IN_GIT).map_or("", |c| text(&c["message"]));
     let mut status = live.status().clone();
-    json::set(
-        &mut status,
-        &["conditions"],
-        report.conditions(extra, kept, live, now),
-    );
-    json::set(
-        &mut status,
-        &["observedGeneration"],
-        live.value["metadata"]["generation"].clone(),
-    );
+    status["conditions"] = report.conditions(extra, kept, live, plan.now);
+    status["observedGeneration"] = live.value["metadata"]["generation"].clone();
     if let Some(record) = Record::read(&status) {
         status["rollout"] = rollout::paused(record).json();
     }
-    let notice = stall_notice(&report, &plan.waits, live);
+    let notice = stall_notice(&report, live);
     plan.status(&input.set.key(), live, status, notice);
 }

@@ -3,12 +3,11 @@
 //! One pointer leads: the first route, or the status where there is none. It moves only through
 //! the gate. The other pointers follow it, in the next pass.
 
-use super::live_traffic::{LiveTraffic, main_key};
+use super::live_traffic::LiveTraffic;
 use super::rollout::RolloutTarget;
 use super::stack_state::{StackState, find};
 use super::{SetContext, mirror, previews, routes, service, size};
-use crate::model::names::{Kind, StackName};
-use crate::model::weights::Split;
+use crate::model::{Kind, Split, StackName};
 use crate::plan::base::{Dependents, DesiredObject, Notice, PlanBuilder, Verb, Wait, WriteState};
 use crate::plan::rules::{health, way_back};
 use crate::release::Router;
@@ -107,11 +106,7 @@ fn gate(
     target: &Split,
     plan: &mut PlanBuilder,
 ) -> bool {
-    let percent = context
-        .intent
-        .spec
-        .as_ref()
-        .and_then(|spec| spec.min_ready_percent);
+    let percent = context.min_ready_percent();
     let mut open = target.stacks().all(|name| find(states, name).is_some());
     for state in states.iter().filter(|state| state.target.is_positive()) {
         let is_parked = state.replicas == 0 && state.stack.is_some() && !context.intent.is_routed();
@@ -163,7 +158,7 @@ fn route(
     notice: Option<Notice>,
     plan: &mut PlanBuilder,
 ) -> WriteState {
-    let key = main_key(context, router.kind());
+    let key = context.main_key(router.kind());
     let live = traffic.routes.get(&key);
     let from = live
         .map(|(_, recorded)| recorded.as_ref().unwrap_or(&traffic.actual).clone())
@@ -200,15 +195,9 @@ fn route(
         let previews = previews::by_header(context, states, router, split);
         crate::release::router::header::add(&mut object, router, header, &previews, &ports);
     }
+    let live = live.map(|(live, _)| *live);
     if let Router::HttpRoute(route) = router {
-        mirror::add(
-            context,
-            route,
-            states,
-            live.map(|(live, _)| *live),
-            &mut object,
-            plan,
-        );
+        mirror::add(context, route, states, live, &mut object, plan);
     }
     // Conditional, so that a late write of an earlier leader cannot bring back old weights.
     let wanted = DesiredObject {
@@ -218,10 +207,8 @@ fn route(
         ..object.into()
     };
     let progress = plan.ensure(wanted);
-    if let Some(why) = live
-        .filter(|_| progress == WriteState::Done)
-        .and_then(|(live, _)| health::rejection(&live.value))
-    {
+    let rejection = live.and_then(|live| health::rejection(&live.value));
+    if let Some(why) = rejection.filter(|_| progress == WriteState::Done) {
         plan.wait(Wait::RouteRejected { route: key, why });
     }
     if split == to {
@@ -255,13 +242,8 @@ fn remove_other_routes(
         if newest.is_none_or(|created| plan.has_come(context.drained(created)))
             && (is_refused || plan.verify(key) != WriteState::Blocked)
         {
-            plan.delete(
-                key,
-                live,
-                context.unused(),
-                Dependents::Background,
-                Some(Notice::new("RouteDeleted", format!("deleted {key}"))),
-            );
+            let notice = Some(Notice::new("RouteDeleted", format!("deleted {key}")));
+            plan.delete(key, live, context.unused(), Dependents::Background, notice);
         }
     }
 }

@@ -7,8 +7,7 @@ use serde_json::Value;
 
 use super::{http_route, ingress, preview, route_group};
 use crate::manifest::stackset::StackSetSpec;
-use crate::model::fault::Fault;
-use crate::model::names::SetId;
+use crate::model::{Fault, SetId};
 use crate::release::{Desired, Router, Routing, Settings, Stack};
 
 #[derive(Clone, Debug, PartialEq)]

@@ -1,10 +1,7 @@
 //! Which of a route's rules `previewHeader` reaches, and for how many versions there is room.
 
 use super::{Ports, http_route, route_group};
-use crate::model::fault::Fault;
-use crate::model::json::items;
-use crate::model::names::StackName;
-use crate::model::{json, marks};
+use crate::model::{Fault, StackName, items, json, marks};
 use crate::release::{Desired, Router};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -72,9 +69,5 @@ pub fn add(object: &mut Value, router: &Router, header: &str, previews: &Preview
         Router::SkipperIngress(_) | Router::PlainIngress(_) => return,
     };
     json::set(object, &["spec", field], rules);
-    json::set(
-        object,
-        &["metadata", "annotations", marks::HEADER_RULES],
-        json!(previews).to_string(),
-    );
+    json::annotate(object, marks::HEADER_RULES, json!(previews).to_string());
 }

@@ -6,9 +6,7 @@ use super::claims::{Entrance, Request};
 use super::header::{Previews, TAKEN};
 use super::{GatewayRef, IngressRouter, Ports, check_hosts, unique};
 use crate::manifest::stackset::{HttpRoute, HttpRule, Ingress, StackSetSpec};
-use crate::model::json::{self, items, text};
-use crate::model::names::{SetId, StackName};
-use crate::model::weights::Split;
+use crate::model::{SetId, Split, StackName, items, json, text};
 use crate::release::{Mistake, Settings};
 
 const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";

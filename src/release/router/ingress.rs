@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::claims::{Entrance, Request};
 use super::{Ports, unique};
 use crate::manifest::stackset::Ingress;
-use crate::model::weights::Split;
+use crate::model::Split;
 
 const INGRESS_CLASS: &str = "kubernetes.io/ingress.class";
 

@@ -17,9 +17,7 @@ use super::{Mistake, Settings};
 use crate::manifest::stackset::{
     HttpRoute, Ingress, MetricType, ParentRef, RouteGroup, StackSetSpec,
 };
-use crate::model::marks;
-use crate::model::names::{Kind, StackName};
-use crate::model::weights::Split;
+use crate::model::{Kind, Split, StackName, marks};
 
 /// What serves `spec.ingress`.
 #[derive(Clone, Debug, PartialEq)]
@@ -43,9 +41,7 @@ impl FromStr for GatewayRef {
         match text.split('/').collect::<Vec<_>>().as_slice() {
             parts @ [namespace, name, section @ ..]
                 if section.len() <= 1
-                    && parts
-                        .iter()
-                        .all(|part| crate::model::names::is_dns_name(part)) =>
+                    && parts.iter().all(|part| crate::model::is_dns_name(part)) =>
             {
                 Ok(Self(ParentRef {
                     group: None,
@@ -83,40 +79,20 @@ impl Router {
         }
     }
 
-    /// The route's `apiVersion`, annotations and spec.
-    pub fn spell(
-        &self,
-        split: &Split,
-        ports: &Ports,
-    ) -> (&'static str, BTreeMap<String, String>, Value) {
-        let (version, metadata, spec) = match self {
-            Self::HttpRoute(it) => (
-                "gateway.networking.k8s.io/v1",
-                &it.metadata,
-                http_route::spell(it, split, ports),
-            ),
-            Self::SkipperIngress(it) => (
-                "networking.k8s.io/v1",
-                &it.metadata,
-                ingress::spell(it, None, split, ports),
-            ),
-            Self::PlainIngress(it) => (
-                "networking.k8s.io/v1",
-                &it.metadata,
-                ingress::spell(it, Some("/"), split, ports),
-            ),
-            Self::RouteGroup(it) => (
-                "zalando.org/v1",
-                &it.metadata,
-                route_group::spell(it, split, ports),
-            ),
+    /// The route's annotations and spec.
+    pub fn spell(&self, split: &Split, ports: &Ports) -> (BTreeMap<String, String>, Value) {
+        let (metadata, spec) = match self {
+            Self::HttpRoute(it) => (&it.metadata, http_route::spell(it, split, ports)),
+            Self::SkipperIngress(it) => (&it.metadata, ingress::spell(it, None, split, ports)),
+            Self::PlainIngress(it) => (&it.metadata, ingress::spell(it, Some("/"), split, ports)),
+            Self::RouteGroup(it) => (&it.metadata, route_group::spell(it, split, ports)),
         };
         let mut annotations = metadata.annotations.clone();
         if matches!(self, Self::SkipperIngress(_)) {
             annotations.insert(marks::BACKEND_WEIGHTS.into(), split.to_annotation());
         }
         annotations.insert(marks::TRAFFIC.into(), split.to_annotation());
-        (version, annotations, spec)
+        (annotations, spec)
     }
 
     pub fn hosts(&self) -> &[String] {
@@ -169,11 +145,7 @@ impl Routing {
             external: spec.external_ingress.is_some(),
         };
         routing.check_metrics(spec, &mut mistakes);
-        if mistakes.is_empty() {
-            Ok(routing)
-        } else {
-            Err(mistakes)
-        }
+        mistakes.is_empty().then_some(routing).ok_or(mistakes)
     }
 
     /// False for a set that takes no requests, such as a queue worker.
@@ -219,9 +191,7 @@ fn check_hosts(at: &str, hosts: &[String], required: bool, mistakes: &mut Vec<Mi
         mistakes.push(Mistake::at(at, "there are no hosts", "name at least one"));
     }
     for (index, host) in hosts.iter().enumerate() {
-        if host.len() > 253
-            || !crate::model::names::is_dns_name(host.strip_prefix("*.").unwrap_or(host))
-        {
+        if host.len() > 253 || !crate::model::is_dns_name(host.strip_prefix("*.").unwrap_or(host)) {
             mistakes.push(Mistake::at(
                 format!("{at}/{index}"),
                 format!("`{host}` is not a host name"),

@@ -4,7 +4,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
 use crate::manifest::stackset::{StackSetSpec, StackSpec};
-use crate::model::json::{self, items, text};
+use crate::model::{items, json, text};
 use crate::release::Mistake;
 
 /// As given, or one for each port of the containers. Pointers are from the stack's `spec`.

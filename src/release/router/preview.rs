@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use crate::manifest::stackset::{Annotated, PreviewOverride, StackSetSpec};
-use crate::model::json::{items, text};
-use crate::model::names::{SetId, StackName};
+use crate::model::{SetId, StackName, items, text};
 use crate::release::{
     IngressRouter, Mistake, Recalled, Router, Routing, Settings, Stack, Wanted, identity,
 };

@@ -6,8 +6,7 @@ use super::claims::{Entrance, Request};
 use super::header::{Previews, TAKEN};
 use super::{Ports, check_hosts, unique};
 use crate::manifest::stackset::{RouteGroup, SkipperBackendRef, SkipperRoute};
-use crate::model::json::{self};
-use crate::model::weights::Split;
+use crate::model::{Split, json};
 use crate::release::Mistake;
 
 const ROUTE_GROUP_CLASS: &str = "zalando.org/routegroup.class";

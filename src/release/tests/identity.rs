@@ -6,7 +6,7 @@
 use serde_json::json;
 
 use super::{CONTAINER, STACK, assert_fault, desired, shop, snapshot, snapshot_of, stack, with};
-use crate::model::names::Digest;
+use crate::model::Digest;
 use crate::release::identity::{copy_name, stack_name, stack_version};
 
 #[test]

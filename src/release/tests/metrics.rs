@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
 
 use super::{STACK, assert_fault, desired, shop, snapshot, stack, with};
-use crate::model::weights::Weight;
+use crate::model::Weight;
 use crate::release::metrics::{Metrics, Target, metrics};
 
 fn set(field: &str, list: &[Value]) -> Value {

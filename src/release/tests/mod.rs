@@ -14,8 +14,7 @@ use serde_json::{Value, json};
 
 use super::{Desired, Settings, Stack};
 use crate::manifest::{self, Part, Snapshot};
-use crate::model::fault::Fault;
-use crate::model::names::SetId;
+use crate::model::{Fault, SetId};
 
 const STACK: &str = "/spec/stackTemplate/spec";
 const POD: &str = "/spec/stackTemplate/spec/podTemplate/spec";

@@ -4,7 +4,7 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::{CONTAINER, POD, STACK, config_map, desired, shop, snapshot_of, stack, with};
-use crate::model::json::{items, members};
+use crate::model::{items, members};
 use crate::yaml::{Encoding, escape, flow_yaml, to_yaml};
 
 fn text() -> impl Strategy<Value = String> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::{CONTAINER, STACK, assert_fault, desired, id, shop, snapshot, stack, with};
-use crate::model::fault::Fault;
+use crate::model::Fault;
 use crate::release::{self, Goal, IngressRouter, Recalled, Settings, Stack, autoscaler};
 
 fn version(version: &str) -> Value {

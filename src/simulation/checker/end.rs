@@ -6,8 +6,7 @@ use super::pods::replicas_in;
 use super::routers::{previewed, shares, shares_in};
 use super::traffic::{follows, lacks_pods};
 use super::{Checker, Shares, Verdict, require};
-use crate::model::json::items;
-use crate::model::names::Kind;
+use crate::model::{Kind, items};
 use crate::simulation::cluster::{Objects, count, key};
 use crate::simulation::commit::{BROKEN, is_faulty};
 

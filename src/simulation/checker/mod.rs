@@ -26,8 +26,7 @@ pub use routers::shares_in;
 
 use super::cluster::{Objects, key};
 use super::commit::{Commit, Release, SECRET};
-use crate::model::json::text;
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey, text};
 use crate::plan::base::Plan;
 use crate::release::{IngressRouter, Settings};
 

@@ -4,8 +4,7 @@ use serde_json::Value;
 
 use super::routers::{POINTERS, previewed, shares_in};
 use super::{Checker, Verdict, Written, require};
-use crate::model::json::text;
-use crate::model::names::Kind;
+use crate::model::{Kind, text};
 use crate::simulation::cluster::{Objects, count, key};
 
 fn replicas(deployment: Option<&Value>) -> u32 {

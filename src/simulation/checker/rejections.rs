@@ -5,8 +5,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::{Checker, Verdict, Written, require};
-use crate::model::json::{items, text};
-use crate::model::names::Kind;
+use crate::model::{Kind, items, text};
 use crate::simulation::cluster::{count, key};
 use crate::simulation::commit::{DEADLINE, Rollout};
 

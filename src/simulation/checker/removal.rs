@@ -6,8 +6,7 @@ use serde_json::Value;
 
 use super::repository::{Recorded, RepositoryChecker, config_name};
 use super::{Verdict, Written, require};
-use crate::model::json::items;
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey, items};
 use crate::simulation::cluster::{Objects, key};
 use crate::simulation::commit::Commit;
 

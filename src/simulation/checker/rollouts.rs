@@ -6,8 +6,7 @@ use super::rejections::{Finding, Rejected};
 use super::routers::shares;
 use super::traffic::gaining;
 use super::{Checker, Shares, Verdict, Written, require};
-use crate::model::json::{items, text};
-use crate::model::names::Kind;
+use crate::model::{Kind, items, text};
 use crate::simulation::commit::{HOLD, Rollout};
 
 /// What the checker has seen of one stack as a canary.

@@ -3,8 +3,7 @@
 use serde_json::Value;
 
 use super::Shares;
-use crate::model::json::{items, text};
-use crate::model::names::Kind;
+use crate::model::{Kind, items, text};
 use crate::simulation::cluster::{Objects, key};
 
 /// The objects named `shop` that send requests somewhere.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::pods::replicas_in;
 use super::routers::{POINTERS, shares, shares_in};
 use super::{Checker, Shares, Verdict, Written, require};
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey};
 use crate::simulation::cluster::{Objects, count, key};
 
 /// What a write of a pointer amounts to.

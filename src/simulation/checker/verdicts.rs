@@ -9,8 +9,7 @@ use super::repository::{
     Recorded, RepositoryChecker, config_name, has_a_pod, image, routed, value,
 };
 use super::{Checker, Verdict, require};
-use crate::model::json::{items, text};
-use crate::model::names::Kind;
+use crate::model::{Kind, items, text};
 use crate::simulation::cluster::{Objects, key};
 use crate::simulation::commit::Commit;
 use crate::simulation::repository::place;

@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 
 use super::Planted;
 use crate::engine;
-use crate::model::json::{self, text};
-use crate::model::marks;
+use crate::model::{json, marks, text};
 use crate::plan::base::Permits;
 use crate::simulation::commit::Commit;
 use crate::simulation::world::World;

@@ -7,9 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::model::json::{self, text};
-use crate::model::marks;
-use crate::model::names::Kind;
+use crate::model::{Kind, json, marks, text};
 use crate::plan::base::record::Record;
 use crate::plan::base::{Action, Facts, Notice, Observed, Plan, Write};
 use crate::plan::set::{Input, plan};

@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use super::{FILE_NAMES, origin};
 use crate::manifest::{Manifest, Report};
-use crate::model::fault::Fault;
-use crate::model::text::shown;
+use crate::model::{Fault, shown};
 use crate::sops::{Keys, Tokens, Use};
 use crate::source::Error;
 use crate::source::parsed::searchable;

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::inputs::Inputs;
 use crate::manifest::Document;
-use crate::model::names::Kind;
+use crate::model::Kind;
 use crate::yaml::{self, Body, Node};
 
 const ORIGIN: &str = "config.kubernetes.io/origin";

@@ -7,7 +7,7 @@ use super::inputs::Inputs;
 use super::origin;
 use super::program::root;
 use crate::manifest::{self, Content, Manifest};
-use crate::model::fault::Fault;
+use crate::model::Fault;
 use crate::source::tree::{clean, join};
 use crate::yaml;
 

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::inputs::Inputs;
-use crate::model::json::{items, members};
+use crate::model::{items, members};
 use crate::source::Error;
 use crate::source::tree::{clean, join};
 

@@ -19,7 +19,7 @@ use tempfile::TempDir;
 
 use super::{Access, Layout, Origin, Reader, Remote};
 use crate::manifest::Snapshot;
-use crate::model::names::{CommitId, Kind, ObjectKey, SetId};
+use crate::model::{CommitId, Kind, ObjectKey, SetId};
 use crate::release::{Recalled, Wanted};
 
 struct Repo(TempDir);

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::manifest::Content;
-use crate::model::fault::Fault;
+use crate::model::Fault;
 use crate::release::{self, Stack};
 use crate::sops::Keys;
 use crate::sops::program::{ONLY_DATA, Sops, tool};

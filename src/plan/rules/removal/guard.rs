@@ -5,10 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::manifest::{Content, Document, Lookup, Snapshot};
-use crate::model::fault::Fault;
-use crate::model::json::{items, members, text};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey, SetId};
+use crate::model::{Fault, Kind, ObjectKey, SetId, items, marks, members, text};
 use crate::plan::base::Live;
 
 /// The workloads that one commit may remove without the trailer.

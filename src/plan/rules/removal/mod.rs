@@ -8,9 +8,7 @@ use serde_json::json;
 pub use guard::{Change, Consent, Hold, WORKLOADS, consent, heirs, workloads};
 pub use needs::{Needs, namespace_of};
 
-use crate::model::fault::Fault;
-use crate::model::names::{Kind, ObjectKey};
-use crate::model::{json, marks};
+use crate::model::{Fault, Kind, ObjectKey, json, marks};
 use crate::plan::base::{
     Action, Dependents, DesiredObject, Live, Notice, PlanBuilder, WriteState, drift,
 };

@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::manifest::Snapshot;
-use crate::model::json::{items, members, text};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey};
+use crate::model::{Kind, ObjectKey, items, marks, members, text};
 use crate::plan::base::{Ask, Live, Look, Observed, PlanBuilder, Rank, Verb, rank};
 use crate::release::references;
 

@@ -4,14 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
-
 use super::record::{Entry, Record};
 use super::uses::{Reason, Use, Uses};
 use super::{PATIENCE, QUIET};
-use crate::model::names::ObjectKey;
-use crate::model::time::after;
-use crate::plan::base::config::{Reading, Source, Sources};
+use crate::model::{ObjectKey, Timestamp, after};
+use crate::plan::base::config::{Digests, Source, Sources};
 
 /// The longest that a restart is put off, by changes that keep coming or by a way back.
 const LONGEST_DELAY: Duration = Duration::from_secs(30);
@@ -176,13 +173,13 @@ fn compare(
 }
 
 /// Whether running pods may have other values than `new`, and should restart for that.
-fn has_changed(object: &Object, reading: &Reading, record: &Record, new: &Entry) -> bool {
+fn has_changed(object: &Object, reading: &Digests, record: &Record, new: &Entry) -> bool {
     let Object { usage, source, .. } = object;
     if !usage.counts(source.is_in_git, source.marks) {
         return false;
     }
     let (name, written) = (object.entry_name(), usage.written(reading));
-    let is_edited = matches!(reading, Reading::Present { created, .. } if written > Some(*created));
+    let is_edited = matches!(reading, Digests::Present { created, .. } if written > Some(*created));
     match (record.objects.get(&name), new) {
         // It could not be read when they started, or did not count then.
         (None, _) if usage.counts_without_reloader(source.is_in_git) => {

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use crate::manifest::Document;
 use crate::manifest::annotations::wave;
-use crate::model::names::{Digest, ObjectKey};
+use crate::model::{Digest, ObjectKey};
 use crate::plan::base::{DesiredObject, Facts, Notice, PlanBuilder, Wait};
 use decide::Verdict;
 pub use decide::{Pods, decide};
@@ -44,7 +44,7 @@ pub fn of_workload(
         return Some(wanted);
     }
     let template = &wanted.object["spec"]["template"];
-    let annotation = |name: &str| document.annotations.get(name).map(String::as_str);
+    let annotation = |name: &str| document.annotation(name);
     let names = |key: &ObjectKey| names(facts, key);
     let uses = Uses::of(&key.namespace, template, &annotation, None, &names);
     let template = Some(Digest::of_json(template).short().to_owned());
@@ -61,7 +61,7 @@ pub fn of_workload(
             let record = Record::read(other);
             Some(Record {
                 template: template.clone(),
-                since: crate::model::time::after(record.since, Duration::from_secs(1)),
+                since: crate::model::after(record.since, Duration::from_secs(1)),
                 ..record
             })
         }

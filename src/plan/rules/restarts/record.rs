@@ -2,13 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::model::json::{self, items};
-use crate::model::marks;
-use crate::model::names::Digest;
+use crate::model::{Digest, Timestamp, items, json, marks};
 use crate::plan::base::Live;
 
 const STAMP: [&str; 5] = [
@@ -89,7 +86,7 @@ impl Record {
         let writes_of_template = items(&live.value["metadata"]["managedFields"])
             .iter()
             .filter(|entry| !entry["fieldsV1"]["f:spec"]["f:template"].is_null())
-            .filter_map(|entry| crate::model::time::parse_stamp(&entry["time"]));
+            .filter_map(|entry| crate::model::parse_stamp(&entry["time"]));
         Self {
             since: writes_of_template.fold(live.created(), Ord::max),
             stamp: stamp.as_str().map(String::from),

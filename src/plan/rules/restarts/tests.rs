@@ -1,9 +1,8 @@
-use jiff::Timestamp;
 use serde_json::json;
 
 use super::*;
-use crate::model::names::Kind;
-use crate::plan::base::config::{Digested, Reading, Source, Sources};
+use crate::model::{Kind, Timestamp};
+use crate::plan::base::config::{Digested, Digests, Source, Sources};
 
 fn at(second: i64) -> Timestamp {
     Timestamp::from_second(1_800_000_000 + second).unwrap()
@@ -24,7 +23,7 @@ fn uses() -> Uses {
     Uses::of("n", &template, &annotation, None, &|_| Vec::new())
 }
 
-fn source(reading: Option<Reading>, changed: i64) -> Source {
+fn source(reading: Option<Digests>, changed: i64) -> Source {
     Source {
         reading,
         changes: (at(changed), at(changed)),
@@ -37,7 +36,7 @@ fn with_key(key_id: &str, values: &[(&str, u8)], created: i64, written: i64) -> 
         let (digest, written) = ([*byte; 16], at(written));
         (key.to_string(), Digested { digest, written })
     };
-    let reading = Reading::Present {
+    let reading = Digests::Present {
         key_id: key_id.into(),
         created: at(created),
         values: values.iter().map(value).collect(),
@@ -54,7 +53,7 @@ fn password(byte: u8, written: i64) -> Source {
 }
 
 fn absent(since: i64) -> Source {
-    source(Some(Reading::Absent), since)
+    source(Some(Digests::Absent), since)
 }
 
 fn sources(db: Source, extras: Source) -> Sources {

@@ -3,15 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::record::Entry;
 use crate::manifest::annotations::reloader::{self, Marks, Request};
 use crate::manifest::annotations::wave;
-use crate::model::names::{Digest, Kind, ObjectKey};
+use crate::model::{Digest, Kind, ObjectKey, Timestamp};
 use crate::plan::base::Ask;
-use crate::plan::base::config::{Digested, Followed, Reading};
+use crate::plan::base::config::{Digested, Digests, Followed};
 use crate::release::{Stack, identity, references};
 
 pub struct Uses {
@@ -150,7 +149,7 @@ fn referred_to<'a>(
         }
     }
     // No object has such a name.
-    objects.retain(|key, _| crate::model::names::is_dns_name(&key.name));
+    objects.retain(|key, _| crate::model::is_dns_name(&key.name));
     objects
 }
 
@@ -187,19 +186,19 @@ impl Use {
         self.sees_all || self.keys.contains(key)
     }
 
-    fn visible<'a>(&self, reading: &'a Reading) -> Vec<(&'a String, &'a Digested)> {
-        let Reading::Present { values, .. } = reading else {
+    fn visible<'a>(&self, reading: &'a Digests) -> Vec<(&'a String, &'a Digested)> {
+        let Digests::Present { values, .. } = reading else {
             return Vec::new();
         };
         let is_seen = |(key, _): &(&String, _)| self.sees(key);
         values.iter().filter(is_seen).collect()
     }
 
-    pub fn entry(&self, reading: &Reading) -> Entry {
+    pub fn entry(&self, reading: &Digests) -> Entry {
         let visible = self.visible(reading);
         match reading {
-            Reading::Absent if self.is_required => Entry::Absent,
-            Reading::Present { values, .. }
+            Digests::Absent if self.is_required => Entry::Absent,
+            Digests::Present { values, .. }
                 if !self
                     .required_keys
                     .iter()
@@ -207,7 +206,7 @@ impl Use {
             {
                 Entry::Incomplete
             }
-            Reading::Present { key_id, .. } if !visible.is_empty() => {
+            Digests::Present { key_id, .. } if !visible.is_empty() => {
                 // Each value's digest covers its key too.
                 let all: Vec<u8> = visible.iter().flat_map(|(_, value)| value.digest).collect();
                 Entry::Values {
@@ -220,7 +219,7 @@ impl Use {
     }
 
     /// The latest second in which a visible value may have changed.
-    pub fn written(&self, reading: &Reading) -> Option<Timestamp> {
+    pub fn written(&self, reading: &Digests) -> Option<Timestamp> {
         let visible = self.visible(reading);
         visible.iter().map(|(_, value)| value.written).max()
     }

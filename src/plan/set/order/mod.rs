@@ -9,9 +9,7 @@ pub use stuck::tend_jobs;
 use super::SetContext;
 use super::objects::Owner;
 use super::stack_state::StackState;
-use crate::model::json::{self};
-use crate::model::marks;
-use crate::model::names::{Digest, Kind, ObjectKey, StackName};
+use crate::model::{Digest, Kind, ObjectKey, StackName, json, marks};
 use crate::plan::base::{
     Behind, DesiredObject, JobAdvice, Live, Notice, PlanBuilder, Wait, WriteState,
 };
@@ -32,14 +30,14 @@ pub fn lets_start(
         return true;
     }
     // What it would have to wait for is not known while Git is at fault.
-    let Some((desired, _)) = &context.intent.committed else {
+    let Some(desired) = context.desired() else {
         return false;
     };
     // Git has moved on while it waited.
     if !state.declared {
         return false;
     }
-    let permits = context.input.permits;
+    let permits = context.permits;
     let in_line = |behind: &Behind| Wait::InLine(stack.name.clone(), behind.clone());
     if let Err(behind) = &permits.change {
         plan.wait(in_line(behind));
@@ -57,12 +55,11 @@ pub fn lets_start(
     }
     let mut own = context
         .observed
-        .of_kind(Kind::JOB)
-        .map(|(_, job)| job)
+        .ours(Kind::JOB)
         .filter(|job| is_of(job, stack));
     // Its Job ran while it was the template's stack, and only `traffic` names it now.
     let has_succeeded = |job: &Live| {
-        context.observed.of_kind(Kind::JOB).any(|(_, other)| {
+        context.observed.ours(Kind::JOB).any(|other| {
             other.label(marks::STACK_VERSION) == job.label(marks::STACK_VERSION)
                 && other.annotation(marks::COPY_OF) == job.annotation(marks::COPY_OF)
                 && other.is_complete()
@@ -82,18 +79,13 @@ pub fn lets_start(
     }
     // It was the template's stack too briefly for a Job of its own, so the newer one's must do.
     let current = &desired.current().name;
-    let find = |kind| {
-        context
-            .observed
-            .objects
-            .get(&context.input.set.beside(kind, current.as_str()))
-    };
+    let find = |kind| context.find(kind, current.as_str());
     let is_migrating =
         find(Kind::DEPLOYMENT).is_none() && find(Kind::STACK).is_none_or(|live| !live.is_asleep());
     let has_own = context
         .observed
-        .of_kind(Kind::JOB)
-        .any(|(_, job)| is_of(job, stack));
+        .ours(Kind::JOB)
+        .any(|job| is_of(job, stack));
     if stack.name != *current && !desired.order.jobs.is_empty() && !has_own && is_migrating {
         plan.wait(in_line(&Behind::JobsOf(current.clone())));
         return false;
@@ -129,7 +121,7 @@ pub fn has_unfinished_job(context: &SetContext, state: &StackState) -> bool {
 /// The first Job in Git that has yet to succeed for the template's stack.
 fn next_job<'a>(context: &SetContext, desired: &'a Desired) -> Option<&'a Job> {
     desired.order.jobs.iter().find(|job| {
-        !context.observed.of_kind(Kind::JOB).any(|(_, live)| {
+        !context.observed.ours(Kind::JOB).any(|live| {
             is_of(live, desired.current())
                 && live.annotation(marks::COPY_OF) == Some(&job.document.name)
                 && live.is_complete()
@@ -197,8 +189,8 @@ fn run(
         return plan.wait(wait_for(context, desired, other, stack));
     }
     let name = attempt_name(desired, job);
-    let key = context.input.set.beside(Kind::JOB, name.as_str());
-    let attempt = context.observed.objects.get(&key);
+    let key = context.set.beside(Kind::JOB, name.as_str());
+    let attempt = context.get(&key);
     if let Some(reason) = attempt.and_then(Live::failure) {
         return plan.wait(Wait::JobFailed {
             job: name,
@@ -210,16 +202,14 @@ fn run(
     annotations.insert(marks::COPY_OF.into(), job.document.name.clone());
     // Its pods get none of the stack's labels, or the stack's Service would send them requests.
     let spec = job.spec.unpack();
-    let mut object = owner.with_spec("batch/v1", &Kind::JOB, name.as_str(), &annotations, spec);
+    let mut object = owner.with_spec(&Kind::JOB, name.as_str(), &annotations, spec);
     for (key, value) in &job.document.labels {
         if object["metadata"]["labels"][key].is_null() {
-            json::set(&mut object, &["metadata", "labels", key], value.as_str());
+            json::label(&mut object, key, value.as_str());
         }
     }
-    let notice = Notice::new(
-        "JobStarted",
-        format!("started the Job {name} for {}", stack.name),
-    );
+    let message = format!("started the Job {name} for {}", stack.name);
+    let notice = Notice::new("JobStarted", message);
     let created = plan.ensure(DesiredObject {
         notice: Some(notice),
         ..object.into()

@@ -5,14 +5,10 @@
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::model::json::{items, text};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey};
-use crate::model::time::{after, parse_stamp};
+use crate::model::{Kind, ObjectKey, Timestamp, after, items, marks, parse_stamp, text};
 use crate::plan::base::{Dependents, Live, Look, Notice, PlanBuilder, pods};
 use crate::plan::set::SetContext;
 
@@ -91,11 +87,8 @@ fn list_pods<'a>(
     plan: &mut PlanBuilder,
 ) -> Option<Vec<&'a Value>> {
     let selector = job.selector().join(",");
-    plan.look([Look::All(context.input.set.beside(Kind::POD, &selector))])?;
-    let all = context
-        .observed
-        .foreign_of_kind(Kind::POD)
-        .map(|(_, pod)| pod);
+    plan.look([Look::All(context.set.beside(Kind::POD, &selector))])?;
+    let all = context.observed.others(Kind::POD);
     Some(
         all.filter(|pod| pod.is_owned_by(job))
             .map(|pod| &pod.value)

@@ -7,9 +7,7 @@
 use serde_json::Value;
 
 use super::{RolloutTarget, paused};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey, SetId};
-use crate::model::weights::Split;
+use crate::model::{Kind, ObjectKey, SetId, Split, marks};
 use crate::plan::base::record::{Percent, Record, RolloutState};
 use crate::plan::base::{PlanBuilder, Rollout, UnreadableRecord, Wait};
 use crate::plan::rules::way_back;
@@ -48,7 +46,7 @@ impl Unreadable {
 
 impl Stored {
     pub(super) fn read(context: &SetContext, actual: &Split) -> Result<Self, Box<Unreadable>> {
-        let (set, backup) = (context.input.set, Backup::read(context));
+        let (set, backup) = (context.set, Backup::read(context));
         let in_status = context.live.status().get("rollout").map(|value| {
             serde_path_to_error::deserialize(value).map_err(|why| {
                 let (set, why) = (set.clone(), why.to_string());
@@ -117,8 +115,8 @@ impl Backup {
     }
 
     fn read(context: &SetContext) -> Result<Option<Self>, Box<Unreadable>> {
-        let key = key(context.input.set);
-        let Some(live) = context.observed.objects.get(&key) else {
+        let key = key(context.set);
+        let Some(live) = context.get(&key) else {
             return Ok(None);
         };
         let annotation = |name| live.annotation(name).unwrap_or_default();
@@ -140,7 +138,7 @@ impl Backup {
 
 /// Writes the backup, or deletes the one that is no longer needed.
 pub(super) fn keep(record: &Record, actual: &Split, context: &SetContext, plan: &mut PlanBuilder) {
-    let (set, key) = (context.input.set, key(context.input.set));
+    let (set, key) = (context.set, key(context.set));
     let Some(backup) = Backup::of(record, actual) else {
         plan.remove(&key, context.unused());
         return;
@@ -149,8 +147,8 @@ pub(super) fn keep(record: &Record, actual: &Split, context: &SetContext, plan: 
         (marks::ROLLOUT.into(), backup.record.json().to_string()),
         (marks::TRAFFIC.into(), backup.split.to_annotation()),
     ]);
-    let owner = Owner::of_set(set, &context.input.settings.id, &Texts::new(), None);
-    plan.ensure(owner.object("v1", &key.kind, &key.name, &annotations));
+    let owner = Owner::of_set(set, &context.settings.id, &Texts::new(), None);
+    plan.ensure(owner.object(&key.kind, &key.name, &annotations));
 }
 
 /// A set that was lost gets its last good split first. Its rollout goes on from there.

@@ -2,12 +2,10 @@
 
 use std::net::IpAddr;
 
-use jiff::Timestamp;
 use serde_json::json;
 
 use super::walk::Walk;
-use crate::model::names::{Digest, Kind, StackName};
-use crate::model::time::after;
+use crate::model::{Digest, Kind, StackName, Timestamp, after};
 use crate::plan::base::record::{CheckReport, RolloutState, Verdict};
 use crate::plan::base::{Ask, PlanBuilder, Probe, Question, Reading};
 use crate::release::rollout::{Check, Test, fill, port_of};
@@ -115,14 +113,7 @@ pub fn measure(
                     marks
                 ]);
                 let id = Digest::of_json(&asked).to_string();
-                let reading = walk
-                    .context
-                    .input
-                    .facts
-                    .readings
-                    .get(&id)
-                    .cloned()
-                    .flatten();
+                let reading = walk.context.facts.readings.get(&id).cloned().flatten();
                 plan.asks.push(Ask::Probe(Probe { id, question }));
                 let Some(reading) = reading else { continue };
                 reading
@@ -160,7 +151,7 @@ fn question(
     stack: &StackName,
     progress: &RolloutState,
 ) -> Result<Question, String> {
-    let set = walk.context.input.set;
+    let set = walk.context.set;
     match &check.test {
         Test::Prometheus(check) => {
             let others = progress

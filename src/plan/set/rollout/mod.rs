@@ -15,9 +15,7 @@ use serde_json::Value;
 
 use super::SetContext;
 use super::stack_state::StackState;
-use crate::model::names::{Kind, StackName};
-use crate::model::weights::Split;
-use crate::model::{json, marks};
+use crate::model::{Kind, Split, StackName, json, marks};
 use crate::plan::base::record::{Record, RolloutState};
 use crate::plan::base::{Memory, Notice, PlanBuilder, Wait, WriteState};
 use crate::plan::rules::way_back;
@@ -41,6 +39,17 @@ pub struct RolloutTarget {
 }
 
 impl RolloutTarget {
+    fn at(split: Split) -> Self {
+        Self {
+            target: Some(split),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn current(&self) -> Option<&RolloutState> {
+        self.record.as_ref()?.current.as_ref()
+    }
+
     /// What `status.rollout` should be. A record that cannot be read is left as it is.
     pub(super) fn stored(&self, status: &Value) -> Value {
         (self.record.as_ref()).map_or_else(|| status["rollout"].clone(), Record::json)
@@ -55,21 +64,14 @@ impl RolloutTarget {
 
     /// Whether a stack's pods run, or are about to, beside those that it is to relieve.
     pub(super) fn is_doubling(&self, state: &StackState) -> bool {
-        let progress = self
-            .record
-            .as_ref()
-            .and_then(|record| record.current.as_ref());
         state.committed.is_positive()
-            && (state.is_new
-                || progress.is_some_and(|progress| progress.stacks.contains(&state.name)))
+            && (state.is_new || (self.current()).is_some_and(|it| it.stacks.contains(&state.name)))
             && (state.deployment.is_some() || state.built != WriteState::Blocked)
     }
 
     /// Whether the stack is a canary of a rollout that has failed.
     pub(super) fn has_rejected(&self, stack: &StackName) -> bool {
-        let progress = (self.record.as_ref()).and_then(|record| record.current.as_ref());
-        progress
-            .is_some_and(|progress| progress.failure.is_some() && progress.stacks.contains(stack))
+        (self.current()).is_some_and(|it| it.failure.is_some() && it.stacks.contains(stack))
     }
 }
 
@@ -89,19 +91,15 @@ pub(super) fn steer(
         Err(unreadable) => return Some(stand_still(context, actual, *unreadable, plan)),
     };
     let is_paused = context.live.annotation(marks::OVERRIDE).is_some()
-        || plan
-            .waits
-            .iter()
-            .any(|wait| matches!(wait, Wait::Unavailable(_)));
+        || plan.has_wait(|wait| matches!(wait, Wait::Unavailable(_)));
     let Some((desired, goal)) = context.intent.committed.as_ref().filter(|_| !is_paused) else {
         return Some(RolloutTarget {
             record: known.map(paused),
             ..RolloutTarget::default()
         });
     };
-    let can_wait = desired.rollout.is_some()
-        || !desired.order.is_empty()
-        || context.input.facts.has_rollout_limit;
+    let can_wait =
+        desired.rollout.is_some() || !desired.order.is_empty() || context.facts.has_rollout_limit;
     if known.is_none() && !can_wait {
         return Some(RolloutTarget::default());
     }
@@ -113,16 +111,14 @@ pub(super) fn steer(
         .as_ref()
         .filter(|_| !actual.is_empty() && !is_taking_over);
     if record.current.is_none() && (*actual == goal.split || is_first_record) {
-        actual
-            .iter()
-            .for_each(|(stack, weight)| record.carry(stack, weight));
+        record.carry_all(actual.iter());
     }
     // What an override has left with its committed weight, or more, has nothing to gain.
     if record.current.is_none() {
         let kept = actual
             .iter()
             .filter(|(stack, weight)| goal.split.has(stack) && *weight >= goal.split.get(stack));
-        kept.for_each(|(stack, weight)| record.carry(stack, weight));
+        record.carry_all(kept);
     }
     let gaining = goal
         .split
@@ -131,7 +127,7 @@ pub(super) fn steer(
     let canaries: Vec<StackName> = gaining.cloned().collect();
     // With no route, a canary would get all traffic at once, even one that was rejected.
     let is_urgent =
-        context.input.facts.is_urgent() && record.rejection(&canaries, desired.retry()).is_none();
+        context.facts.is_urgent() && record.rejection(&canaries, desired.retry()).is_none();
     if actual.is_empty()
         && !canaries.is_empty()
         && !is_urgent
@@ -166,9 +162,7 @@ pub(super) fn steer(
     if stored.as_ref() != Some(&record) {
         let mut status = context.live.status().clone();
         json::set(&mut status, &["rollout"], record.json());
-        if plan.status(&context.input.set.key(), context.live, status, notice)
-            != WriteState::Blocked
-        {
+        if plan.status(&context.set.key(), context.live, status, notice) != WriteState::Blocked {
             return None;
         }
         // Nothing goes forward unrecorded, but a failure is undone all the same.
@@ -226,9 +220,7 @@ fn finish(record: &mut Record, actual: &Split) -> Option<Notice> {
     let done = record.current.take_if(|progress| {
         progress.step.is_none() && progress.failure.is_none() && progress.to == *actual
     })?;
-    actual
-        .iter()
-        .for_each(|(stack, weight)| record.carry(stack, weight));
+    record.carry_all(actual.iter());
     Some(Notice::new(
         "RolloutFinished",
         format!("{} passed every step", done.names()),

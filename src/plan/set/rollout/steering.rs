@@ -2,8 +2,7 @@
 
 use super::RolloutTarget;
 use super::walk::Walk;
-use crate::model::names::StackName;
-use crate::model::weights::{Split, Weight};
+use crate::model::{Split, StackName, Weight};
 use crate::plan::base::record::{Failure, Percent, Record, RolloutState};
 use crate::plan::base::{Notice, PlanBuilder, Wait};
 use crate::plan::set::SetContext;
@@ -26,7 +25,7 @@ impl Steering<'_> {
         canaries: Vec<StackName>,
         notice: &mut Option<Notice>,
     ) -> RolloutState {
-        let (to, facts) = (&self.goal.split, self.context.input.facts);
+        let (to, facts) = (&self.goal.split, self.context.facts);
         let earlier = record.current.take();
         let follows_another = earlier.is_some();
         let good = match &earlier {
@@ -36,9 +35,7 @@ impl Steering<'_> {
             _ => self.actual.clone(),
         };
         if earlier.is_none() {
-            good.iter()
-                .filter(|(stack, _)| !canaries.contains(stack))
-                .for_each(|(stack, weight)| record.carry(stack, weight));
+            record.carry_all(good.iter().filter(|(stack, _)| !canaries.contains(stack)));
         }
         let mut progress = match earlier {
             Some(same) if same.stacks == canaries && same.to == *to => same,
@@ -57,10 +54,8 @@ impl Steering<'_> {
                         .map(ToString::to_string),
                     ..RolloutState::default()
                 };
-                *notice = Some(Notice::new(
-                    "RolloutStarted",
-                    format!("rolling out {}", progress.names()),
-                ));
+                let message = format!("rolling out {}", progress.names());
+                *notice = Some(Notice::new("RolloutStarted", message));
                 progress
             }
         };
@@ -87,10 +82,8 @@ impl Steering<'_> {
                     },
                     ..failure.clone()
                 });
-                *notice = Some(Notice::warning(
-                    "StackRejected",
-                    format!("{} was rejected before", progress.names()),
-                ));
+                let message = format!("{} was rejected before", progress.names());
+                *notice = Some(Notice::warning("StackRejected", message));
             }
             (Some(failure), None) => {
                 // What cannot go back goes on from the step at which it failed.
@@ -102,10 +95,8 @@ impl Steering<'_> {
                 (progress.failure, progress.checks) = (None, Vec::new());
                 progress.urgent = facts.is_urgent();
                 progress.stop_clocks();
-                *notice = Some(Notice::new(
-                    "RolloutStarted",
-                    format!("trying {} again", progress.names()),
-                ));
+                let message = format!("trying {} again", progress.names());
+                *notice = Some(Notice::new("RolloutStarted", message));
             }
             _ => {}
         }
@@ -195,9 +186,6 @@ impl Steering<'_> {
                 split: target.clone(),
             });
         }
-        RolloutTarget {
-            target: Some(target),
-            ..RolloutTarget::default()
-        }
+        RolloutTarget::at(target)
     }
 }

@@ -1,13 +1,8 @@
 //! One rollout's steps: when each has its traffic, when it has passed, and when it is too late.
 
-use jiff::Timestamp;
-
 use super::RolloutTarget;
 use super::checks::{self, Round};
-use crate::model::marks;
-use crate::model::names::{Kind, StackName};
-use crate::model::time::after;
-use crate::model::weights::{Split, Weight};
+use crate::model::{Kind, Split, StackName, Timestamp, Weight, after, marks};
 use crate::plan::base::record::{Percent, RolloutState, StepReport, Verdict};
 use crate::plan::base::{Live, Notice, PlanBuilder, Rollout as Phase, Wait, drift, pods};
 use crate::plan::set::{SetContext, size};
@@ -31,33 +26,27 @@ impl Walk<'_> {
         notice: &mut Option<Notice>,
         plan: &mut PlanBuilder,
     ) -> Result<RolloutTarget, String> {
-        let aim = |split: Split| RolloutTarget {
-            target: Some(split),
-            ..RolloutTarget::default()
-        };
         let Some(step) = self.choose_step(progress) else {
             return self.approach(progress, progress.to.clone(), plan);
         };
-        if self.rollout.needs_prometheus() && !self.context.input.facts.has_prometheus {
+        if self.rollout.needs_prometheus() && !self.context.facts.has_prometheus {
             plan.wait(Wait::CannotCheck);
             progress.stop_clocks();
-            return Ok(aim(progress.way().at(progress.passed.0)));
+            return Ok(RolloutTarget::at(progress.way().at(progress.passed.0)));
         }
         let split = progress.way().at(step.ceiling);
         if *self.actual != split {
             return self.approach(progress, split, plan);
         }
         if self.hold(progress, step, plan)? {
-            *notice = Some(Notice::new(
-                "StepPassed",
-                format!("{} passed {}", progress.names(), progress.stage()),
-            ));
+            let message = format!("{} passed {}", progress.names(), progress.stage());
+            *notice = Some(Notice::new("StepPassed", message));
             progress.passed = Percent(step.ceiling);
             progress.stop_clocks();
             progress.started_at = Some(self.context.now);
             self.choose_step(progress);
         }
-        Ok(aim(split))
+        Ok(RolloutTarget::at(split))
     }
 
     fn choose_step(&self, progress: &mut RolloutState) -> Option<Step> {
@@ -126,10 +115,7 @@ impl Walk<'_> {
         if is_way_back {
             progress.stop_clocks();
             plan.wait(Wait::RollingOut(Phase::GivingBack(progress.clone().into())));
-            return Ok(RolloutTarget {
-                target: Some(earlier),
-                ..RolloutTarget::default()
-            });
+            return Ok(RolloutTarget::at(earlier));
         }
 
         // While its pods wait for a Job, for their turn, or for old pods to go, the deadline does not run.
@@ -190,9 +176,8 @@ impl Walk<'_> {
         };
         plan.wait(Wait::RollingOut(phase(progress.clone().into())));
         Ok(RolloutTarget {
-            target: Some(split),
             is_held,
-            ..RolloutTarget::default()
+            ..RolloutTarget::at(split)
         })
     }
 
@@ -244,10 +229,7 @@ impl Walk<'_> {
     }
 
     pub fn find(&self, kind: Kind, stack: &StackName) -> Option<&Live> {
-        self.context
-            .observed
-            .objects
-            .get(&self.context.input.set.beside(kind, stack.as_str()))
+        self.context.find(kind, stack.as_str())
     }
 
     fn deployment(&self, stack: &StackName) -> Option<&Live> {
@@ -262,25 +244,14 @@ impl Walk<'_> {
     fn lack_of_pods(&self, stack: &StackName) -> Option<String> {
         let deployment = self.deployment(stack);
         let count = |pointer| deployment.map_or(0, |live| live.count(pointer));
-        let percent = self
-            .context
-            .intent
-            .spec
-            .as_ref()
-            .and_then(|spec| spec.min_ready_percent);
+        let percent = self.context.min_ready_percent();
         let needed = size::percent_of(count("/spec/replicas"), percent);
         let available = count("/status/availableReplicas").min(count("/spec/replicas"));
         (available < needed).then(|| {
             let version = deployment.and_then(|live| live.label(marks::STACK_VERSION));
-            let own = self
-                .context
-                .observed
-                .of_kind(Kind::POD)
-                .filter(|(_, pod)| pod.label(marks::STACK_VERSION) == version);
-            let trouble = pods::of_stack(
-                deployment.map(|live| &live.value),
-                own.map(|(_, pod)| &pod.value),
-            );
+            let all = self.context.observed.ours(Kind::POD);
+            let own = all.filter(|pod| pod.label(marks::STACK_VERSION) == version);
+            let trouble = pods::of_stack(deployment.map(|it| &it.value), own.map(|it| &it.value));
             Wait::Pods {
                 stack: stack.clone(),
                 available,

@@ -5,10 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::objects::Owner;
-use crate::model::json::{items, text};
-use crate::model::marks;
-use crate::model::names::StackName;
-use crate::model::weights::Split;
+use crate::model::{Split, StackName, items, marks, text};
 use crate::plan::base::drift;
 use crate::release::Router;
 use crate::release::router::Ports;
@@ -16,8 +13,8 @@ use crate::release::router::header::Previews;
 use crate::release::router::http_route::is_header_rule;
 
 pub fn route(owner: &Owner, name: &str, router: &Router, split: &Split, ports: &Ports) -> Value {
-    let (api_version, annotations, spec) = router.spell(split, ports);
-    owner.with_spec(api_version, &router.kind(), name, &annotations, spec)
+    let (annotations, spec) = router.spell(split, ports);
+    owner.with_spec(&router.kind(), name, &annotations, spec)
 }
 
 /// The Services to which a live route sends requests, whoever wrote it, but for our header rules.

@@ -13,7 +13,7 @@ fn spelled(router: &Router, versions: usize) -> Value {
     let ports = Ports::from_iter((1..=versions).map(|version| (stack(version), 80)));
     let previewed = 1..=versions.min(room(router, "X-Stack").unwrap_or(0));
     let previews = previewed.map(|version| (format!("shop-v{version}"), stack(version)));
-    let mut object = json!({"spec": router.spell(&Split::all_to(&stack(1)), &ports).2});
+    let mut object = json!({"spec": router.spell(&Split::all_to(&stack(1)), &ports).1});
     json::drop_nulls(&mut object);
     add(&mut object, router, "X-Stack", &previews.collect(), &ports);
     object

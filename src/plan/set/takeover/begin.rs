@@ -3,23 +3,16 @@
 use serde_json::{Value, json};
 
 use super::{FROM_STACK_SET, POD_TEMPLATE_HASH, REPLICA_SET};
-use crate::model::json::{items, members, text};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey, SetId, StackName};
-use crate::model::weights::Split;
+use crate::model::{Kind, ObjectKey, SetId, Split, StackName, items, marks, members, text};
 use crate::plan::base::{
     Live, Look, Notice, Observed, PlanBuilder, TakeoverRefusal as Refusal, Wait,
 };
 use crate::plan::set::live_traffic;
-use crate::release::{Desired, Goal, identity};
+use crate::release::{Desired, Goal, Stack, identity};
 
 /// What there is to take over, if anything. None where the takeover cannot start.
-pub fn begin(
-    desired: &Desired,
-    goal: &Goal,
-    observed: &Observed,
-    plan: &mut PlanBuilder,
-) -> Option<Option<String>> {
+pub fn begin(desired: &Desired, goal: &Goal, plan: &mut PlanBuilder) -> Option<Option<String>> {
+    let observed = plan.observed;
     let set = &desired.id;
     let all = |kind| Look::All(set.beside(kind, &format!("!{}", marks::STACK_VERSION)));
     let service = observed
@@ -56,9 +49,9 @@ pub fn has_service(desired: &Desired) -> bool {
 pub fn may_delete(
     workloads: &[(&ObjectKey, &Live)],
     agent: &str,
-    observed: &Observed,
     plan: &mut PlanBuilder,
 ) -> Option<()> {
+    let observed = plan.observed;
     for (key, live) in workloads {
         let why = match live.label(marks::AGENT) {
             Some(other) if other != agent => Refusal::OfAnotherAgent {
@@ -74,6 +67,10 @@ pub fn may_delete(
     Some(())
 }
 
+fn heaviest(goal: &Goal) -> Option<&Stack> {
+    Some(goal.stacks.get(goal.split.heaviest()?)?)
+}
+
 fn selects(service: &Live, template: &Value) -> bool {
     let mut selector = members(&service.spec()["selector"])
         .filter(|(key, _)| *key != POD_TEMPLATE_HASH)
@@ -84,8 +81,7 @@ fn selects(service: &Live, template: &Value) -> bool {
 
 /// A Service that the set does not take over must find the stack's pods once the old ones are gone.
 fn keeps_endpoints(deployment: &Live, goal: &Goal, observed: &Observed) -> Result<(), Refusal> {
-    let heaviest = goal.split.heaviest().and_then(|name| goal.stacks.get(name));
-    let template = heaviest.map_or(Value::Null, |stack| stack.spec.pod_template.unpack());
+    let template = heaviest(goal).map_or(Value::Null, |stack| stack.spec.pod_template.unpack());
     let lost = observed
         .foreign_of_kind(Kind::SERVICE)
         .find(|(key, service)| {
@@ -135,11 +131,7 @@ fn same_split(set: &SetId, live: &Split, goal: &Goal) -> Result<(), Refusal> {
 
 /// The Service's callers must find their ports afterwards too, and an Ingress may know one by name.
 fn same_ports(service: &Live, goal: &Goal) -> Result<(), Refusal> {
-    let ports = goal
-        .split
-        .heaviest()
-        .and_then(|name| goal.stacks.get(name))
-        .map_or(&[][..], |stack| stack.ports());
+    let ports = heaviest(goal).map_or(&[][..], Stack::ports);
     let is_kept = |old: &&Value| {
         ports.iter().any(|new| {
             new["port"] == old["port"]
@@ -161,11 +153,9 @@ fn same_ports(service: &Live, goal: &Goal) -> Result<(), Refusal> {
 }
 
 fn behind(service: &Live, observed: &Observed) -> Result<Option<String>, Refusal> {
-    let names: Vec<&str> = observed
-        .foreign_of_kind(Kind::DEPLOYMENT)
-        .filter(|(_, live)| selects(service, &live.spec()["template"]))
-        .map(|(_, live)| live.name())
-        .collect();
+    let behind =
+        (observed.others(Kind::DEPLOYMENT)).filter(|it| selects(service, &it.spec()["template"]));
+    let names = Vec::from_iter(behind.map(Live::name));
     match names.as_slice() {
         [only] => Ok(Some(format!("Deployment/{only}"))),
         _ => Err(Refusal::NotOneDeployment {
@@ -181,15 +171,11 @@ pub fn narrow(
     key: &ObjectKey,
     service: &Live,
     deployment: &Live,
-    observed: &Observed,
     plan: &mut PlanBuilder,
 ) -> Option<()> {
+    let observed = plan.observed;
     let is_running = |set: &&Live| set.replicas() > 0 && set.is_owned_by(deployment);
-    let running: Vec<&Live> = observed
-        .foreign_of_kind(REPLICA_SET)
-        .map(|(_, live)| live)
-        .filter(is_running)
-        .collect();
+    let running: Vec<&Live> = observed.others(REPLICA_SET).filter(is_running).collect();
     let present = &service.spec()["selector"][POD_TEMPLATE_HASH];
     let hash = match running.as_slice() {
         [only] => only.label(POD_TEMPLATE_HASH).unwrap_or_default(),
@@ -212,11 +198,7 @@ pub fn narrow(
             deployment.name()
         ),
     );
-    plan.patch(
-        key,
-        service,
-        json!({"spec": {"selector": {POD_TEMPLATE_HASH: hash}}}),
-        Some(notice),
-    );
+    let patch = json!({"spec": {"selector": {POD_TEMPLATE_HASH: hash}}});
+    plan.patch(key, service, patch, Some(notice));
     None
 }

@@ -3,11 +3,9 @@
 
 use serde_json::{Value, json};
 
-use crate::model::json::{members, text};
-use crate::model::names::Kind;
+use crate::model::{Kind, members, text};
 use crate::plan::base::ownership::kept_fields;
 use crate::plan::set::SetContext;
-use crate::plan::set::live_traffic::main_key;
 
 /// Labels and annotations by which tools find their own objects again.
 const BOOKKEEPING: [&str; 9] = [
@@ -29,8 +27,8 @@ pub fn remarks(context: &SetContext) -> Vec<String> {
         .chain(crate::release::router::KINDS);
     kinds
         .filter_map(|kind| {
-            let key = main_key(context, kind);
-            let names = settings(&context.observed.objects.get(&key)?.value).join(", ");
+            let key = context.main_key(kind);
+            let names = settings(&context.get(&key)?.value).join(", ");
             (!names.is_empty()).then(|| format!("{key} keeps settings that Git lacks: {names}"))
         })
         .collect()

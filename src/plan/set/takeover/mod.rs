@@ -10,17 +10,15 @@ pub mod stop;
 
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::intent::Intent;
 use super::{Input, SetContext, objects, status};
-use crate::model::json::{self, items};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey, SetId, StackName};
-use crate::model::time::{parse_stamp, stamp};
+use crate::model::{
+    Kind, ObjectKey, SetId, StackName, Timestamp, items, json, marks, parse_stamp, stamp,
+};
 use crate::plan::base::{
-    Dependents, Live, Look, Notice, Observed, PlanBuilder, Takeover as Phase, Wait, WriteState,
+    Dependents, Live, Look, Notice, PlanBuilder, Takeover as Phase, Wait, WriteState,
 };
 use crate::release::identity;
 use begin::{begin, has_service, may_delete, narrow};
@@ -42,18 +40,10 @@ pub struct Takeover<'a> {
 }
 
 /// Says in the cluster why `survey` cannot go on, unless the StackSet there is someone else's.
-pub fn report(
-    input: Input,
-    intent: &Intent,
-    observed: &Observed,
-    now: Timestamp,
-    plan: &mut PlanBuilder,
-) {
+pub fn report(input: Input, intent: &Intent, plan: &mut PlanBuilder) {
+    let observed = plan.observed;
     let key = input.set.key();
-    if plan.awaits_read()
-        || !plan.waits.iter().any(Wait::stalls)
-        || observed.foreign.contains_key(&key)
-    {
+    if plan.awaits_read() || !plan.has_wait(Wait::stalls) || observed.foreign.contains_key(&key) {
         return;
     }
     let live = observed.objects.get(&key);
@@ -62,7 +52,7 @@ pub fn report(
         plan.ensure(objects::stack_set(desired, &input.settings.id, begun));
     }
     if let Some(live) = live.filter(|_| plan.writes.is_empty()) {
-        status::conditions_only(input, live, None, now, plan);
+        status::conditions_only(input, live, None, plan);
     }
 }
 
@@ -71,10 +61,10 @@ impl<'a> Takeover<'a> {
     pub fn survey(
         input: Input,
         intent: &Intent,
-        observed: &'a Observed,
         live: Option<&Live>,
-        plan: &mut PlanBuilder,
+        plan: &mut PlanBuilder<'a>,
     ) -> Option<Self> {
+        let observed = plan.observed;
         let set = input.set;
         let begun = live.and_then(|live| live.annotation(marks::TAKING_OVER));
         let is_new = begun.is_none() && observed.of_kind(Kind::STACK).next().is_none();
@@ -101,7 +91,7 @@ impl<'a> Takeover<'a> {
                     return None;
                 }
                 if desired.adopts() {
-                    begin(desired, goal, observed, plan)?
+                    begin(desired, goal, plan)?
                 } else {
                     None
                 }
@@ -112,8 +102,8 @@ impl<'a> Takeover<'a> {
             return Some(Self::default());
         };
         let mut takeover = match from.strip_prefix("Deployment/") {
-            Some(name) => Self::of_deployment(input, intent, name, observed, plan)?,
-            None => Self::of_stack_set(set, observed, plan)?,
+            Some(name) => Self::of_deployment(input, intent, name, plan)?,
+            None => Self::of_stack_set(set, plan)?,
         };
         let is_over =
             begun.is_some() && takeover.routes.is_empty() && takeover.workloads.is_empty();
@@ -121,7 +111,8 @@ impl<'a> Takeover<'a> {
         Some(takeover)
     }
 
-    fn of_stack_set(set: &SetId, observed: &'a Observed, plan: &mut PlanBuilder) -> Option<Self> {
+    fn of_stack_set(set: &SetId, plan: &mut PlanBuilder<'a>) -> Option<Self> {
+        let observed = plan.observed;
         // Stacks come last: they are what tells us that there is more to remove.
         let kinds = [
             Kind::INGRESS,
@@ -165,9 +156,9 @@ impl<'a> Takeover<'a> {
         input: Input,
         intent: &Intent,
         name: &str,
-        observed: &'a Observed,
-        plan: &mut PlanBuilder,
+        plan: &mut PlanBuilder<'a>,
     ) -> Option<Self> {
+        let observed = plan.observed;
         let set = input.set;
         let (key, service) = (
             set.beside(Kind::DEPLOYMENT, name),
@@ -188,7 +179,7 @@ impl<'a> Takeover<'a> {
         let workloads: Vec<_> = autoscalers.chain(deployment).collect();
         // A set that is held deletes nothing, and is kept in repair.
         if !intent.is_held() {
-            may_delete(&workloads, &input.settings.id, observed, plan)?;
+            may_delete(&workloads, &input.settings.id, plan)?;
         }
         let is_to_adopt = |live: &&Live| match &intent.committed {
             Some((desired, _)) => has_service(desired),
@@ -196,7 +187,7 @@ impl<'a> Takeover<'a> {
         };
         let theirs = observed.foreign.get(&service).filter(is_to_adopt);
         if let Some(((_, deployment), live)) = deployment.zip(theirs) {
-            narrow(&service, live, deployment, observed, plan)?;
+            narrow(&service, live, deployment, plan)?;
         }
         Some(Self {
             workloads,
@@ -252,7 +243,7 @@ impl<'a> Takeover<'a> {
         let started = clock(context, "startedAt").unwrap_or_else(|| {
             let mut status = context.live.status().clone();
             json::set(&mut status, &["takeover", "startedAt"], stamp(context.now));
-            plan.status(&context.input.set.key(), context.live, status, None);
+            plan.status(&context.set.key(), context.live, status, None);
             context.now
         });
         let has_let_go = plan.has_come(context.drained(started)) && plan.writes.is_empty();
@@ -290,10 +281,8 @@ impl<'a> Takeover<'a> {
                 } else {
                     Dependents::Background
                 };
-                let notice = Notice::new(
-                    "Replaced",
-                    format!("deleted {key}, which the takeover has replaced"),
-                );
+                let message = format!("deleted {key}, which the takeover has replaced");
+                let notice = Notice::new("Replaced", message);
                 if plan.delete(key, live, context.unused(), dependents, Some(notice))
                     == WriteState::Blocked
                 {

@@ -3,9 +3,7 @@
 use serde_json::json;
 
 use super::{POD_TEMPLATE_HASH, REPLICA_SET};
-use crate::model::marks;
-use crate::model::names::{Kind, ObjectKey};
-use crate::model::time::{after, parse_stamp};
+use crate::model::{Kind, ObjectKey, after, marks, parse_stamp};
 use crate::plan::base::{Live, Look, Notice, PlanBuilder, Takeover, TakeoverRefusal, Wait};
 use crate::plan::set::SetContext;
 use crate::plan::set::recreate::PATIENCE;
@@ -39,9 +37,7 @@ fn stop(
     deployment: &Live,
     plan: &mut PlanBuilder,
 ) -> Option<()> {
-    let SetContext {
-        input, observed, ..
-    } = context;
+    let SetContext { set, observed, .. } = context;
     if deployment.replicas() > 0 {
         let message = format!("scaled {key} to zero, for the stack's strategy is Recreate");
         let notice = Notice::new("DeploymentStopped", message);
@@ -49,10 +45,9 @@ fn stop(
         return None;
     }
     let mut selector = deployment.selector();
-    let all = |kind, selector: &[String]| [Look::All(input.set.beside(kind, &selector.join(",")))];
+    let all = |kind, selector: &[String]| [Look::All(set.beside(kind, &selector.join(",")))];
     plan.look(all(REPLICA_SET, &selector))?;
-    let sets: Vec<&Live> = (observed.foreign_of_kind(REPLICA_SET))
-        .map(|(_, set)| set)
+    let sets: Vec<&Live> = (observed.others(REPLICA_SET))
         .filter(|set| set.is_owned_by(deployment))
         .collect();
     let is_at_rest = |live: &&Live| live.is_observed() && live.replicas() == 0;
@@ -64,7 +59,7 @@ fn stop(
     let hashes = Vec::from_iter(hashes).join(",");
     selector.push(format!("{POD_TEMPLATE_HASH} in ({hashes})"));
     plan.look(all(Kind::POD, &selector))?;
-    let mut pods = observed.foreign_of_kind(Kind::POD).map(|(_, pod)| pod);
+    let mut pods = observed.others(Kind::POD);
     let is_old = |pod: &Live| sets.iter().any(|set| pod.is_owned_by(set));
     let Some(pod) = pods.find(|pod| is_old(pod) && pod.may_run()) else {
         return Some(());

@@ -14,7 +14,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::model::names::Kind;
+use crate::model::Kind;
 use crate::simulation::checker::shares_in;
 use crate::simulation::cluster::{count, key};
 use crate::simulation::commit::Commit;
@@ -101,7 +101,7 @@ impl World {
     }
 
     fn reason(&self) -> &str {
-        &self.status.report.reason
+        self.status.report.reason
     }
 
     fn writes_during(&mut self, story: impl FnOnce(&mut Self)) -> Vec<String> {

@@ -1,5 +1,5 @@
 use super::*;
-use crate::model::names::SetId;
+use crate::model::SetId;
 use crate::plan::base::{Behind, Permits};
 use crate::simulation::commit::FAULTY;
 

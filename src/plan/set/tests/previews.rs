@@ -1,9 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::model::json::{items, text};
-use crate::model::marks;
-use crate::model::names::ObjectKey;
+use crate::model::{ObjectKey, items, marks, text};
 use crate::simulation::commit::{Flaw, Routers};
 
 const BY_HEADER: [Kind; 2] = [Kind::HTTP_ROUTE, Kind::ROUTE_GROUP];
