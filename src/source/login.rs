@@ -179,6 +179,10 @@ impl<'a> Login<'a> {
                     "the proxy wants valid credentials",
                     "write its URL as http://USER:PASSWORD@HOST:PORT",
                 ),
+                why if why == "tunnel error: unsuccessful" => (
+                    "the proxy refuses to connect to the host",
+                    "allow the host there, or list it in NO_PROXY",
+                ),
                 why if why.contains("certificate") => {
                     return (
                         why,

@@ -115,7 +115,7 @@ fn a_fetch_takes_the_proxy_of_the_environment_and_shows_none_of_its_password() {
     stream
         .write_all(b"HTTP/1.1 403 No\r\nContent-Length: 0\r\n\r\n")
         .unwrap();
-    agent.wait_for_log("proxy returned unexpected status: 403");
+    agent.wait_for_log("the proxy refuses to connect to the host");
     assert!(!agent.log().contains("sesame"));
 }
 
