@@ -79,8 +79,8 @@ impl Proxy {
         let variable = |name: &str| variable(name).or(variable(&name.to_uppercase()));
         let names_it = |entry: &str| {
             let host = entry.trim().trim_end_matches(&format!(":{}", url.port()));
-            let suffix = host.trim_start_matches('*');
-            host == url.host() || (suffix.starts_with('.') && url.host().ends_with(suffix))
+            let domain = host.trim_start_matches(['*', '.']);
+            format!(".{}", url.host()).ends_with(&format!(".{domain}"))
         };
         let is_exempt = variable("no_proxy").is_some_and(|all| all.split(',').any(names_it));
         match self {
@@ -123,17 +123,11 @@ impl Network {
         &self,
         finish: impl FnOnce(reqwest::ClientBuilder) -> reqwest::Result<T>,
     ) -> Result<T, Error> {
-        let roots = match &self.ca_file {
-            Some(path) => (reqwest::Certificate::from_pem_bundle(&read("--git-ca-file", path)?)
-                .ok())
-            .filter(|roots| !roots.is_empty())
-            .ok_or_else(|| bad_ca_file(path))?,
-            None => Vec::new(),
-        };
+        let roots = self.ca_file.as_deref().map(certificates).transpose()?;
         // OpenSSL, as git has. rustls refuses a server's self-signed certificate even where it is trusted.
         let builder = (reqwest::Client::builder().tls_backend_native())
             .user_agent(concat!("stackpull/", env!("CARGO_PKG_VERSION")))
-            .tls_certs_merge(roots);
+            .tls_certs_merge(roots.unwrap_or_default());
         let builder = match &self.proxy {
             Proxy::None => Ok(builder.no_proxy()),
             Proxy::FromEnvironment => Ok(builder),
@@ -158,21 +152,28 @@ impl Network {
 pub fn describe(error: reqwest::Error) -> String {
     let first: &dyn std::error::Error = &error.without_url();
     let chain = std::iter::successors(Some(first), |error| error.source());
-    // OpenSSL's own error, which comes last, lacks what is wrong with a certificate.
-    let mut reasons = chain.map(ToString::to_string);
-    let of_certificate = reasons
-        .clone()
-        .find(|it| it.contains("certificate verify failed"));
-    of_certificate
-        .or(reasons.by_ref().last())
-        .unwrap_or_default()
+    let reasons = Vec::from_iter(chain.map(ToString::to_string));
+    let all = reasons.join("\n");
+    // OpenSSL names what is wrong with a certificate in brackets, after a place in its own code.
+    let of_certificate = (all.split_once("certificate verify failed"))
+        .and_then(|(_, rest)| Some(rest.split_once('(')?.1.split_once(')')?.0));
+    let last = reasons.last().cloned().unwrap_or_default();
+    match of_certificate {
+        Some(why) => format!("its certificate is refused: {why}"),
+        None if all.contains("tunnel error: failed") => format!("cannot reach the proxy: {last}"),
+        None => last,
+    }
 }
 
-fn bad_ca_file(path: &Path) -> Error {
-    Error::new(
-        format!("--git-ca-file {} has no valid certificate", path.display()),
-        "give it one or more certificates in PEM",
-    )
+/// Also with byte order marks, and as `openssl x509 -trustout` writes them.
+fn certificates(path: &Path) -> Result<Vec<reqwest::Certificate>, Error> {
+    let text = String::from_utf8_lossy(&read("--git-ca-file", path)?).replace('\u{feff}', "");
+    let text = text.replace("TRUSTED CERTIFICATE-----", "CERTIFICATE-----");
+    let found = reqwest::Certificate::from_pem_bundle(text.as_bytes());
+    found.ok().filter(|all| !all.is_empty()).ok_or_else(|| {
+        let cause = format!("--git-ca-file {} has no valid certificate", path.display());
+        Error::new(cause, "give it one or more certificates in PEM")
+    })
 }
 
 pub fn read(flag: &str, path: &Path) -> Result<Vec<u8>, Error> {
@@ -223,6 +224,8 @@ mod tests {
         for (list, is_exempt) in [
             ("localhost, *.corp.example", true),
             ("git.corp.example:8443", true),
+            ("*.git.corp.example", true),
+            ("rp.example,", false),
             ("git.corp.example:443,*.example.org", false),
         ] {
             let variable = |name: &str| match name {

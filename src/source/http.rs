@@ -14,7 +14,7 @@ use reqwest::{StatusCode, Url, redirect};
 use super::Error;
 use super::access::{Network, SILENCE, describe};
 
-const MOST_REDIRECTS: usize = 10;
+const MOST_REDIRECTS: usize = 20;
 
 thread_local! {
     /// libgit2 makes a transport from the URL's scheme alone, on the thread that fetches.
@@ -115,7 +115,7 @@ impl Session {
                 }
                 result => result.map_err(|error| Failure::Request(describe(error)))?,
             };
-            let header = |name| response.headers().get(name)?.to_str().ok();
+            let header = |name| str::from_utf8(response.headers().get(name)?.as_bytes()).ok();
             match response.status() {
                 StatusCode::OK if header(CONTENT_TYPE).is_some_and(|it| it.starts_with(answer)) => {
                     return Ok(response);

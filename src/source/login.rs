@@ -170,7 +170,7 @@ impl<'a> Login<'a> {
                 "put the repository's new URL in --repo",
             ),
             (Failure::BadRedirect, _) => (
-                "it redirects in a circle, or from https to http",
+                "it redirects too often, to no URL, or from https to http",
                 "put the repository's new URL in --repo",
             ),
             (Failure::NoGitServer, _) => ("the answer is not a Git server's", "check the URL"),

@@ -71,14 +71,19 @@ fn a_certificate_needs_a_known_ca_and_the_right_name() {
     let mut remote = host.remote(url);
     host.files.write("ca.pem", "nonsense");
     assert_refused(&mut remote, "has no valid certificate");
-    host.files.write("ca.pem", ca);
+    let folder = host.files.write("plain.pem", &ca).path("");
+    let trusted = "x509 -in plain.pem -trustout -addtrust serverAuth -out ca.pem";
+    run(&folder, "openssl", &Vec::from_iter(trusted.split(' ')));
+    host.assert_fetches(&mut remote);
+    host.files
+        .write("ca.pem", ["\u{feff}".as_bytes(), &ca].concat());
     host.assert_fetches(&mut remote);
     host.assert_fetches(&mut host.remote(&url.replace("127.0.0.1", "localhost")));
     for names in ["IP:127.0.0.2", "DNS:localhost"] {
         let other = Server::behind_tls(&host.repo, names, &host.files.path("ca.pem"));
         assert_refused(
             &mut host.remote(&other.url),
-            "(IP address mismatch); check the URL's host",
+            "its certificate is refused: IP address mismatch; check the URL's host",
         );
     }
 }
