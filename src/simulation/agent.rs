@@ -233,6 +233,7 @@ impl World {
             is_namespaced: true,
             watches: 1,
         };
+        self.agent.told.retain(|key, _| key.kind != kind);
         let mut all = vec![found, News::Listing("".into())];
         for key in self.cluster.keys(&kind) {
             let object = self.show(&key).filter(is_ours);

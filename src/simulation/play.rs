@@ -73,6 +73,12 @@ impl World {
         self.mend();
         self.finish()?;
         self.judge_the_end()?;
+        if self
+            .repository_checker
+            .is_held_for_a_late_workload(&self.cluster.objects)
+        {
+            return Ok(());
+        }
 
         self.wait(Duration::from_secs(86_400));
         self.commit(Commit {

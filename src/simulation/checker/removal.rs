@@ -119,6 +119,20 @@ impl RepositoryChecker {
         Ok(())
     }
 
+    /// Also for a workload that was made after the guard had judged the commit that removes it.
+    pub(super) fn may_hold_pruning(&self, tip: &Recorded, cluster: &Objects) -> bool {
+        let is_unjudged = |(key, _): (&ObjectKey, &Value)| {
+            is_workload(key) && !is_in(&tip.commit, key) && !tip.may_go.contains(key)
+        };
+        tip.holds_pruning() || (!self.is_strict && defined(cluster).any(is_unjudged))
+    }
+
+    /// The next commit ends such a hold, even an empty one.
+    pub fn is_held_for_a_late_workload(&self, cluster: &Objects) -> bool {
+        let tip = self.recorded.last().unwrap();
+        self.may_hold_pruning(tip, cluster) && !tip.holds_pruning()
+    }
+
     pub(super) fn nothing_is_left(&self, tip: &Recorded, cluster: &Objects) -> Verdict {
         // A plain Deployment may be what a new set takes over from.
         let is_awaited = defined(cluster).any(|(key, set)| {
@@ -128,7 +142,7 @@ impl RepositoryChecker {
             require!(
                 Convergence,
                 is_in(&tip.commit, key)
-                    || tip.holds_pruning()
+                    || self.may_hold_pruning(tip, cluster)
                     || is_kept(object)
                     || is_used(key, cluster)
                     || (is_awaited && key.kind == Kind::DEPLOYMENT),

@@ -147,7 +147,7 @@ impl RepositoryChecker {
             .filter(|(key, _)| key.kind == Kind::STACK_SET);
         let is_ready = |set: &Value| set["status"]["conditions"][0]["status"] == "True";
         let tip = self.recorded.last().unwrap();
-        let is_all_well = !tip.holds_pruning()
+        let is_all_well = !self.may_hold_pruning(tip, cluster)
             && cluster.contains_key(&key(Kind::STACK_SET, "shop"))
             && sets.clone().all(|(_, set)| is_ready(set));
         for (index, recorded) in self.recorded.iter().enumerate() {
@@ -166,7 +166,7 @@ impl RepositoryChecker {
             let is_innocent = index.checked_sub(1).is_some_and(|before| {
                 let before = &self.recorded[before].commit;
                 recorded.is_known_to_leader
-                    && !recorded.holds_pruning()
+                    && !self.may_hold_pruning(recorded, cluster)
                     && !self.recorded[index - 1].holds_pruning()
                     && (before.files(), &before.sets) == (commit.files(), &commit.sets)
             });

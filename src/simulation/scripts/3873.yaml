@@ -1,0 +1,22 @@
+setup: {crashes: 100, timing: 3873}
+steps:
+- commit: {autoscaler: [3, 4], limit: 1, recreates: true, replicas: 1, routers: {external: false, http_route: false, ingress: false, route_group: true}, ttl: 0}
+- rest
+- commit: {}
+- suspend
+- rest
+- wait: 16
+- rest
+- commit: {release: {config: 3, image: 1, version: 1}}
+- work: {passes: 2, prompt: 100}
+- delete: {kind: StackSet, place: 0}
+- work: {passes: 6, prompt: 50}
+- override: [1, 0]
+- delete: {kind: StackSet, place: 0}
+- work: {passes: 12, prompt: 100}
+- commit: {replicas: 5}
+- work: {passes: 12, prompt: 90}
+- delete: {kind: StackSet, place: 0}
+- rest
+- wait: 16
+- rest
