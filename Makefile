@@ -9,6 +9,9 @@ THREADS ?= 4
 UNIT := cargo test --locked --lib \
 	--config profile.dev.package.stackpull.opt-level=2 --config profile.dev.package.stackpull.debug-assertions=false
 
+# The Python files that are linted and have types. Add each new one.
+PYTHON := scripts/rig/gateway.py
+
 .PHONY: soak help demo test lint e2e bench image
 
 help:
@@ -27,6 +30,10 @@ demo:
 	@scripts/demo $(if $(filter-out 0,$(KEEP)),--keep) "$${CARGO_TARGET_DIR:-target}/debug/stackpull"
 
 lint:
+	@scripts/tools lint
+	.tools/lint/bin/ruff format --no-cache --config scripts/ruff.toml --check $(PYTHON)
+	.tools/lint/bin/ruff check --no-cache --config scripts/ruff.toml $(PYTHON)
+	.tools/lint/bin/mypy --config-file scripts/mypy.ini $(PYTHON)
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 

@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from . import RigError, crds, wait_for
+from . import RigError, crds, gateway, wait_for
 from .api import UNREACHABLE, Api, ApiError
 from .kubelet import StandIn
 from .processes import Exited, Processes, free_ports
@@ -88,6 +88,7 @@ class ControlPlane:
         self._install_crds()
         self._start_controllers()
         StandIn(self.api).start()
+        gateway.StandIn(self.api).start()
 
     def _start_api_server(self):
         client_port, peer_port, port = free_ports(3)

@@ -5,9 +5,10 @@ A pod becomes Ready at once, unless
 - a ConfigMap, Secret or key that it requires is missing: CreateContainerConfigError, until
   that appears;
 - a rule says otherwise. Rules are a JSON object in the RULES annotation of the pod's Namespace,
-  from the start of a pod's name to "Hold" (a pod that is not running does not start) or to a
-  reason such as "CrashLoopBackOff" (running pods fail too). Once they are in force, the
-  stand-in copies them to the IN_FORCE annotation.
+  from the start of a pod's name to "Hold" (a pod that is not running does not start), to
+  "Unready" (it runs, and fails its readiness probe) or to a reason such as "CrashLoopBackOff"
+  (running pods fail too). Once they are in force, the stand-in copies them to the IN_FORCE
+  annotation.
 """
 
 import json
@@ -48,15 +49,16 @@ def required_config(pod):
 
 
 def reported(pod):
-    """What the pod's status says now: "Running", a reason for waiting, or None."""
+    """What the pod's status says now: "Running", "Unready", a reason for waiting, or None."""
     for status in pod["status"].get("containerStatuses", []):
-        return status["state"].get("waiting", {}).get("reason", "Running")
+        return status["state"].get("waiting", {}).get("reason", "Running" if status["ready"] else "Unready")
     return None
 
 
 def status(pod, state, message):
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    running = state == "Running"
+    ready = state == "Running"
+    running = ready or state == "Unready"
     detail = (
         {"running": {"startedAt": now}}
         if running
@@ -65,7 +67,7 @@ def status(pod, state, message):
     return {
         "phase": "Running" if running or state == "CrashLoopBackOff" else "Pending",
         "conditions": [
-            {"type": kind, "status": str(running), "lastTransitionTime": now}
+            {"type": kind, "status": str(ready), "lastTransitionTime": now}
             for kind in ("ContainersReady", "Ready")
         ],
         "containerStatuses": [
@@ -73,7 +75,7 @@ def status(pod, state, message):
                 "name": container["name"],
                 "image": container["image"],
                 "imageID": "",
-                "ready": running,
+                "ready": ready,
                 "started": running,
                 "restartCount": 0,
                 "state": detail,
@@ -147,6 +149,8 @@ class StandIn:
 
     def _sync(self, key):
         pod = self._pods[key]
+        if pod["status"].get("phase") in ("Succeeded", "Failed"):
+            return
         try:
             state, message = self._decide(pod)
             if state == MISSING_CONFIG:

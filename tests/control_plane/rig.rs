@@ -44,6 +44,46 @@ fn the_stand_in_holds_and_fails_pods_when_told_to() {
     w.fail_pods("shop", "CrashLoopBackOff");
     wait_for_reason(&w, "shop", "CrashLoopBackOff");
     w.wait_for_pods("shop", 1, 0);
+
+    w.fail_readiness("shop");
+    let status = &w.list(Pod)[0]["status"]["containerStatuses"][0];
+    assert!(status["started"] == true && status["ready"] == false);
+    w.release_pods("shop");
+    w.wait_for_pods("shop", 1, 1);
+}
+
+#[test]
+fn the_stand_in_for_the_gateway_answers_as_it_is_told_to() {
+    let w = control_plane!();
+    let route = object("gateway.networking.k8s.io/v1", "HTTPRoute", "shop")
+        .spec(json!({"parentRefs": [{"name": "inner"}, {"name": "outer"}]}));
+    let says = |expected: &str| {
+        eventually_eq("the status for each parent", [expected; 2], || {
+            let brief = |c: &Value| format!("{}@{}", text(&c["reason"]), c["observedGeneration"]);
+            let all =
+                |parent: &Value| Vec::from_iter(items(&parent["conditions"]).iter().map(brief));
+            let status = w.status(HttpRoute, "shop");
+            Vec::from_iter(
+                items(&status["parents"])
+                    .iter()
+                    .map(|parent| all(parent).join(" ")),
+            )
+        });
+    };
+    w.create(HttpRoute, &route.object);
+    says("Accepted@1 ResolvedRefs@1");
+
+    w.turn_gateway(Gateway::Silent);
+    let change = json!({"spec": {"hostnames": [w.host("shop")]}});
+    w.patch_as("test", HttpRoute, "shop", change);
+    says("Accepted@1 ResolvedRefs@1");
+
+    w.turn_gateway(Gateway::Reject);
+    says("NotAllowedByListeners@2 ResolvedRefs@2");
+    w.turn_gateway(Gateway::PartiallyInvalid);
+    says("Accepted@2 ResolvedRefs@2 UnsupportedValue@2");
+    w.turn_gateway(Gateway::Accept);
+    says("Accepted@2 ResolvedRefs@2");
 }
 
 #[test]

@@ -175,19 +175,6 @@ fn an_urgent_commit_skips_the_steps_of_its_own_sets_alone() {
     w.serves("cart", [("cart-v1", 95), ("cart-v2", 5)]);
 }
 
-/// Ends the one pod of a Job that has not yet ended.
-fn end_job(w: &World, phase: &str) -> Value {
-    let pod = eventually_some("a Job's pod runs", || {
-        w.list(Pod)
-            .into_iter()
-            .find(|pod| name(pod).starts_with("migrate-") && pod["status"]["phase"] == "Running")
-    });
-    let path = format!("{}/status", w.path(Pod, name(&pod)));
-    w.api
-        .send("PATCH", &path, &json!({"status": {"phase": phase}}))
-        .unwrap()
-}
-
 #[test]
 fn a_job_runs_before_the_pods_with_their_config_and_its_failure_stalls_the_set() {
     let w = control_plane!();
@@ -200,7 +187,7 @@ fn a_job_runs_before_the_pods_with_their_config_and_its_failure_stalls_the_set()
     w.wait_for_condition("shop", "Reconciling", true, "wait for the Job migrate-");
     assert_eq!(w.names(Deployment), [""; 0]);
 
-    let pod = end_job(&w, "Succeeded");
+    let pod = w.end_job("migrate", "Succeeded");
     let [v1] = w.serves("shop", [("shop-v1", 100)]);
     assert_eq!(
         pod["spec"]["containers"][0]["envFrom"][0]["configMapRef"]["name"],
@@ -209,7 +196,7 @@ fn a_job_runs_before_the_pods_with_their_config_and_its_failure_stalls_the_set()
     assert!(pod["metadata"]["labels"]["stack-version"].is_null());
 
     let release = w.commit(&[&shop.version("v2")]);
-    end_job(&w, "Failed");
+    w.end_job("migrate", "Failed");
     w.wait_for_condition("shop", "Stalled", true, "failed with BackoffLimitExceeded");
     assert_eq!(w.names(Deployment), [v1]);
 

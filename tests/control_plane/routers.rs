@@ -159,15 +159,8 @@ fn a_route_that_its_gateway_rejects_shows_in_the_status() {
     w.commit(&[&w.stackset("shop")]);
     let _agent = w.start_agent();
     w.serves("shop", [("shop-v1", 100)]);
-    let condition = json!({"type": "Accepted", "status": "False", "reason": "NotAllowedByListeners", "message": "no listener", "lastTransitionTime": "2026-01-01T00:00:00Z"});
-    let parent = json!({"parentRef": {"name": "public"}, "controllerName": "example.org/gateway", "conditions": [condition]});
 
-    w.patch_as(
-        "gateway",
-        HttpRoute,
-        "shop/status",
-        json!({"status": {"parents": [parent]}}),
-    );
+    w.turn_gateway(Gateway::Reject);
 
     w.wait_for_condition("shop", "Stalled", true, "NotAllowedByListeners");
 }

@@ -2,14 +2,33 @@
 
 use serde_json::{Value, json};
 
-use super::api::{Kind, text};
+use super::api::{Kind, name, text};
 use super::{Agent, World, eventually, eventually_eq, eventually_some};
 
 const RULES: &str = "stand-in.stackpull.dev/rules";
 const RULES_IN_FORCE: &str = "stand-in.stackpull.dev/rules-in-force";
+const GATEWAY_RULE: &str = "stand-in.stackpull.dev/gateway";
+const GATEWAY_RULE_IN_FORCE: &str = "stand-in.stackpull.dev/gateway-in-force";
 const ADMISSION: &str = "/apis/admissionregistration.k8s.io";
 
+/// What the stand-in for the Gateway does with HTTPRoutes.
+#[derive(Clone, Copy, Debug)]
+pub enum Gateway {
+    Accept,
+    /// It writes nothing, so a status stays absent or goes stale.
+    Silent,
+    /// `Accepted` is false, for the reason `NotAllowedByListeners`.
+    Reject,
+    /// Accepted, but with that condition, for the reason `UnsupportedValue`.
+    PartiallyInvalid,
+}
+
 impl World {
+    /// Holds for the routes that this namespace has, and for those to come.
+    pub fn turn_gateway(&self, rule: Gateway) {
+        self.tell_stand_in([GATEWAY_RULE, GATEWAY_RULE_IN_FORCE], &format!("{rule:?}"));
+    }
+
     /// Pods whose names start so do not start. Those that run go on running.
     pub fn hold_pods(&self, stack: &str) {
         self.set_pod_rule(stack, Some("Hold"));
@@ -18,6 +37,30 @@ impl World {
     /// Pods whose names start so are unready, for a reason such as CrashLoopBackOff.
     pub fn fail_pods(&self, stack: &str, reason: &str) {
         self.set_pod_rule(stack, Some(reason));
+    }
+
+    /// Pods whose names start so run and have started, but are not ready.
+    pub fn fail_readiness(&self, stack: &str) {
+        self.set_pod_rule(stack, Some("Unready"));
+    }
+
+    /// Waits for a running pod of a Job whose name starts so, and ends it in the phase
+    /// `Succeeded` or `Failed`. Returns the pod.
+    #[track_caller]
+    pub fn end_job(&self, job: &str, phase: &str) -> Value {
+        let runs = |pod: &Value| {
+            name(pod).starts_with(&format!("{job}-")) && pod["status"]["phase"] == "Running"
+        };
+        let pod = eventually_some("the Job's pod runs", || {
+            self.list(Kind::Pod).into_iter().find(runs)
+        });
+        let status = format!("{}/status", name(&pod));
+        self.patch_as(
+            "test",
+            Kind::Pod,
+            &status,
+            json!({"status": {"phase": phase}}),
+        )
     }
 
     pub fn release_pods(&self, stack: &str) {
@@ -52,21 +95,28 @@ impl World {
     }
 
     fn set_pod_rule(&self, stack: &str, rule: Option<&str>) {
-        assert!(self.cluster.node.is_none(), "a real kubelet takes no rules");
-        let path = format!("/api/v1/namespaces/{}", self.namespace);
-        let annotation = |key| self.api.get(&path).unwrap()["metadata"]["annotations"][key].clone();
         let mut rules: serde_json::Map<_, _> =
-            serde_json::from_str(text(&annotation(RULES))).unwrap_or_default();
+            serde_json::from_str(text(&self.namespace_annotation(RULES))).unwrap_or_default();
         match rule {
             Some(rule) => rules.insert(stack.into(), rule.into()),
             None => rules.remove(stack),
         };
-        let rules = Value::from(rules).to_string();
-        let patch = json!({"metadata": {"annotations": {RULES: rules}}});
+        self.tell_stand_in([RULES, RULES_IN_FORCE], &Value::from(rules).to_string());
+    }
+
+    fn tell_stand_in(&self, [key, confirmation]: [&str; 2], value: &str) {
+        assert!(self.cluster.node.is_none(), "a real node takes no rules");
+        let path = format!("/api/v1/namespaces/{}", self.namespace);
+        let patch = json!({"metadata": {"annotations": {key: value}}});
         self.api.send("PATCH", &path, &patch).unwrap();
         eventually("the stand-in has the rule", || {
-            annotation(RULES_IN_FORCE) == rules
+            self.namespace_annotation(confirmation) == value
         });
+    }
+
+    fn namespace_annotation(&self, key: &str) -> Value {
+        let path = format!("/api/v1/namespaces/{}", self.namespace);
+        self.api.get(&path).unwrap()["metadata"]["annotations"][key].clone()
     }
 
     /// The API server refuses every change to this existing object's kind, while `story` runs.

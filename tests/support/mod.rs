@@ -26,6 +26,7 @@ pub use api::{Kind, Kind::*, items, name, text};
 pub use api_proxy::{ApiProxy, Call, Verdict};
 pub use audit::Request;
 pub use cluster::Cluster;
+pub use faults::Gateway;
 pub use git_server::{GitServer, Mood};
 pub use http::{Answer, Load};
 pub use manifest::{Manifest, claim, config_map, object, secret, workload};
