@@ -33,7 +33,7 @@ default-namespace: default
 # Agents with different ids share a cluster without touching each other's objects. Never change
 # it: the agent would no longer know its objects.
 id: stackpull
-# Where the Lease and the state are. By default, the first `namespace`, or the agent's own.
+# Where the Lease and the state are. By default, one of `namespace`, or the agent's own.
 #state-namespace: stackpull
 
 # The age keys that decrypt SOPS files.

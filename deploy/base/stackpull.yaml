@@ -1198,6 +1198,8 @@ rules:
   - configmaps
   verbs:
   - get
+  - list
+  - watch
   - patch
 - apiGroups:
   - ""
@@ -1378,6 +1380,12 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - storage.k8s.io
+  resources:
+  - storageclasses
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -33,11 +33,11 @@ namespaced:
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gateways]
   verbs: [get, list, watch]
-# To say why a stack is not ready.
+# To say why a workload is not ready, and to tell what pods still use.
 - apiGroups: [""]
   resources: [pods]
   verbs: [list, watch]
-# To take over from a plain Deployment.
+# To find a plain Deployment's newest pods, and to take over from one.
 - apiGroups: [apps]
   resources: [replicasets]
   verbs: [list]
@@ -53,6 +53,10 @@ cluster:
 - apiGroups: [gateway.networking.k8s.io]
   resources: [gatewayclasses]
   verbs: [get, list, watch]
+# To tell whether a claim waits for its first consumer.
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [get]
 
 # In the state namespace. NAME stands for the agent's name. RBAC cannot limit `create` by name.
 own:
@@ -69,7 +73,7 @@ own:
 - apiGroups: [""]
   resources: [configmaps]
   resourceNames: [NAME-state]
-  verbs: [get, patch]
+  verbs: [get, list, watch, patch]
 - apiGroups: [""]
   resources: [secrets]
   resourceNames: [NAME-key]

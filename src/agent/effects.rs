@@ -49,17 +49,22 @@ impl Adapters {
             }
             Effect::Load => {
                 let store = self.store.clone();
-                self.spawn(async move { Event::Stored(store.load(&writer.api).await) });
+                self.spawn(
+                    async move { Event::Stored(store.load(&writer.api).await.map(Box::new)) },
+                );
             }
             Effect::Store(stored) => {
                 let store = self.store.clone();
-                self.spawn(async move { Event::Stored(store.store(&writer, *stored).await) });
+                self.spawn(async move {
+                    Event::Stored(store.store(&writer, *stored).await.map(Box::new))
+                });
             }
             Effect::StandAside => writer.leadership.stand_aside(),
             Effect::Perform(unit, calls) => {
                 self.spawn(async { Event::Performed(unit, generate::perform(writer, calls).await) })
             }
             Effect::Ask(Query::Recall(recall, wanted)) => self.git.recall(recall, wanted),
+            Effect::Ask(Query::Edits(range)) => self.git.compare(range),
             Effect::Ask(Query::Renewal(renewal)) => self.git.judge(renewal),
             Effect::Ask(Query::Probe(set, probe)) => {
                 let prometheus = self.prometheus.clone();

@@ -50,13 +50,21 @@ async fn serve(options: Options) -> Result<bool, String> {
     listen_for_signals(&inbox)?;
     let api = Api::connect().await?;
     let (id, name) = (&options.settings.id, agent_name(&options.settings.id));
-    let home = (options.state_namespace.as_deref()).unwrap_or(api.default_namespace());
     let counters = Counters::default();
     match http::serve(options.listen, id, inbox.clone(), counters.clone()).await {
         // Nobody is likely to look at the page of `--once`, and an agent beside it may have the port.
         Err(error) if options.once => tracing::warn!("{error}"),
         other => other?,
     }
+    let home = &match (options.state_namespace, &options.namespaces[..]) {
+        (Some(namespace), _) => namespace,
+        (None, []) => api.default_namespace().into(),
+        (None, [only]) => only.clone(),
+        (None, several) => tokio::select! {
+            found = lease::find_namespace(&api, several, &name) => found?,
+            () = wait_for_shutdown(&mut messages) => return Ok(!options.once),
+        },
+    };
     let config = Config {
         settings: options.settings.clone(),
         namespaces: options.namespaces,
@@ -71,7 +79,12 @@ async fn serve(options: Options) -> Result<bool, String> {
     let (from_lease, from_git) = (inbox.clone(), inbox.clone());
     let tell = move |news| from_lease.tell(Event::Lease(news));
     let election = lease::start(api.clone(), home, &name, id, &identity.name, tell);
-    let source = (options.origin, &options.layout, options.interval);
+    let source = (
+        options.origin,
+        &options.layout,
+        &options.settings,
+        options.interval,
+    );
     let git = Threads::start(
         source,
         move || clock.now().tick,
@@ -91,9 +104,16 @@ async fn serve(options: Options) -> Result<bool, String> {
         agent: id.clone(),
         cluster: options.cluster_name,
     };
+    let store = Store::new(home, id);
+    let (watched, of_state, from_state) = (store.clone(), api.clone(), inbox.clone());
+    tokio::spawn(async move {
+        watched
+            .watch(&of_state, |it| from_state.tell(Event::StateSeen(it)))
+            .await
+    });
     let mut adapters = Adapters {
         notifier: Notifier::start(sender, options.receivers, counters.clone())?,
-        store: Store::new(home, id),
+        store,
         events: Events::start(api.clone(), identity.name.clone()),
         writer: Writer {
             api,
@@ -124,6 +144,11 @@ async fn serve(options: Options) -> Result<bool, String> {
     let events = timeout(patience, adapters.events.flush());
     drop(tokio::join!(election.task, notifications, events));
     Ok(result.unwrap_or(!options.once))
+}
+
+/// Before there is an engine, a reader of the page gets no answer.
+async fn wait_for_shutdown(messages: &mut mpsc::UnboundedReceiver<Message>) {
+    while !matches!(messages.recv().await, Some(Message::Shutdown) | None) {}
 }
 
 fn listen_for_signals(inbox: &Inbox) -> Result<(), String> {

@@ -46,7 +46,7 @@ pub struct Run {
     /// Work only in this namespace; may be repeated [default: all]
     #[arg(long, value_name = "NAMESPACE", value_parser = namespace)]
     namespace: Vec<String>,
-    /// Where the Lease and the state are kept [default: the first --namespace, or the agent's own]
+    /// Where the Lease and the state are kept [default: one of --namespace, or the agent's own]
     #[arg(long, value_name = "NAMESPACE", value_parser = namespace)]
     state_namespace: Option<String>,
     /// How long a stack keeps its pods after its last route has left it
@@ -108,9 +108,6 @@ impl Run {
             drain: self.drain,
             ..self.shape.settings(IngressRouter::Plain)
         };
-        let state_namespace = self
-            .state_namespace
-            .or_else(|| self.namespace.first().cloned());
         self.namespace.sort();
         self.namespace.dedup();
         let origin = Origin {
@@ -135,7 +132,7 @@ impl Run {
             interval: self.interval,
             once: self.once,
             namespaces: self.namespace,
-            state_namespace,
+            state_namespace: self.state_namespace,
             listen: self.listen,
             prometheus: self.rollouts.prometheus(),
             most_rollouts: self.rollouts.max_concurrent_rollouts.map(usize::from),

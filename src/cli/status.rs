@@ -106,7 +106,7 @@ impl Stack {
             phase: status["phase"].as_str().unwrap_or("Starting").into(),
             desired_weight: status["desiredTrafficWeight"].as_f64().unwrap_or(0.),
             actual_weight: status["actualTrafficWeight"].as_f64().unwrap_or(0.),
-            available_pods: status["readyReplicas"].as_u64().unwrap_or(0),
+            available_pods: status["availableReplicas"].as_u64().unwrap_or(0),
             wanted_pods: status["desiredReplicas"].as_u64().unwrap_or(0),
         }
     }
@@ -310,7 +310,7 @@ impl Status {
             let agents = agents.map(|agent| {
                 let journal = &agent.journal;
                 let outcomes = Vec::from_iter(journal.refused.iter().chain(&journal.outcomes));
-                json!({"id": agent.id, "namespace": agent.state.namespace, "commit": journal.history.first(), "errors": errors(agent), "outcomes": outcomes})
+                json!({"id": agent.id, "namespace": agent.state.namespace, "commit": journal.history.first(), "errors": errors(agent), "outcomes": outcomes, "unhealthy": journal.unhealthy, "leftovers": journal.leftovers})
             });
             let all = json!({"agents": Vec::from_iter(agents), "sets": sets});
             return Ok(if self.watch {
@@ -337,6 +337,12 @@ impl Status {
                 let notes = notes.filter(|line| !is_of_set(line));
                 lines.extend(notes.map(|line| format!("  {line}")));
             }
+            let staying = Vec::from_iter(
+                (journal.unhealthy.lines().chain(journal.leftovers.lines()))
+                    .map(|line| format!("  {line}"))
+                    .filter(|line| !lines.contains(line)),
+            );
+            lines.extend(staying);
             lines.extend(errors(agent).iter().map(|error| format!("  {error}")));
             lines.push(String::new());
         }

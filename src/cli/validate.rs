@@ -10,6 +10,7 @@ use super::excerpt::Excerpts;
 use super::shape::Shape;
 use super::workspace::{Refusal, Workspace, count, fault_json, harmless, print};
 use crate::model::Fault;
+use crate::release::missing;
 use crate::release::router::header;
 use crate::release::{IngressRouter, Settings, exclusive};
 
@@ -68,7 +69,8 @@ impl Validate {
         let (sets, mut errors) = catalog.goals();
         let snapshot = &workspace.snapshot;
         let mut warnings = BTreeSet::new();
-        for (desired, _) in sets.values() {
+        for (desired, goal) in sets.values() {
+            warnings.extend(missing::warnings(desired, goal, snapshot));
             warnings.extend(exclusive::warnings(desired, snapshot));
             warnings.extend(header::warnings(desired));
         }

@@ -13,6 +13,7 @@ use super::status::Set;
 use super::workspace::{Refusal, print};
 use crate::cluster::Api;
 use crate::cluster::watch::{self, Change, Select};
+use crate::engine::journal::Notes;
 use crate::engine::journal::{CommitState, Outcome};
 use crate::model::{Packed, marks, parse_duration, plain};
 use crate::source::LocalHistory;
@@ -137,7 +138,23 @@ impl Wait {
                 history.is_some_and(|history| history.is_ancestor(commit, tip))
             });
             let line = match (outcome, journal.history.first()) {
-                (Some(outcome), _) if outcome.state != CommitState::Pending => return Ok(outcome),
+                (Some(mut outcome), _)
+                    if outcome.state != CommitState::Pending || outcome.held_by.is_some() =>
+                {
+                    // What stayed when it served may have gone since.
+                    let earlier = outcome
+                        .warnings
+                        .items
+                        .iter()
+                        .filter(|it| it.reason != "StillInUse");
+                    let staying = (journal.leftovers.items.iter())
+                        .filter(|it| !outcome.problems.items.contains(it));
+                    let unlisted = |notes: &Notes| notes.count.saturating_sub(notes.items.len());
+                    let more = unlisted(&outcome.warnings).max(unlisted(&journal.leftovers));
+                    outcome.warnings = earlier.chain(staying).cloned().collect();
+                    outcome.warnings.count += more;
+                    return Ok(outcome);
+                }
                 (Some(outcome), _) => outcome.headline(),
                 (None, at) => format!(
                     "the agent is at {}, and has not come to {}{}",
@@ -151,6 +168,18 @@ impl Wait {
                 ),
             };
             narrator.say("", line);
+            let notes = journal
+                .unhealthy
+                .items
+                .iter()
+                .chain(&journal.leftovers.items);
+            let lines = notes.map(|note| (format!("object {}", note.subject), note.line()));
+            let lines = BTreeMap::from_iter(lines);
+            (narrator.said)
+                .retain(|topic, _| !topic.starts_with("object ") || lines.contains_key(topic));
+            for (topic, line) in lines {
+                narrator.say(&topic, line);
+            }
             tokio::select! {
                 Some(change) = states.next() => match change {
                     Change::Put(object) => {

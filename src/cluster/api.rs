@@ -13,6 +13,8 @@ use crate::model::{ObjectKey, items, json, marks};
 const READ_DEADLINE: Duration = Duration::from_secs(15);
 /// An admission webhook may take 30 s, and its name is in the server's answer.
 const WRITE_DEADLINE: Duration = Duration::from_secs(35);
+/// A parsed pod takes about 100 kB.
+const PAGE_SIZE: u32 = 50;
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 
 type Answer = Result<Value, Failure>;
@@ -64,6 +66,34 @@ impl Api {
             escape(labels)
         );
         Ok(items(&self.read(&path).await?["items"]).to_vec())
+    }
+
+    /// As `list`, a page at a time, for as long as `take` wants more.
+    pub async fn list_in_pages(
+        &self,
+        resource: &Resource,
+        namespace: &str,
+        labels: &str,
+        mut take: impl FnMut(Value) -> bool,
+    ) -> Result<(), Failure> {
+        let mut token = String::new();
+        loop {
+            let (path, labels) = (resource.collection(namespace), escape(labels));
+            let path = format!(
+                "{path}?labelSelector={labels}&limit={PAGE_SIZE}&continue={}",
+                escape(&token)
+            );
+            let mut page = self.read(&path).await?;
+            token = json::text(&page["metadata"]["continue"]).into();
+            let mut found = page
+                .get_mut("items")
+                .and_then(Value::as_array_mut)
+                .into_iter()
+                .flatten();
+            if !found.all(|item| take(item.take())) || token.is_empty() {
+                return Ok(());
+            }
+        }
     }
 
     pub async fn read(&self, path: &str) -> Answer {

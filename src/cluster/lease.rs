@@ -19,6 +19,7 @@ pub const DURATION: Duration = Duration::from_secs(15);
 const TRUSTED: Duration = Duration::from_secs(11);
 const RENEWAL: Duration = Duration::from_secs(4);
 const RETRY: Duration = Duration::from_secs(1);
+const MOST_TRIES: u32 = 60;
 const CALL_DEADLINE: Duration = Duration::from_secs(3);
 /// How long a leader that stands aside leaves the Lease to others, and how often it does so.
 const ASIDE: Duration = Duration::from_secs(2);
@@ -90,6 +91,48 @@ struct Elector<F> {
     stood_aside: Option<Instant>,
     told: Option<Result<(), Option<String>>>,
     tell: F,
+}
+
+/// Where replicas with several `--namespace` meet, whatever the order of their flags: where the Lease
+/// is, or else in the first of the sorted `namespaces` in which they may have one.
+pub async fn find_namespace(
+    api: &Api,
+    namespaces: &[String],
+    name: &str,
+) -> Result<String, String> {
+    let resource = Resource::namespaced(LEASE, "v1", "leases");
+    let (mut present, mut allowed) = (Vec::new(), Vec::new());
+    for namespace in namespaces {
+        let key = ObjectKey::new(LEASE, namespace, name);
+        for tries in 1.. {
+            match api.get(&resource, &key).await {
+                Ok(Some(_)) => present.push(namespace.as_str()),
+                Ok(None) => allowed.push(namespace.as_str()),
+                Err(failure) if failure.code == 403 => {}
+                Err(failure) if tries == MOST_TRIES => {
+                    return Err(format!("cannot read {key}: {}", failure.explain()));
+                }
+                Err(_) => {
+                    tokio::time::sleep(RETRY).await;
+                    continue;
+                }
+            }
+            break;
+        }
+    }
+    match present[..] {
+        [_, _, ..] => Err(format!(
+            "the Lease {name} is in the namespaces {}, so two replicas could lead at once; give them all the same --state-namespace",
+            present.join(" and ")
+        )),
+        _ => (present
+            .into_iter()
+            .chain(allowed)
+            .chain(namespaces.iter().map(String::as_str))
+            .next())
+        .map(String::from)
+        .ok_or_else(|| "there is no namespace for the Lease; give --state-namespace".into()),
+    }
 }
 
 pub fn start(

@@ -13,12 +13,13 @@ pub struct Resource {
     pub version: String,
     pub plural: String,
     pub is_namespaced: bool,
-    /// `managedFields` shows drift, so we need the content only of what a planner reads.
+    /// ConfigMaps and Secrets have no status, and `managedFields` shows their drift.
     pub is_metadata_only: bool,
 }
 
 /// The kinds that the planner names, which need no discovery.
-const KNOWN: [(Kind, &str, &str); 17] = [
+const KNOWN: [(Kind, &str, &str); 18] = [
+    (Kind::STORAGE_CLASS, "v1", "storageclasses"),
     (Kind::STACK_SET, "v1", "stacksets"),
     (Kind::STACK, "v1", "stacks"),
     (Kind::DEPLOYMENT, "v1", "deployments"),
@@ -32,7 +33,7 @@ const KNOWN: [(Kind, &str, &str); 17] = [
     (Kind::INGRESS, "v1", "ingresses"),
     (Kind::HTTP_ROUTE, "v1", "httproutes"),
     (Kind::ROUTE_GROUP, "v1", "routegroups"),
-    (Kind::known("apps", "ReplicaSet"), "v1", "replicasets"),
+    (Kind::REPLICA_SET, "v1", "replicasets"),
     (Kind::JOB, "v1", "jobs"),
     (Kind::known("coordination.k8s.io", "Lease"), "v1", "leases"),
     (Kind::known("events.k8s.io", "Event"), "v1", "events"),
@@ -40,8 +41,7 @@ const KNOWN: [(Kind, &str, &str); 17] = [
 
 impl Resource {
     pub fn namespaced(kind: Kind, version: &str, plural: &str) -> Self {
-        let is_config = kind == Kind::CONFIG_MAP || kind == Kind::SECRET;
-        let is_metadata_only = is_config || !KNOWN.iter().any(|(known, ..)| *known == kind);
+        let is_metadata_only = kind == Kind::CONFIG_MAP || kind == Kind::SECRET;
         Self {
             kind,
             version: version.into(),
@@ -53,7 +53,11 @@ impl Resource {
 
     pub fn known(kind: &Kind) -> Option<Self> {
         let (kind, version, plural) = KNOWN.into_iter().find(|(known, ..)| known == kind)?;
-        Some(Self::namespaced(kind, version, plural))
+        let is_namespaced = kind != Kind::STORAGE_CLASS;
+        Some(Self {
+            is_namespaced,
+            ..Self::namespaced(kind, version, plural)
+        })
     }
 
     /// Tries the group's versions, the preferred one first. None if the cluster lacks the kind.

@@ -2,10 +2,14 @@
 
 use serde_json::{Value, json};
 
+use super::watch::{self, Change, Select};
 use super::writer::Writer;
 use super::{Api, Failure, Resource};
 use crate::engine::{State, Stored};
 use crate::model::{Kind, ObjectKey, agent_name};
+use futures::StreamExt;
+
+const FORBIDDEN_PAUSE: std::time::Duration = std::time::Duration::from_secs(300);
 
 #[derive(Clone)]
 pub struct Store {
@@ -27,6 +31,30 @@ impl Store {
                 &format!("{}-state", agent_name(agent)),
             ),
             agent: agent.into(),
+        }
+    }
+
+    /// Tells the object's version whenever that changes, and none when it is gone.
+    pub async fn watch(&self, api: &Api, tell: impl Fn(Option<u64>)) {
+        let metadata = Resource::namespaced(Kind::CONFIG_MAP, "v1", "configmaps");
+        let name = Select::Name(self.key.name.to_string());
+        let mut changes = watch::changes(api, &metadata, &self.key.namespace, &name);
+        let mut version = None;
+        while let Some(change) = changes.next().await {
+            match change {
+                Change::Listing | Change::Gone(_) => version = None,
+                Change::Put(ref object) => version = Some(object.version),
+                Change::Listed => {}
+                // The state is then put back at the next commit.
+                Change::Failed(ref failure) if failure.code == 403 => {
+                    tracing::debug!("cannot watch {}: {}", self.key, failure.explain());
+                    tokio::time::sleep(FORBIDDEN_PAUSE).await;
+                }
+                Change::Failed(_) => {}
+            }
+            if !matches!(change, Change::Listing | Change::Failed(_)) {
+                tell(version);
+            }
         }
     }
 

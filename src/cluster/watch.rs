@@ -18,6 +18,7 @@ use crate::model::Kind;
 
 /// A page is in memory twice, as bytes and as objects.
 const PAGE_SIZE: u32 = 250;
+const CRD_PAGE_SIZE: u32 = 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 /// The library puts no deadline on a list.
@@ -51,7 +52,11 @@ pub fn changes(
     select: &Select,
 ) -> BoxStream<'static, Change> {
     let config = watcher::Config::default()
-        .page_size(PAGE_SIZE)
+        .page_size(if resource.kind == Kind::CRD {
+            CRD_PAGE_SIZE
+        } else {
+            PAGE_SIZE
+        })
         .timeout(WATCH_SECONDS);
     let config = match select {
         Select::All => config,

@@ -7,6 +7,7 @@ use super::{Api, Body, Failure, Resource, Resources};
 use crate::engine::{CallFailure, CallResults, Calls, FailedCall, Seen, Stop};
 use crate::model::{Kind, ObjectKey, json, marks, text};
 use crate::plan::base::{Action, Invalid, Look, Verb, Write};
+use crate::plan::rules::removal::PodSieve;
 
 #[derive(Clone)]
 pub struct Writer {
@@ -39,14 +40,31 @@ impl Writer {
     }
 
     async fn look(&self, look: &Look, seen: &mut Vec<Seen>) -> Result<(), Stop> {
-        let Look::All(key) = look else {
-            return self.read(look.key(), seen).await.map(drop);
+        let (key, api) = (look.key(), &self.api);
+        let (resource, mut found) = (self.resource(key)?, Vec::new());
+        let listed = match look {
+            Look::One(key) => return self.read(key, seen).await.map(drop),
+            Look::All(_) => api
+                .list(&resource, &key.namespace, &key.name)
+                .await
+                .map(|all| found = all),
+            Look::Pods(_, filter) => {
+                let mut sieve = PodSieve::new(filter);
+                let take = |pod| {
+                    sieve.add(pod);
+                    !sieve.is_full()
+                };
+                let listed = api
+                    .list_in_pages(&resource, &key.namespace, &key.name, take)
+                    .await;
+                listed.map(|()| found = sieve.kept)
+            }
         };
-        let found = self
-            .api
-            .list(&self.resource(key)?, &key.namespace, &key.name)
-            .await;
-        let found = found.map_err(|failure| unread(key, &failure))?;
+        listed.map_err(|failure| unread(key, &failure))?;
+        // A list has whole objects, and no value of a Secret belongs in the engine.
+        for object in found.iter_mut().filter(|_| resource.is_metadata_only) {
+            *object = json!({"metadata": json::remove(object, &["metadata"])});
+        }
         seen.extend(found.into_iter().map(|value| Seen::Object {
             kind: key.kind.clone(),
             value,
@@ -138,15 +156,16 @@ impl Writer {
                 if is_outdated {
                     return Err(Stop::Outdated);
                 }
-                let mut invalid = None;
-                if let (Action::Apply(object), Some(fields)) = (action, failure.invalid_fields()) {
-                    // A Service's dry run would find its own address taken.
-                    let is_valid_as_new = failure.is_immutable_field()
-                        || self.is_valid_as_new(&resource, key, object).await;
-                    invalid = Some(Invalid {
+                let mut invalid = (failure.invalid_fields())
+                    .filter(|_| matches!(action, Action::Create(_) | Action::Apply(_)))
+                    .map(|fields| Invalid {
                         fields,
-                        is_valid_as_new,
+                        is_valid_as_new: false,
                     });
+                if let (Action::Apply(object), Some(invalid)) = (action, &mut invalid) {
+                    // A Service's dry run would find its own address taken.
+                    invalid.is_valid_as_new = failure.is_immutable_field()
+                        || self.is_valid_as_new(&resource, key, object).await;
                 }
                 let is_secret = is_confidential || key.kind == Kind::SECRET;
                 let why = match is_secret && action.verb() == Verb::Write {
@@ -217,6 +236,7 @@ fn stop(
         verb: action.verb(),
         why: format!("cannot {action:?} {key}: {why}"),
         cause: match failure.code {
+            500 => CallFailure::ServerError,
             504 => CallFailure::Timeout,
             _ if failure.is_passing() => CallFailure::Unreachable,
             _ => CallFailure::Refused(invalid),

@@ -217,7 +217,7 @@ impl Cache {
     pub fn get(&self, key: &ObjectKey) -> Option<Live> {
         let entry = self.entries.get(key)?;
         let mut value = entry.content.unpack();
-        if entry.deleted {
+        if entry.deleted && value["metadata"]["deletionTimestamp"].is_null() {
             json::set(&mut value, &["metadata", "deletionTimestamp"], "");
         }
         Some(Live {

@@ -4,17 +4,17 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+pub use super::notes::{Note, Notes};
 use crate::model::{CommitId, Lineage, Timestamp, clip, plain, text};
 
 // Whatever the text, these limits keep the journal within a ConfigMap's 1 MiB. Beyond that, no
 // further commit could be recorded.
 pub const HISTORY_LIMIT: usize = 200;
 const OUTCOME_LIMIT: usize = 30;
+/// Of one fetch. Those further back share the outcome of the oldest of these.
+pub const MOST_OUTCOMES_AT_ONCE: usize = 20;
 /// Older commits that serve are known only by `history`.
 const SERVING_LIMIT: usize = 5;
-const NOTE_LIMIT: usize = 10;
-const SUBJECT_BYTES: usize = 200;
-const MESSAGE_BYTES: usize = 400;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Journal {
@@ -26,6 +26,10 @@ pub struct Journal {
     pub refused: Option<Outcome>,
     /// Why fetches have been failing.
     pub fetch_error: Option<String>,
+    /// The plain objects that have left Git and are still there, each with what holds it.
+    pub leftovers: Notes,
+    /// The plain objects that have stalled, or that a commit waits for, each with what it lacks.
+    pub unhealthy: Notes,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -48,9 +52,21 @@ pub struct Outcome {
     pub title: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub committed_at: Option<Timestamp>,
+    /// Only without `after`. What was in the cluster by then, and is not in the commit, it has removed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recorded_at: Option<Timestamp>,
     pub state: CommitState,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_stalled: bool,
+    /// The newest commit of the fetch that brought it, unless that is this one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub fetched_with: Option<CommitId>,
+    /// It is stalled for good: `overtaken_by` took its change back before it had served.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_withdrawn: bool,
+    /// It is pending, and `problems` are the fault of this other commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_by: Option<CommitId>,
     /// A later commit changed the same thing before this one served.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub overtaken_by: Option<CommitId>,
@@ -65,86 +81,6 @@ pub struct Outcome {
     pub changes: Notes,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Notes {
-    /// With those that are not listed.
-    pub count: usize,
-    pub items: Vec<Note>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Note {
-    /// A set as `namespace/name`, an object, a file, `pruning` or `repository`.
-    pub subject: String,
-    pub reason: String,
-    pub message: String,
-}
-
-impl Note {
-    pub fn new(subject: &impl ToString, reason: &str, message: &str) -> Self {
-        let fit = |text: &str, bytes| {
-            let text = plain(text);
-            clip(
-                &text,
-                text[..text.floor_char_boundary(bytes)].chars().count(),
-            )
-        };
-        Self {
-            subject: fit(&subject.to_string(), SUBJECT_BYTES),
-            reason: reason.into(),
-            message: fit(message, MESSAGE_BYTES),
-        }
-    }
-
-    pub fn line(&self) -> String {
-        // A fault begins with its file.
-        plain(&match self.message.starts_with(&self.subject) {
-            true => self.message.clone(),
-            false => format!("{}: {}", self.subject, self.message),
-        })
-    }
-}
-
-impl FromIterator<Note> for Notes {
-    fn from_iter<T: IntoIterator<Item = Note>>(all: T) -> Self {
-        let mut notes = Self::default();
-        for note in all {
-            // A broken file, and the set that it holds, say the same.
-            let is_repeat = |listed: &Note| {
-                listed.message == note.message && note.message.starts_with(&note.subject)
-            };
-            if !notes.items.iter().any(is_repeat) {
-                notes.count += 1;
-                notes
-                    .items
-                    .extend((notes.count <= NOTE_LIMIT).then_some(note));
-            }
-        }
-        notes
-    }
-}
-
-impl Notes {
-    pub fn is_empty(&self) -> bool {
-        self.items.is_empty()
-    }
-
-    pub fn lines(&self) -> impl Iterator<Item = String> {
-        let more = self.count.saturating_sub(self.items.len());
-        let more = (more > 0).then(|| format!("and {more} more"));
-        self.items.iter().map(Note::line).chain(more)
-    }
-
-    /// Messages count pods and quote the kubelet, so they change while the cause stays.
-    pub fn has_same_causes(&self, other: &Self) -> bool {
-        let cause = |note: &Note| (note.subject.clone(), note.reason.clone());
-        self.items
-            .iter()
-            .map(cause)
-            .eq(other.items.iter().map(cause))
-    }
-}
-
 impl Outcome {
     pub fn pending(commit: &CommitId) -> Self {
         Self {
@@ -152,8 +88,12 @@ impl Outcome {
             after: None,
             title: String::new(),
             committed_at: None,
+            recorded_at: None,
             state: CommitState::Pending,
             has_stalled: false,
+            fetched_with: None,
+            is_withdrawn: false,
+            held_by: None,
             overtaken_by: None,
             problems: Notes::default(),
             warnings: Notes::default(),
@@ -170,15 +110,29 @@ impl Outcome {
         }
     }
 
+    pub fn serves(&self) -> bool {
+        self.state == CommitState::Serving
+    }
+
+    /// Its state may still change.
     pub fn is_open(&self) -> bool {
-        self.state != CommitState::Serving
+        !self.serves() && !self.is_withdrawn
     }
 
     /// One line, such as `3fa9c2d1 serves`.
     pub fn headline(&self) -> String {
         let commit = self.commit.short();
         plain(&match (self.state, &self.overtaken_by) {
-            (CommitState::Pending, _) => format!("{commit} is rolling out"),
+            (CommitState::Pending, _) => match &self.held_by {
+                Some(other) => format!("{commit} waits for {}, which has stalled", other.short()),
+                None => format!("{commit} is rolling out"),
+            },
+            (CommitState::Stalled, Some(later)) if self.is_withdrawn => {
+                format!(
+                    "{commit} never served, and {} has taken its place",
+                    later.short()
+                )
+            }
             (CommitState::Stalled, _) => format!("{commit} has stalled"),
             (CommitState::Serving, None) => format!("{commit} serves"),
             (CommitState::Serving, Some(later)) => {
@@ -200,6 +154,8 @@ impl Journal {
                 .flat_map(serde_json::from_value)
                 .collect(),
             refused: serde_json::from_str(text(&data["refused"])).ok(),
+            leftovers: serde_json::from_str(text(&data["leftovers"])).unwrap_or_default(),
+            unhealthy: serde_json::from_str(text(&data["unhealthy"])).unwrap_or_default(),
             fetch_error: data["fetchError"].as_str().map(String::from),
         }
     }
@@ -212,10 +168,16 @@ impl Journal {
             json!((!self.outcomes.is_empty()).then(|| json!(self.outcomes).to_string()));
         data["refused"] = json!(self.refused.as_ref().map(|one| json!(one).to_string()));
         data["fetchError"] = json!(self.fetch_error);
+        for (key, notes) in [
+            ("leftovers", &self.leftovers),
+            ("unhealthy", &self.unhealthy),
+        ] {
+            data[key] = json!((!notes.is_empty()).then(|| json!(notes).to_string()));
+        }
     }
 
     /// Makes `commit` the newest, unless it is already.
-    pub fn begin(&mut self, commit: &CommitId, lineage: &Lineage) {
+    pub fn begin(&mut self, commit: &CommitId, lineage: &Lineage, now: Timestamp) {
         let before = self.history.first();
         if before == Some(commit) && !self.outcomes.is_empty() {
             return;
@@ -225,6 +187,9 @@ impl Journal {
         let after = before
             .filter(|_| (1..lineage.line.len()).contains(&new.len()))
             .cloned();
+        let count = after
+            .as_ref()
+            .map_or(1, |_| new.len().min(MOST_OUTCOMES_AT_ONCE));
         if after.is_some() {
             self.history.splice(..0, new);
             self.history.truncate(HISTORY_LIMIT);
@@ -236,25 +201,41 @@ impl Journal {
         }
         let mut serving = 0;
         self.outcomes.retain(|outcome| {
-            serving += usize::from(!outcome.is_open());
-            outcome.is_open() || serving <= SERVING_LIMIT
+            serving += usize::from(outcome.serves());
+            match outcome.serves() {
+                true => serving <= SERVING_LIMIT,
+                false => outcome.is_open() || self.history.contains(&outcome.commit),
+            }
         });
-        let outcome = Outcome {
-            after,
-            title: clip(&plain(&lineage.title), 100),
-            committed_at: lineage.committed_at,
-            ..Outcome::pending(commit)
-        };
-        self.outcomes.insert(0, outcome);
-        if self.outcomes.len() > OUTCOME_LIMIT {
-            // An open one that is forgotten would pass for served, so the next stands for both.
-            let forgotten = self.outcomes.pop();
-            if let Some((last, forgotten)) = self.outcomes.last_mut().zip(forgotten) {
-                match forgotten.is_open() {
-                    true if last.is_open() => last.after = forgotten.after,
-                    true => *last = forgotten,
-                    false => {}
+        let new = self
+            .history
+            .iter()
+            .take(count)
+            .enumerate()
+            .map(|(place, one)| {
+                let header = lineage.headers.get(place).cloned().unwrap_or_default();
+                Outcome {
+                    after: self
+                        .history
+                        .get(place + 1)
+                        .filter(|_| place + 1 < count)
+                        .or(after.as_ref())
+                        .cloned(),
+                    fetched_with: (place > 0).then(|| commit.clone()),
+                    title: clip(&plain(&header.title), 100),
+                    committed_at: header.committed_at,
+                    recorded_at: after.is_none().then_some(now),
+                    ..Outcome::pending(one)
                 }
+            });
+        self.outcomes.splice(..0, new);
+        while self.outcomes.len() > OUTCOME_LIMIT {
+            // One that is forgotten would pass for served, so the next stands for both.
+            let forgotten = self.outcomes.pop().filter(|it| !it.serves());
+            match self.outcomes.last_mut().zip(forgotten) {
+                Some((last, forgotten)) if last.serves() => *last = forgotten,
+                Some((last, forgotten)) => last.after = forgotten.after,
+                None => {}
             }
         }
         self.refused = None;
@@ -264,9 +245,11 @@ impl Journal {
     pub fn news_since<'a>(&'a self, before: &'a Self) -> impl Iterator<Item = &'a Outcome> {
         let is_news = |new: &&Outcome| {
             let old = before.outcomes.iter().find(|old| old.commit == new.commit);
-            old.is_none_or(|old| {
-                (old.is_open(), old.has_stalled) != (new.is_open(), new.has_stalled)
-            })
+            match old {
+                Some(old) => (old.serves(), old.has_stalled) != (new.serves(), new.has_stalled),
+                // Twenty pending statuses would only delay the verdicts behind them.
+                None => new.fetched_with.is_none() || new.state != CommitState::Pending,
+            }
         };
         let is_new_tip = |new: &&Outcome| {
             before
@@ -328,7 +311,7 @@ mod tests {
             line,
             ..Lineage::default()
         };
-        journal.begin(&lineage.line[0], &lineage);
+        journal.begin(&lineage.line[0], &lineage, Timestamp::UNIX_EPOCH);
         journal.outcomes[0].state = state;
     }
 
@@ -339,7 +322,7 @@ mod tests {
     }
 
     #[test]
-    fn a_commit_that_was_skipped_shares_the_outcome_of_the_next() {
+    fn each_commit_of_a_fetch_has_its_own_outcome() {
         let mut journal = Journal::default();
         begin(&mut journal, "ba", CommitState::Serving);
         begin(&mut journal, "dcb", CommitState::Stalled);
@@ -353,7 +336,7 @@ mod tests {
             [
                 Some(Serving),
                 Some(Serving),
-                Some(Stalled),
+                Some(Pending),
                 Some(Stalled),
                 Some(Pending),
                 None
@@ -361,6 +344,28 @@ mod tests {
         );
         let merged = journal.outcome_of("x", |tip| ["d", "e"].contains(&tip.as_str()));
         assert_eq!(merged.unwrap().commit.as_str(), "d");
+    }
+
+    #[test]
+    fn the_oldest_commits_of_a_long_fetch_share_one_outcome() {
+        let mut journal = Journal::default();
+        begin(&mut journal, "a", CommitState::Serving);
+        begin(
+            &mut journal,
+            &String::from_iter(('a'..='z').rev()),
+            CommitState::Serving,
+        );
+        let shared = |commit| {
+            journal
+                .outcome_of(commit, |_| false)
+                .unwrap()
+                .commit
+                .to_string()
+        };
+        assert_eq!(
+            ["a", "b", "g", "h", "z"].map(shared),
+            ["a", "g", "g", "h", "z"]
+        );
     }
 
     #[test]
@@ -421,7 +426,7 @@ mod tests {
         let problems = json!({"count": 1, "items": [{"subject": "shop/cart", "reason": "PodsFailing", "message": "no image"}]});
         let outcome = json!({"commit": "b", "after": "a", "title": "Release v2", "committedAt": "2026-01-01T00:00:00Z",
             "state": "Stalled", "hasStalled": true, "overtakenBy": "c", "problems": problems});
-        let stored = json!({"history": "b\na", "outcomes": json!([outcome]).to_string(), "refused": outcome.to_string(), "fetchError": "no route"});
+        let stored = json!({"history": "b\na", "outcomes": json!([outcome]).to_string(), "refused": outcome.to_string(), "fetchError": "no route", "leftovers": problems.to_string(), "unhealthy": problems.to_string()});
         let mut written = json!({});
         Journal::read(&stored).write(&mut written);
         assert_eq!(written, stored);

@@ -2,9 +2,12 @@
 
 use super::kinds::Kinds;
 use super::{Cache, Unit};
+use crate::model::marks;
 use crate::model::{CommitId, Kind, ObjectKey, SetId};
+use crate::plan::rules::removal;
 use crate::release::Settings;
 use crate::release::catalog::Catalog;
+use std::collections::BTreeSet;
 
 /// The flags that decisions depend on.
 #[derive(Clone)]
@@ -54,6 +57,52 @@ impl Known {
 
     pub fn live_sets(&self) -> impl Iterator<Item = SetId> {
         self.cache.keys(&Kind::STACK_SET, "").map(SetId::from)
+    }
+
+    pub fn is_to_be_pruned(&self, set: &SetId) -> bool {
+        let is_kept = |live| removal::is_kept(&set.key(), &live);
+        !self.catalog.has_set(set) && !self.cache.get(&set.key()).is_some_and(is_kept)
+    }
+
+    /// The sets and plain objects of ours that have left Git, also those that are kept.
+    pub fn leaving(&self) -> impl Iterator<Item = ObjectKey> {
+        let sets = self.live_sets().filter(|set| !self.catalog.has_set(set));
+        let is_applied = |key: &&ObjectKey| {
+            self.cache
+                .get(key)
+                .is_some_and(|it| removal::is_applied(&it))
+        };
+        let plain = self
+            .cache
+            .manifests()
+            .filter(|key| !self.catalog.is_in_git(key));
+        sets.map(|set| set.key())
+            .chain(plain.filter(is_applied).cloned())
+    }
+
+    /// The sets that may have been waiting to take over from a Deployment or autoscaler among these.
+    pub fn takeovers_beside<'a>(&self, removed: impl Iterator<Item = &'a ObjectKey>) -> Vec<SetId> {
+        let removed =
+            removed.filter(|key| [Kind::DEPLOYMENT, Kind::AUTOSCALER].contains(&key.kind));
+        let namespaces = BTreeSet::from_iter(removed.map(|key| &key.namespace));
+        let has_taken_over = |set: &SetId| {
+            let mut stacks = self.cache.keys(&Kind::STACK, &set.namespace);
+            stacks.any(|stack| self.cache.set_of(stack) == Some(set))
+                && !self.cache.mentions(&set.key(), marks::TAKING_OVER)
+        };
+        let sets = self
+            .catalog
+            .valid_sets()
+            .filter(|set| namespaces.contains(&set.id.namespace));
+        Vec::from_iter(
+            sets.filter(|set| set.adopts() && !has_taken_over(&set.id))
+                .map(|set| set.id.clone()),
+        )
+    }
+
+    pub fn removal_units(&self) -> impl Iterator<Item = Unit> {
+        let sets = self.live_sets().filter(|set| !self.catalog.has_set(set));
+        sets.map(Unit::Set).chain([Unit::Leftovers])
     }
 
     pub fn units(&self) -> Vec<Unit> {

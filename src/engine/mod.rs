@@ -1,13 +1,16 @@
 //! Makes every decision of the agent. Events go in, and effects come out: there is no client, clock
-//! or randomness here. Each part owns its state, and this file passes news between them.
+//! or randomness here. Each part owns its state. `events` passes them the news, and this file has
+//! them take their turns.
 
 mod cache;
 mod commits;
+mod events;
 pub mod journal;
 pub mod kinds;
 mod known;
 pub mod live;
 mod measurements;
+mod notes;
 mod object;
 mod once;
 mod order;
@@ -29,8 +32,9 @@ pub use protocol::*;
 pub use reports::Reports;
 pub use status::Status;
 
-use crate::model::{Kind, Now, Tick};
-use crate::plan::base::{Rank, Report, State as Standing, rank};
+use crate::model::{Now, Tick};
+use crate::plan::base::Report;
+use crate::release::router;
 use commits::{Adoption, Commits};
 use known::Known;
 use live::LiveConfig;
@@ -39,11 +43,20 @@ use once::Once;
 use order::Order;
 use planner::Planner;
 use status::Errors;
+use std::collections::BTreeSet;
 use units::{Publish, Turn, Units};
+use verdicts::Evidence;
 use verdicts::Verdicts;
 
 /// Live config and verdicts are costly to go through, so a busy engine does so only this often.
 const REVIEW_PAUSE: Duration = Duration::from_millis(5);
+
+/// A new leader waits for config, and tries refused writes, before it finds the stalls that the last
+/// one found. For this long it does not take them back, only to report them again.
+const INHERITED_STALL: Duration = Duration::from_secs(40);
+
+/// The most units that a commit may change, and still overtake those of earlier ones.
+const SMALL_COMMIT: usize = 16;
 
 pub struct Engine {
     known: Known,
@@ -84,33 +97,6 @@ impl Engine {
         engine
     }
 
-    /// Takes news in. What follows from it comes out of the next `step`.
-    pub fn handle(&mut self, event: Event, now: Now) {
-        self.now = now;
-        let (known, out) = (&mut self.known, &mut self.out);
-        match event {
-            Event::Fetched { began, tip } => self.commits.on_fetch(began, tip, known, now, out),
-            Event::Read(range, commit) => self.commits.on_read(&range, commit, out),
-            Event::Watched(kind, news) => self.on_watch(&kind, news),
-            Event::Lease(news) => self.on_lease(news),
-            Event::Stored(stored) => {
-                if let Some(state) = self.commits.on_stored(stored, now.tick) {
-                    self.verdicts.on_stored(&state.journal, out);
-                    self.watch_kinds();
-                }
-            }
-            Event::Performed(unit, outcome) => {
-                self.once.on_outcome(&outcome, now.tick);
-                let affected = self.units.on_outcome(&unit, outcome, known, now.tick, out);
-                self.on_cache_change(affected);
-                self.units.resume(unit, &self.known);
-            }
-            Event::Answered(answer) => self.on_answer(answer),
-            Event::Config(call, news) => self.live.on_news(call, news, known, now),
-        }
-        self.flush();
-    }
-
     /// Plans at most one unit. None when there is nothing to do until an event or `next_wake`.
     pub fn step(&mut self, now: Now) -> Option<Vec<Effect>> {
         self.step_with(now, &mut crate::plan::set::plan)
@@ -123,7 +109,7 @@ impl Engine {
         if self.known.kinds.start_due_calls(now.tick, &mut self.out) {
             self.out.due.extend(self.known.units());
         }
-        if let Some(adoption) = self.commits.follow(&self.known, now.tick, &mut self.out) {
+        if let Some(adoption) = self.commits.follow(&self.known, now, &mut self.out) {
             self.adopt(adoption);
         }
         self.flush();
@@ -192,6 +178,7 @@ impl Engine {
     pub fn is_settled(&self) -> bool {
         self.commits.is_current()
             && !self.verdicts.is_behind
+            && !self.verdicts.changes.is_awaiting_git()
             && self.known.is_complete()
             && self.live.is_settled()
             && self.units.is_settled()
@@ -224,13 +211,12 @@ impl Engine {
             reports,
             ..
         } = self;
-        // Until every unit has had its turn, a report may be about the commit before.
-        let can_judge = units.is_idle()
-            && known.is_complete()
-            && known.can_plan()
-            && self.live.is_settled()
-            && !known.kinds.is_still_trying();
-        let evidence = can_judge.then_some((&*reports, &*units, &known.catalog));
+        let evidence = Evidence {
+            known,
+            reports,
+            units,
+            live: &self.live,
+        };
         let journal = self.verdicts.review(commits, evidence, now.tick, out);
         let must_store = journal
             .map(|journal| commits.store_journal(journal))
@@ -252,172 +238,68 @@ impl Engine {
         has_due || must_store
     }
 
-    fn on_lease(&mut self, news: LeaseNews) {
-        let is_leading = matches!(news, LeaseNews::Leading);
-        match news {
-            LeaseNews::Wake => return self.out.effects.push(Effect::Fetch),
-            LeaseNews::Trouble(trouble) => {
-                return self.errors.set("lease", trouble.as_ref(), &mut self.out);
-            }
-            LeaseNews::Leading => {
-                tracing::info!("leading");
-                self.once.rival = None;
-            }
-            LeaseNews::Following(holder) => {
-                match &holder {
-                    Some(holder) => tracing::info!(leader = %holder, "standing by"),
-                    None if self.commits.is_leading() => {
-                        tracing::warn!("cannot renew the Lease, so no longer writing")
-                    }
-                    None => {}
-                }
-                self.once.rival = holder.map(|holder| (holder, self.now.tick));
-            }
-            LeaseNews::Resigned => {}
-        }
-        self.commits
-            .change_term(is_leading.then_some(self.now.tick), &mut self.out);
-        self.live.end_term(&self.known, &mut self.out);
-        self.verdicts = Verdicts::default();
-    }
-
-    fn on_watch(&mut self, kind: &Kind, news: kinds::News) {
-        if let kinds::News::Found { is_namespaced, .. } = news
-            && !is_namespaced
-        {
-            let moved = self.known.catalog.make_cluster_wide(kind);
-            self.reports.set_faults(&self.known.catalog.faults);
-            self.on_git_changes(moved.into_iter().map(Unit::Manifest));
-        }
-        let Known { kinds, cache, .. } = &mut self.known;
-        let (affected, is_availability_changed) = kinds.on_news(kind, news, cache, self.now.tick);
-        if is_availability_changed {
-            self.out.due.extend(self.known.units());
-        }
-        self.on_cache_change(affected);
-    }
-
-    fn on_cache_change(&mut self, affected: Vec<Unit>) {
-        let Known { catalog, cache, .. } = &self.known;
-        for unit in affected {
-            let Unit::Manifest(key) = unit else {
-                self.out.due.push(unit);
-                continue;
-            };
-            self.live.mark_stale(&key, &self.known, self.now);
-            // The state records that a Job has run, before its TTL removes it.
-            self.commits.is_state_outdated |= key.kind == Kind::JOB;
-            // Without its autoscaler, a workload gets Git's size again.
-            if key.kind == Kind::AUTOSCALER && !cache.contains(&key) {
-                let beside = catalog
-                    .manifests
-                    .keys()
-                    .filter(|other| other.namespace == key.namespace);
-                let scalable = beside.filter(|other| rank(&other.kind) >= Rank::Other);
-                self.out.due.extend(scalable.cloned().map(Unit::Manifest));
-            }
-            let unit = catalog
-                .manifests
-                .contains_key(&key)
-                .then_some(Unit::Manifest(key));
-            self.out.due.push(unit.unwrap_or(Unit::Leftovers));
-        }
-    }
-
-    fn on_answer(&mut self, answer: Answer) {
-        let out = &mut self.out;
-        match answer {
-            Answer::Recall(Recall { tip, .. }, _) | Answer::Renewal(Renewal { tip, .. }, _)
-                if Some(&tip) != self.known.commit() => {}
-            Answer::Recall(
-                Recall {
-                    asker: Some(set), ..
-                },
-                answers,
-            ) => {
-                let answers = answers.into_iter().map(|(wanted, it)| (wanted.name, it));
-                self.units
-                    .work(&Unit::Set(set.clone()))
-                    .recalled
-                    .extend(answers);
-                out.due.push(Unit::Set(set));
-            }
-            Answer::Recall(_, answers) => {
-                let changed = self.known.catalog.answer(answers);
-                self.watch_kinds();
-                self.on_git_changes(changed.into_iter().map(Unit::Set));
-                self.out.due.push(Unit::Leftovers);
-            }
-            Answer::Renewal(Renewal { secret, .. }, is_revert) => {
-                let unit = Unit::Manifest(secret.clone());
-                self.units
-                    .work(&unit)
-                    .on_renewal(secret, is_revert, self.now.tick);
-                out.due.push(unit);
-            }
-            Answer::Probe(set, id, reading) => self.measurements.on_reading(set, &id, reading, out),
-            Answer::Features(gateway, features) => {
-                self.measurements.on_features(gateway, features, out)
-            }
-        }
-    }
-
     /// Makes a commit the one that plans are for.
     fn adopt(&mut self, Adoption { commit, recorded }: Adoption) {
         let earlier = self.known.catalog.snapshot.clone();
         let changes = self.known.catalog.advance(commit.snapshot.clone());
         self.commits
-            .note_authors(&commit, &changes.sets, &self.known.catalog);
+            .note_authors(&commit, &changes.sets, &earlier, &self.known.catalog);
         self.out.recall(&commit.id, None, changes.questions.clone());
         self.reports.set_faults(&self.known.catalog.faults);
         self.watch_kinds();
-        let takeovers = match recorded {
-            Some(_) => self
-                .verdicts
-                .record_edits(&commit.id, &changes, &earlier, &self.known),
-            None => Vec::new(),
-        };
+        let known = &self.known;
+        let removed = changes
+            .manifests
+            .iter()
+            .filter(|key| !known.catalog.manifests.contains_key(key));
+        let takeovers = known.takeovers_beside(removed);
+        // A commit that only brings the trailer lets these go.
+        let removable = recorded.iter().flat_map(|it| it.newly_removable.clone());
+        let sets = BTreeSet::from_iter(changes.sets.into_iter().chain(takeovers).chain(removable));
         let manifests = changes.manifests.into_iter().map(Unit::Manifest);
-        let changed = (takeovers.into_iter().map(Unit::Set))
-            .chain(manifests)
-            .chain(changes.sets.into_iter().map(Unit::Set));
-        self.on_git_changes(changed);
-        let gone = (self.known.live_sets()).filter(|set| !self.known.catalog.has_set(set));
+        let is_small =
+            self.on_git_changes(manifests.chain(sets.into_iter().map(Unit::Set)).collect());
+        self.units.work(&Unit::Leftovers).is_of_small_commit = is_small;
         (self.out.due).extend(
-            gone.map(Unit::Set)
-                .chain(self.units.forget_history())
-                .chain([Unit::Leftovers]),
+            self.known
+                .removal_units()
+                .chain(self.units.forget_history()),
         );
-        if let Some(recorded) = recorded {
-            // A commit that only brings the trailer answers for the removal too.
-            self.on_git_changes(recorded.newly_removable.into_iter().map(Unit::Set));
-            self.verdicts
-                .begin_commit(&commit, recorded.is_first_of_term, &self.reports);
-            if recorded.is_first_of_term {
-                self.out.due.extend(self.known.units());
-            }
+        if recorded.is_some_and(|it| it.is_first_of_term) {
+            self.order
+                .begin_term(&self.known, self.now.tick, &mut self.out);
+            self.out.due.extend(self.known.units());
         }
+        self.verdicts.is_stale = true;
     }
 
     /// Clears each unit's back-off and report, and queues it: the new commit may fix what failed.
-    fn on_git_changes(&mut self, units: impl Iterator<Item = Unit>) {
+    /// Returns whether they are so few that they go before others.
+    fn on_git_changes(&mut self, units: Vec<Unit>) -> bool {
+        // To a new process everything has changed.
+        let is_small = units.len() <= SMALL_COMMIT && self.is_ready;
         for unit in units {
-            if let Some(commit) = self.known.commit().filter(|_| self.commits.may_act()) {
-                self.verdicts.record_change(&unit, commit, &self.reports);
-            }
-            self.units.on_git_change(&unit, &self.known);
+            self.units.on_git_change(&unit, is_small, &self.known);
             if let Unit::Set(set) = &unit {
                 self.reports.reset(set);
-                self.order.on_git_change(set, &mut self.out);
             }
+            unit.key()
+                .inspect(|key| self.order.on_git_change(key, &mut self.out));
             self.out.due.push(unit);
         }
+        is_small
     }
 
     fn watch_kinds(&mut self) {
         let recorded = self.commits.state().map(|state| state.kinds.clone());
         let Known { kinds, catalog, .. } = &mut self.known;
-        kinds.want(catalog.kinds(), recorded.unwrap_or_default(), &mut self.out);
+        let mut needed = catalog.kinds();
+        // A set at fault is kept in repair by its live spec, which may have any kind of route.
+        let is_held = |set| matches!(catalog.desired(set), Some(Err(_)));
+        if !catalog.faults.is_empty() || catalog.set_ids().any(is_held) {
+            needed.extend(router::KINDS);
+        }
+        kinds.want(needed, recorded.unwrap_or_default(), &mut self.out);
     }
 
     fn take_turn(&mut self, unit: Unit, turn: Turn, plan_set: SetPlanner) {
@@ -425,13 +307,19 @@ impl Engine {
         if self.units.work(&unit).is_paused() {
             return self.units.set_timer(&unit, None, now);
         }
+        let Some(work) = self.units.get(&unit) else {
+            return;
+        };
         let planner = Planner {
+            changes: &self.verdicts.changes,
+            units: &self.units,
+            last: self.reports.last(&unit),
             known: &self.known,
             commits: &self.commits,
             order: &self.order,
             measurements: &self.measurements,
             reports: &self.reports,
-            work: self.units.work(&unit),
+            work,
             sources: may_act.then(|| self.live.sources(&unit)),
             now: now.wall,
         };
@@ -446,9 +334,8 @@ impl Engine {
         if let Unit::Set(set) = &unit {
             self.measurements
                 .follow(set, &plan.asks, may_act, now, &mut self.out);
-            self.order
-                .follow(set, &plan.status, &self.known, &mut self.out);
         }
+        self.order.keep_inherited_stall(&mut plan, &self.known, now);
         let when = self.units.begin(
             (&unit, turn),
             &mut plan,
@@ -457,6 +344,13 @@ impl Engine {
             now,
             &mut self.out,
         );
+        // A CRD from the same commit may be a moment late.
+        let awaits_a_kind = plan.status.report.lacks_a_kind() && self.known.kinds.is_still_trying();
+        let work = self.units.work(&unit);
+        let is_final = when == Publish::Now
+            && !(work.is_still_trying() || work.awaits_history() || awaits_a_kind);
+        self.order
+            .follow(&unit, &plan.status, is_final, &self.known, &mut self.out);
         // A report waits for the plan's writes, or a commit could be reported as serving too soon.
         if when == Publish::Now {
             self.publish(&unit, plan.status.report);
@@ -466,12 +360,6 @@ impl Engine {
     fn publish(&mut self, unit: &Unit, report: Report) {
         if self.commits.may_act() {
             self.units.work(unit).log_stall(unit, &report);
-        }
-        if let Unit::Set(set) = unit {
-            // A namespace from the same commit may be a moment late, and that stalls no other set.
-            let is_stalled =
-                report.state == Standing::Stalled && !self.units.work(unit).is_still_trying();
-            self.order.set_stalled(set, is_stalled, &mut self.out);
         }
         self.reports.publish(unit, report);
     }
@@ -483,9 +371,11 @@ impl Engine {
         }
         self.units.forget(unit);
         self.reports.forget(unit);
+        self.units.wake_those_keeping(unit, self.now.tick);
+        unit.key()
+            .inspect(|key| self.order.forget(key, &mut self.out));
         if let Unit::Set(set) = unit {
             self.measurements.forget(set);
-            self.order.forget(set, &mut self.out);
             self.out.due.push(Unit::Leftovers);
         }
     }

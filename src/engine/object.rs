@@ -33,6 +33,49 @@ pub struct Item {
     content: Packed,
 }
 
+/// The kinds whose content a planner or a command reads. ConfigMaps and Secrets come as metadata.
+const WHOLE: [Kind; 16] = [
+    Kind::STACK_SET,
+    Kind::STACK,
+    Kind::DEPLOYMENT,
+    Kind::STATEFUL_SET,
+    Kind::DAEMON_SET,
+    Kind::REPLICA_SET,
+    Kind::JOB,
+    Kind::POD,
+    Kind::SERVICE,
+    Kind::AUTOSCALER,
+    Kind::INGRESS,
+    Kind::HTTP_ROUTE,
+    Kind::ROUTE_GROUP,
+    Kind::CONFIG_MAP,
+    Kind::SECRET,
+    Kind::known("coordination.k8s.io", "Lease"),
+];
+
+/// Of any other kind, only what tells its health and what its pods need. A CRD can have a megabyte.
+fn cut_down(mut object: Value) -> Value {
+    let mut kept = json!({"metadata": json::remove(&mut object, &["metadata"])});
+    let of_spec = [
+        "parentRefs",
+        "storageClassName",
+        "jobTemplate",
+        "finalizers",
+    ]
+    .map(|field| ["spec", field]);
+    let of_status =
+        ["observedGeneration", "conditions", "phase", "parents"].map(|field| ["status", field]);
+    if object["status"].is_object() {
+        kept["status"] = json!({});
+    }
+    for path in of_spec.iter().chain(&of_status) {
+        if let Some(value) = json::remove(&mut object, path) {
+            json::set(&mut kept, path, value);
+        }
+    }
+    kept
+}
+
 impl Object {
     pub fn new(kind: &Kind, value: Value) -> Self {
         Item::new(value).of_kind(kind)
@@ -89,14 +132,12 @@ impl Item {
         } else {
             set
         };
-        let content = if *kind == Kind::POD && !is_manifest {
-            let pod = content.unpack();
-            let labels = &pod["metadata"]["labels"];
-            pods::of_pod(&pod).map(|_| {
-                Packed::new(&json!({"metadata": {"labels": labels}, "status": pod["status"]}))
-            })
-        } else {
-            Some(content)
+        let content = match kind {
+            _ if *kind == Kind::POD && !is_manifest => {
+                pods::gist(&content.unpack()).map(|it| Packed::new(&it))
+            }
+            _ if WHOLE.contains(kind) => Some(content),
+            _ => Some(Packed::new(&cut_down(content.unpack()))),
         };
         Object {
             set: set.filter(|_| !is_manifest).map(|name| SetId {

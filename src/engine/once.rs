@@ -64,12 +64,17 @@ impl Once {
                 && now > self.last_write + 5 * PATIENCE
         };
         let mut all = reports.sets.values().chain(reports.objects.values());
-        let is_decided =
-            (all.clone()).all(|report| report.state != State::Reconciling || is_stuck(report));
+        let mut removals = reports.leftovers().filter(|(_, it)| !it.is_in_use());
+        let is_decided = (all.clone())
+            .all(|report| report.state != State::Reconciling || is_stuck(report))
+            && reports
+                .leftovers()
+                .all(|(_, it)| it.is_in_use() || it.wait.stalls());
         is_decided.then(|| {
             !has_errors
                 && reports.faults.is_empty()
                 && reports.held.is_none()
+                && removals.next().is_none()
                 && all.all(|report| report.state == State::Ready)
         })
     }

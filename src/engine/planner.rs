@@ -9,14 +9,21 @@ use super::known::Known;
 use super::measurements::Measurements;
 use super::order::Order;
 use super::reports::Reports;
+use super::units::Units;
 use super::units::Work;
+use super::verdicts::Changes;
 use crate::manifest::Lookup;
-use crate::model::{Fault, Kind, ObjectKey, SetId, Timestamp};
+use crate::model::{Kind, ObjectKey, SetId, Timestamp};
+use crate::plan::base::Report;
 use crate::plan::base::config::Sources;
-use crate::plan::base::{Facts, Live, Look, Observed, Plan, PlanBuilder, State, Wait};
-use crate::plan::rules::health;
-use crate::plan::rules::removal::{self, Needs, Pruning};
+use crate::plan::base::{Facts, Live, Look, Observed, Plan, PlanBuilder, Wait};
+use crate::plan::prune::Stays;
+use crate::plan::rules::removal::{self, Pruning};
+use crate::plan::rules::removal::{Origin, Surroundings, USER_KINDS, Unhealthy};
 use crate::plan::{object, prune, set};
+use crate::release::Desired;
+use crate::release::identity;
+use crate::release::router::{self, claims::Claim};
 
 pub type SetPlanner<'a> = &'a mut dyn FnMut(set::Input, &Observed, Timestamp) -> Plan;
 
@@ -26,7 +33,11 @@ pub struct Planner<'a> {
     pub order: &'a Order,
     pub measurements: &'a Measurements,
     pub reports: &'a Reports,
+    pub changes: &'a Changes,
+    pub units: &'a Units,
     pub work: &'a Work,
+    /// Of the unit's last plan.
+    pub last: Option<&'a Report>,
     /// None for a standby, which reads no Secret.
     pub sources: Option<Sources>,
     pub now: Timestamp,
@@ -61,6 +72,7 @@ impl Planner<'_> {
             foreign,
             looked: self.work.looked.clone(),
             refused: self.work.refused.clone(),
+            passing: self.work.passing.clone(),
             invalid: self.work.invalid.clone(),
             unavailable: self.known.kinds.unavailable(),
         }
@@ -69,6 +81,7 @@ impl Planner<'_> {
     fn facts(&self) -> Facts<'_> {
         Facts {
             commit: self.known.commit(),
+            last: self.last,
             recalled: &self.work.recalled,
             is_revert: self.work.is_revert,
             features: &self.measurements.features,
@@ -83,6 +96,7 @@ impl Planner<'_> {
         Pruning {
             faults: &self.known.catalog.faults,
             consent: self.commits.state().map(|state| &state.consent),
+            cluster: None,
         }
     }
 
@@ -90,20 +104,23 @@ impl Planner<'_> {
         let Known { catalog, cache, .. } = self.known;
         let observed = self.observe(cache.of_set(id));
         let live = observed.objects.get(&id.key());
-        let held;
+        let (held, mut obstacle) = (&mut Vec::new(), None);
         let desired = match catalog.has_set(id) {
             true => catalog.admitted(id, live.map(|live| &live.value))?,
-            false => match self.removal(id, live?, &observed) {
-                Ok(plan) => return Some(plan),
-                Err(fault) => {
-                    held = [fault?];
-                    Err(&held[..])
+            false => {
+                match self.removal(id, live?, &observed) {
+                    Ok(plan) => return plan,
+                    Err(Stays::Held(fault)) => held.push(fault),
+                    Err(Stays::Waits(found)) => obstacle = Some(found),
                 }
-            },
+                Err(&held[..])
+            }
         };
         let facts = &Facts {
             author: self.commits.authors.get(id),
             readings: (self.measurements.readings.get(id)).unwrap_or(Facts::NONE.readings),
+            obstacle: obstacle.as_ref(),
+            heir: &|claims| self.heir(id, claims),
             ..self.facts()
         };
         let permits = &self.order.permits(id, facts.is_urgent(), self.known);
@@ -117,80 +134,188 @@ impl Planner<'_> {
         Some(plan_set(input, &observed, self.now))
     }
 
-    /// For a set that Git lacks. The error is as of `prune::set`.
-    fn removal(&self, id: &SetId, live: &Live, observed: &Observed) -> Result<Plan, Option<Fault>> {
-        let Known { catalog, cache, .. } = self.known;
-        if let Lookup::Broken(fault) = catalog.snapshot.lookup(&id.key()) {
-            return Err(Some(fault.clone()));
-        }
-        let serves = |set: &SetId| cache.get(&set.key()).is_some_and(|it| health::serves(&it));
-        let heir = removal::heirs(live, &catalog.snapshot).find(|heir| !serves(heir));
-        let heir = heir.map(|heir| {
-            let is_stalled = self
+    /// The set that Git gives one of the claims that `from` gives up, if it does not serve it yet.
+    fn heir(&self, from: &SetId, claims: &[Claim]) -> Option<Wait> {
+        let takes = |set: &Desired| {
+            set.claims
+                .iter()
+                .any(|new| claims.iter().any(|old| old.has_address_of(new)))
+        };
+        let mut heirs = self
+            .known
+            .catalog
+            .valid_sets()
+            .filter(|set| !claims.is_empty() && takes(set));
+        heirs.find_map(|Desired { id, .. }| {
+            let unhealthy = self.order.unhealthy().find(|(key, _)| **key == id.key());
+            // It keeps its own old routes for a third set. Two sets that swap hosts must not wait for each other.
+            let mut waits = self
                 .reports
                 .sets
-                .get(&heir)
-                .is_some_and(|it| it.state == State::Stalled);
-            Wait::Successor { heir, is_stalled }
+                .get(id)
+                .into_iter()
+                .flat_map(|it| &it.waits);
+            let moving =
+                waits.find(|wait| matches!(wait, Wait::HostMoving { heir, .. } if heir != from));
+            let is_stalled = unhealthy.map(|(_, it)| it).or(moving.map(Wait::stalls))?;
+            Some(Wait::HostMoving {
+                heir: id.clone(),
+                is_stalled,
+            })
+        })
+    }
+
+    /// None until Git has told what the commits that have yet to serve have changed.
+    fn origins(
+        &self,
+        keys: impl Iterator<Item = ObjectKey>,
+    ) -> Option<BTreeMap<ObjectKey, Origin>> {
+        self.changes
+            .origins(&self.commits.state()?.journal, self.known, keys)
+    }
+
+    fn unhealthy(&self) -> Vec<Unhealthy<'_>> {
+        let catalog = &self.known.catalog;
+        let all = self.order.unhealthy().filter_map(|(key, is_stalled)| {
+            Some(Unhealthy {
+                key,
+                is_stalled,
+                document: (catalog.manifests.get(key)).or(catalog.snapshot.objects.get(key))?,
+                report: self.reports.of(&Unit::of(key)),
+                invalid: self.units.invalid_fields(key),
+            })
         });
-        let (set, settings) = ((id, live), &self.known.config.settings);
-        prune::set(set, self.pruning(), heir, observed, settings, self.now)
+        all.collect()
+    }
+
+    /// For a removal that cannot be judged yet. It is planned again when Git has answered.
+    fn undecided(&self, observed: &Observed) -> Plan {
+        let report = self
+            .last
+            .cloned()
+            .unwrap_or_else(|| Report::of_waits(&[Wait::Pruning]));
+        PlanBuilder::new(observed, self.now).finish(report)
+    }
+
+    /// For a set that Git lacks. No plan if it is kept, and has been released.
+    fn removal(&self, id: &SetId, live: &Live, observed: &Observed) -> Result<Option<Plan>, Stays> {
+        let Known {
+            catalog,
+            cache,
+            config,
+            ..
+        } = self.known;
+        if let Lookup::Broken(fault) = catalog.snapshot.lookup(&id.key()) {
+            return Err(Stays::Held(fault.clone()));
+        }
+        let origin = match self.origins([id.key()].into_iter()) {
+            Some(mut origins) => origins.remove(&id.key()).unwrap_or_default(),
+            None if self.pruning().hold().is_some() => Origin::default(),
+            None => return Ok(Some(self.undecided(observed))),
+        };
+        // These wait for the set to give them their object.
+        let mut unhealthy = self.unhealthy();
+        unhealthy.retain(|it| !observed.objects.contains_key(it.key));
+        let surroundings = Surroundings {
+            origin: &origin,
+            unhealthy: &unhealthy,
+            users: &[],
+            earlier: &[],
+            has_drained: true,
+            settings: &config.settings,
+        };
+        let pruning = Pruning {
+            cluster: Some(surroundings),
+            ..self.pruning()
+        };
+        let named = [Kind::SERVICE].into_iter().chain(router::KINDS);
+        let mut named = named.map(|kind| id.beside(kind, &identity::dashed(&id.name)));
+        let has_given_back =
+            named.any(|key| catalog.manifests.contains_key(&key) && cache.manifest(&key).is_some());
+        prune::set(
+            (id, live),
+            pruning,
+            has_given_back,
+            observed,
+            &config.settings,
+            self.now,
+        )
+    }
+
+    /// Our StackSets and workloads in the namespace, which tell what pods need.
+    fn users_in(&self, namespace: &str) -> Vec<(ObjectKey, Live)> {
+        let cache = &self.known.cache;
+        let kinds = USER_KINDS
+            .into_iter()
+            .chain([Kind::STACK_SET])
+            .filter(|_| !namespace.is_empty());
+        let keys = kinds.flat_map(|kind| cache.keys(&kind, namespace));
+        Vec::from_iter(keys.filter_map(|key| Some((key.clone(), cache.get(key)?))))
     }
 
     fn manifest(&self, key: &ObjectKey) -> Option<Plan> {
         let Known { catalog, cache, .. } = self.known;
-        let own = cache.manifest(key);
-        let observed = self.observe(own.map(|live| (key.clone(), live)).into_iter().collect());
-        let no_jobs = BTreeMap::new();
+        let document = catalog.manifests.get(key)?;
+        let mut objects = BTreeMap::from_iter(cache.manifest(key).map(|live| (key.clone(), live)));
+        if objects
+            .get(key)
+            .is_some_and(|live| object::keys::has_dropped(key, &document.body, live))
+        {
+            objects.extend(self.users_in(&key.namespace));
+        }
+        let observed = self.observe(objects);
+        let state = self.commits.state();
+        let replaced = state.map(|it| self.changes.replaced(&it.journal, key));
+        let job = state.and_then(|it| self.commits.gone_jobs.record(key, &it.jobs));
         let input = object::Input {
             key,
-            document: catalog.manifests.get(key)?,
+            document,
+            holder: (cache.set_of(key))
+                .filter(|set| prune::is_given_back(key) && self.known.is_to_be_pruned(set)),
+            permit: (catalog.after.get(key)).map(|after| self.order.permit(after, self.known)),
             agent: &self.known.config.settings.id,
             adopt: !observed.foreign.is_empty() && catalog.is_config_of_adopter(key),
             autoscaler: catalog.autoscalers.get(key).copied(),
-            jobs: self.commits.state().map_or(&no_jobs, |state| &state.jobs),
+            job: job.as_deref(),
+            replaced: &replaced.unwrap_or_default(),
             facts: &self.facts(),
         };
         Some(object::plan(&input, &observed, self.now))
     }
 
     fn leftovers(&self) -> Option<Plan> {
-        let Known { catalog, cache, .. } = self.known;
+        let Known {
+            catalog,
+            cache,
+            config,
+            ..
+        } = self.known;
         let read = |key: &ObjectKey| Some((key.clone(), cache.get(key)?));
-        let unwanted = (cache.manifests()).filter(|key| {
-            !catalog.manifests.contains_key(key) && !catalog.snapshot.objects.contains_key(key)
+        let leaving = Vec::from_iter(self.known.leaving());
+        let mut objects = BTreeMap::from_iter(leaving.iter().filter_map(read));
+        let plain = objects.iter().filter(|(key, live)| {
+            key.kind != Kind::STACK_SET && !(live.is_released() && removal::is_kept(key, live))
         });
-        let mut objects = BTreeMap::from_iter(unwanted.filter_map(read));
-        objects.retain(|key, live| removal::is_leftover(key, live));
-        let leftovers = Vec::from_iter(objects.keys().cloned());
-        if leftovers.is_empty() || !self.commits.may_act() {
+        let namespaces = BTreeSet::from_iter(plain.map(|(key, _)| key.namespace.clone()));
+        if namespaces.is_empty() || !self.commits.may_act() {
             return None;
         }
-        let namespaces = BTreeSet::from_iter(leftovers.iter().map(removal::namespace_of));
-        // Under a hold nothing goes, so what pods need does not matter.
-        let is_open = self.pruning().hold().is_none();
-        for namespace in namespaces
-            .into_iter()
-            .filter(|it| is_open && !it.is_empty())
-        {
-            for kind in [Kind::STACK_SET, Kind::STACK, Kind::DEPLOYMENT] {
-                objects.extend(cache.keys(&kind, namespace).filter_map(read));
-            }
-        }
+        let Some(leaving) = self.origins(leaving.into_iter()) else {
+            return Some(self.undecided(&Observed::default()));
+        };
+        objects.extend(namespaces.iter().flat_map(|it| self.users_in(it)));
         let mut observed = self.observe(objects);
         // A controller may have copied our labels to the Secret that it made.
         (observed.foreign).extend(observed.looked.iter().map(Look::key).filter_map(read));
-        let unapplied = &Vec::from_iter(self.reports.objects.keys());
-        let needs = Needs {
-            leftovers: &leftovers,
+        let unhealthy = &self.unhealthy();
+        let input = prune::Input {
+            leaving: &leaving,
+            unhealthy,
+            pruning: self.pruning(),
             snapshot: &catalog.snapshot,
-            unapplied,
+            settings: &config.settings,
+            last: self.last,
         };
-        Some(prune::leftovers(
-            &needs,
-            self.pruning(),
-            &observed,
-            self.now,
-        ))
+        Some(prune::leftovers(&input, &observed, self.now))
     }
 }

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use super::{Stored, journal, kinds, live};
 use crate::manifest::Snapshot;
 use crate::model::{CommitId, Kind, Lineage, ObjectKey, SetId, Tick};
-use crate::plan::base::{Author, Features, Invalid, Look, Notice, Probe, Reading, Verb, Write};
+use crate::plan::base::{Features, Invalid, Look, Notice, Probe, Reading, Verb, Write};
+use crate::release::edits::Edits;
 use crate::release::{Recalled, Wanted};
 
 /// What is planned as one.
@@ -17,6 +18,24 @@ pub enum Unit {
     Manifest(ObjectKey),
     /// All such objects that have left Git.
     Leftovers,
+}
+
+impl Unit {
+    /// For a set or a plain object of Git's.
+    pub fn of(key: &ObjectKey) -> Self {
+        match key.kind == Kind::STACK_SET {
+            true => Self::Set(key.into()),
+            false => Self::Manifest(key.clone()),
+        }
+    }
+
+    pub fn key(&self) -> Option<ObjectKey> {
+        match self {
+            Self::Set(set) => Some(set.key()),
+            Self::Manifest(key) => Some(key.clone()),
+            Self::Leftovers => None,
+        }
+    }
 }
 
 /// Errors are in the words of the Git host or the API server.
@@ -30,7 +49,9 @@ pub enum Event {
     Watched(Kind, kinds::News),
     Lease(LeaseNews),
     /// Answers `Load` and `Store`. No error text means that the object had changed.
-    Stored(Result<Stored, Option<String>>),
+    Stored(Result<Box<Stored>, Option<String>>),
+    /// The version that a watch shows of the state object; none if it is gone.
+    StateSeen(Option<u64>),
     Performed(Unit, CallResults),
     Answered(Answer),
     Config(live::CallId, live::News),
@@ -65,10 +86,10 @@ pub enum LeaseNews {
     Trouble(Option<String>),
 }
 
-#[derive(Clone, PartialEq)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Range {
     pub commit: CommitId,
-    /// Trailers count from after this commit.
+    /// Trailers and edits count from after this commit.
     pub since: Option<CommitId>,
 }
 
@@ -78,7 +99,7 @@ pub struct Commit {
     pub lineage: Lineage,
     /// The workloads that Git had at the newest commit with the trailer that allows pruning.
     pub workloads_at_consent: Option<BTreeSet<ObjectKey>>,
-    pub authors: BTreeMap<SetId, Author>,
+    pub authors: BTreeMap<SetId, super::authors::Found>,
 }
 
 /// To be made in order, stopping at the first that fails.
@@ -126,6 +147,8 @@ pub struct FailedCall {
 pub enum CallFailure {
     /// The server has refused this one call.
     Refused(Option<Invalid>),
+    /// The server has an error of its own, as when a webhook is away.
+    ServerError,
     /// The server has given up on it, as on a webhook that hangs.
     Timeout,
     Unreachable,
@@ -134,6 +157,7 @@ pub enum CallFailure {
 pub enum Query {
     Recall(Recall, Vec<Wanted>),
     Renewal(Renewal),
+    Edits(Range),
     Probe(SetId, Probe),
     /// Of a Gateway.
     Features(ObjectKey),
@@ -143,6 +167,7 @@ pub enum Answer {
     /// For all that was wanted, or for a part.
     Recall(Recall, BTreeMap<Wanted, Recalled>),
     Renewal(Renewal, Result<bool, String>),
+    Edits(Range, Edits),
     Probe(SetId, String, Reading),
     Features(ObjectKey, Features),
 }

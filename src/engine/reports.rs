@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Unit;
 use crate::model::{Fault, ObjectKey, SetId};
+use crate::plan::base::Remaining;
 use crate::plan::base::{Report, State};
 
 #[derive(Clone, Default)]
@@ -13,8 +14,10 @@ pub struct Reports {
     /// Why what has left Git is not pruned.
     pub held: Option<Report>,
     pub sets: BTreeMap<SetId, Report>,
-    /// The plain objects that are not as committed.
+    /// The plain objects that are not healthy.
     pub objects: BTreeMap<ObjectKey, Report>,
+    /// Of the units that keep something which has left Git.
+    keeping: BTreeMap<Unit, Report>,
 }
 
 impl Reports {
@@ -24,6 +27,34 @@ impl Reports {
             Unit::Manifest(key) => self.objects.get(key),
             Unit::Leftovers => self.held.as_ref(),
         }
+    }
+
+    /// As `of`, but also one that only says what stays.
+    pub fn last(&self, unit: &Unit) -> Option<&Report> {
+        self.keeping.get(unit).or(self.of(unit))
+    }
+
+    pub fn leftovers(&self) -> impl Iterator<Item = (&ObjectKey, &Remaining)> {
+        self.keeping
+            .get(&Unit::Leftovers)
+            .into_iter()
+            .flat_map(|it| &it.remaining)
+    }
+
+    pub fn leftover(&self, key: &ObjectKey) -> Option<&Remaining> {
+        self.keeping.get(&Unit::Leftovers)?.remaining.get(key)
+    }
+
+    /// The leftovers, and the objects that keep keys which have left Git.
+    pub fn remaining(&self) -> impl Iterator<Item = (&ObjectKey, &Remaining)> {
+        self.keeping.values().flat_map(|it| &it.remaining)
+    }
+
+    pub fn lacking_a_kind(&self) -> impl Iterator<Item = Unit> {
+        let sets = self.sets.iter().map(|(set, it)| (set.key(), it));
+        let all = sets.chain(self.objects.iter().map(|(key, it)| (key.clone(), it)));
+        all.filter(|(_, it)| it.lacks_a_kind())
+            .map(|(key, _)| Unit::of(&key))
     }
 
     /// Logs those that are new.
@@ -46,15 +77,20 @@ impl Reports {
     }
 
     pub fn publish(&mut self, unit: &Unit, report: Report) {
+        match report.remaining.is_empty() {
+            true => self.keeping.remove(unit),
+            false => self.keeping.insert(unit.clone(), report.clone()),
+        };
         match unit {
             Unit::Set(set) => drop(self.sets.insert(set.clone(), report)),
-            Unit::Manifest(_) if report.state == State::Ready => self.forget(unit),
+            Unit::Manifest(key) if report.state == State::Ready => drop(self.objects.remove(key)),
             Unit::Manifest(key) => drop(self.objects.insert(key.clone(), report)),
             Unit::Leftovers => self.held = (report.state == State::Stalled).then_some(report),
         }
     }
 
     pub fn forget(&mut self, unit: &Unit) {
+        self.keeping.remove(unit);
         match unit {
             Unit::Set(set) => drop(self.sets.remove(set)),
             Unit::Manifest(key) => drop(self.objects.remove(key)),

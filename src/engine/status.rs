@@ -70,6 +70,9 @@ impl Status {
             "error": self.errors.text(),
             "faults": self.reports.faults.iter().map(Fault::to_string).collect::<Vec<_>>(),
             "pruningHeld": self.reports.held.as_ref().map(|it| &it.message),
+            "leftovers": Value::from_iter(self.reports.remaining().map(|(key, it)| {
+                entry(key, &Report::of_waits(std::slice::from_ref(&it.wait)))
+            })),
             "sets": self.reports.sets.iter().map(|(set, report)| entry(&set.key(), report)).collect::<Vec<_>>(),
             "objects": self.reports.objects.iter().map(|(key, report)| entry(key, report)).collect::<Vec<_>>(),
         })

@@ -20,6 +20,10 @@ impl Packed {
         self.0.contains(word)
     }
 
+    pub fn digest(&self) -> super::Digest {
+        super::Digest::of(self.0.as_bytes())
+    }
+
     pub fn unpack(&self) -> Value {
         // The text came from a `Value`, and the manifest reader bounds nesting, so the parser's
         // own limit (127) could only refuse what we have accepted.

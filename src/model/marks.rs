@@ -42,6 +42,15 @@ pub const LIVE_CONFIG: &str = "stackpull.dev/live-config";
 /// On a Secret: which keys are generated, and the requests to regenerate that have been met.
 pub const GENERATED: &str = "stackpull.dev/generated";
 
+/// On an object with `after`: digests of its last contents, oldest first. They tell a way back.
+pub const REVISIONS: &str = "stackpull.dev/revisions";
+/// On what has left Git and stays: another agent may adopt it.
+pub const RELEASED: &str = "stackpull.dev/released";
+/// On a Deployment that was adopted from another agent: that agent's id, which its pods keep as a label.
+pub const POD_AGENT: &str = "stackpull.dev/pod-agent";
+
+/// In Git: `"false"` makes an object healthy once it is applied.
+pub const HEALTH: &str = "stackpull.dev/health";
 /// In Git, on a ConfigMap or Secret: whether stacks get a copy of it.
 pub const COPY: &str = "stackpull.dev/copy";
 /// In Git: take over what is in the way.
@@ -56,7 +65,7 @@ pub const PRESCALE: &str = "stackpull.dev/prescale";
 pub const RETRY: &str = "stackpull.dev/retry";
 /// In Git, on a Job: the StackSet whose new stacks it runs before.
 pub const BEFORE: &str = "stackpull.dev/before";
-/// In Git, on a StackSet: the sets that must have converged before its new pods start.
+/// In Git: the objects that must be healthy before this one changes, or a set's new pods start.
 pub const AFTER: &str = "stackpull.dev/after";
 /// In a commit message: `yes` skips the steps of the rollouts that the commit starts.
 pub const URGENT_TRAILER: &str = "Stackpull-Urgent";

@@ -142,6 +142,8 @@ impl Kind {
     pub const DEPLOYMENT: Self = Self::known("apps", "Deployment");
     pub const STATEFUL_SET: Self = Self::known("apps", "StatefulSet");
     pub const DAEMON_SET: Self = Self::known("apps", "DaemonSet");
+    pub const REPLICA_SET: Self = Self::known("apps", "ReplicaSet");
+    pub const STORAGE_CLASS: Self = Self::known("storage.k8s.io", "StorageClass");
     pub const CRON_JOB: Self = Self::known("batch", "CronJob");
     pub const CLAIM: Self = Self::known("", "PersistentVolumeClaim");
     pub const VOLUME: Self = Self::known("", "PersistentVolume");

@@ -22,6 +22,8 @@ pub struct Catalog {
     pub manifests: BTreeMap<ObjectKey, Arc<Document>>,
     /// Those of `manifests`, by the workload that each scales.
     pub autoscalers: BTreeMap<ObjectKey, Autoscaler>,
+    /// What each of `manifests` that has `after` waits for.
+    pub after: BTreeMap<ObjectKey, Vec<ObjectKey>>,
     sets: BTreeMap<SetId, Entry>,
     collisions: BTreeMap<SetId, Fault>,
     settings: Settings,
@@ -137,7 +139,7 @@ impl Catalog {
         self.place_manifests()
     }
 
-    fn key_in_cluster(&self, key: &ObjectKey) -> ObjectKey {
+    pub fn key_in_cluster(&self, key: &ObjectKey) -> ObjectKey {
         match self.cluster_wide.contains(&key.kind) {
             true => ObjectKey::new(key.kind.clone(), "", &key.name),
             false => key.clone(),
@@ -156,10 +158,22 @@ impl Catalog {
             }
         }
         self.faults.extend(order::strays(snapshot));
+        let (mut after, mut unordered) = (BTreeMap::new(), BTreeSet::new());
+        for (key, found) in super::after::of_plain_objects(snapshot) {
+            match found {
+                Ok(others) => drop(after.insert(self.key_in_cluster(key), others)),
+                Err(faults) => {
+                    self.faults.extend(faults);
+                    unordered.insert(key);
+                }
+            }
+        }
+        self.after = after;
         self.faults.sort();
 
-        let valid = self.snapshot.objects.iter().filter(|(_, document)| {
-            matches!(document.content, Content::Config(_) | Content::Other)
+        let valid = self.snapshot.objects.iter().filter(|(key, document)| {
+            !unordered.contains(key)
+                && matches!(document.content, Content::Config(_) | Content::Other)
                 && !order::is_before_job(document)
         });
         let placed = valid.map(|(key, document)| (self.key_in_cluster(key), document.clone()));
@@ -258,6 +272,24 @@ impl Catalog {
 
     pub fn has_set(&self, set: &SetId) -> bool {
         self.sets.contains_key(set)
+    }
+
+    /// Whether the agent plans it: a set, also one at fault, or a valid plain object.
+    pub fn has(&self, key: &ObjectKey) -> bool {
+        self.manifests.contains_key(key)
+            || (key.kind == Kind::STACK_SET && self.has_set(&key.into()))
+    }
+
+    /// By its key in the cluster. Also for an object that is at fault.
+    pub fn is_in_git(&self, key: &ObjectKey) -> bool {
+        let is_elsewhere = || {
+            let mut all = self.snapshot.keys();
+            self.cluster_wide.contains(&key.kind)
+                && all.any(|it| it.kind == key.kind && it.name == key.name)
+        };
+        self.manifests.contains_key(key)
+            || self.snapshot.objects.contains_key(key)
+            || is_elsewhere()
     }
 
     pub fn set_ids(&self) -> impl Iterator<Item = &SetId> {
@@ -380,7 +412,7 @@ pub fn content(set: &SetId, snapshot: &Snapshot) -> Vec<Option<Packed>> {
     keys_of(set, snapshot).map(body).collect()
 }
 
-fn keys_of(set: &SetId, snapshot: &Snapshot) -> impl Iterator<Item = ObjectKey> + use<> {
+pub(super) fn keys_of(set: &SetId, snapshot: &Snapshot) -> impl Iterator<Item = ObjectKey> + use<> {
     let inputs = snapshot
         .objects
         .get(&set.key())

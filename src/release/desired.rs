@@ -121,7 +121,7 @@ pub fn desired(
             .ok()
             .flatten()
     });
-    let order = Order::of(set, document, current, snapshot, &mut faults);
+    let order = Order::of(set, current, snapshot, &mut faults);
     faults.extend(mistakes.into_iter().map(place));
     let routing = routing.unwrap_or_default();
     let listed = named.iter().flatten().filter_map(Recalled::found);

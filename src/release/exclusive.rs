@@ -27,7 +27,16 @@ pub fn warnings(desired: &Desired, snapshot: &Snapshot) -> Vec<Fault> {
     for (base, template) in templates(&desired.spec).filter(|(_, one)| !one.spec.recreates()) {
         let template = template.spec.pod_template.unpack();
         let found = (claims(&desired.id, &template["spec"], snapshot).into_iter())
-            .chain(host_ports(&template["spec"]))
+            .chain(
+                host_ports(&template["spec"])
+                    .into_iter()
+                    .map(|(pointer, port)| {
+                        (
+                            pointer,
+                            format!("each pod takes the port {port} of its node"),
+                        )
+                    }),
+            )
             .chain(anti_affinity(desired, &template, snapshot));
         warnings.extend(found.map(|(pointer, what)| {
             desired.document.fault(
@@ -62,7 +71,8 @@ fn claims(set: &SetId, pod: &Value, snapshot: &Snapshot) -> Vec<Finding> {
     exclusive.collect()
 }
 
-fn host_ports(pod: &Value) -> Vec<Finding> {
+/// Each with a pointer from the pod's spec.
+pub fn host_ports(pod: &Value) -> Vec<(String, u64)> {
     // On the host's network, every port of a container is one of its node.
     let field = if pod["hostNetwork"] == true {
         "containerPort"
@@ -73,12 +83,12 @@ fn host_ports(pod: &Value) -> Vec<Finding> {
     for list in ["initContainers", "containers"] {
         for (c, container) in items(&pod[list]).iter().enumerate() {
             for (p, port) in items(&container["ports"]).iter().enumerate() {
-                found.extend(port[field].as_u64().filter(|port| *port > 0).map(|port| {
-                    (
-                        format!("/{list}/{c}/ports/{p}/{field}"),
-                        format!("each pod takes the port {port} of its node"),
-                    )
-                }));
+                found.extend(
+                    port[field]
+                        .as_u64()
+                        .filter(|port| *port > 0)
+                        .map(|port| (format!("/{list}/{c}/ports/{p}/{field}"), port)),
+                );
             }
         }
     }

@@ -1,12 +1,15 @@
 //! From documents to the stacks and weights that a commit asks for. Pure: no I/O, no clock.
 
+mod after;
 pub mod autoscaler;
 pub mod catalog;
 mod config;
 mod desired;
+pub mod edits;
 pub mod exclusive;
 pub mod identity;
 mod metrics;
+pub mod missing;
 pub mod order;
 mod recreate;
 pub mod references;

@@ -1,4 +1,4 @@
-//! What a new stack's pods wait for: Jobs marked `stackpull.dev/before`, and the sets named in
+//! What a new stack's pods wait for: Jobs marked `stackpull.dev/before`, and the objects named in
 //! `stackpull.dev/after`.
 
 use std::collections::BTreeSet;
@@ -6,16 +6,16 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+use super::after;
 use super::{Stack, identity, references};
 use crate::manifest::{Content, Document, Lookup, Snapshot};
 use crate::model::{Fault, Kind, ObjectKey, Packed, SetId, json, marks};
 
-const AFTER: &str = "/metadata/annotations/stackpull.dev~1after";
 const BEFORE: &str = "/metadata/annotations/stackpull.dev~1before";
 
 #[derive(Debug, Default)]
 pub struct Order {
-    pub after: Vec<SetId>,
+    pub after: Vec<ObjectKey>,
     /// For the template's stack, by name.
     pub jobs: Vec<Job>,
     /// A Job that cannot be read may be one of ours, and to skip a migration is worse than to wait.
@@ -36,7 +36,12 @@ pub fn is_before_job(document: &Document) -> bool {
 
 /// kustomize renames a set, but not the annotations that name it: `shop` still means `prod-shop`
 /// where that is the only set that was `shop` before the build.
-fn find_set(written: &str, namespace: &str, by: &Document, snapshot: &Snapshot) -> Option<SetId> {
+pub(super) fn find_set(
+    written: &str,
+    namespace: &str,
+    by: &Document,
+    snapshot: &Snapshot,
+) -> Option<SetId> {
     let (namespace, name) = written.split_once('/').unwrap_or((namespace, written));
     let set = SetId::new(namespace, name);
     if !matches!(snapshot.lookup(&set.key()), Lookup::Absent) {
@@ -74,37 +79,7 @@ fn jobs<'a>(
         .filter(move |(key, job)| set_of(key, job, snapshot).as_ref() == Some(set))
 }
 
-fn named_after<'a>(
-    set: &'a SetId,
-    snapshot: &'a Snapshot,
-) -> impl Iterator<Item = (&'a str, Option<SetId>)> {
-    snapshot
-        .objects
-        .get(&set.key())
-        .into_iter()
-        .flat_map(move |document| {
-            let names = document
-                .annotations
-                .get(marks::AFTER)
-                .into_iter()
-                .flat_map(|names| names.split(','));
-            names
-                .map(str::trim)
-                .map(move |name| (name, find_set(name, &set.namespace, document, snapshot)))
-        })
-}
-
-/// All the sets that this one waits for, directly or not.
-fn ahead(set: &SetId, snapshot: &Snapshot) -> BTreeSet<SetId> {
-    let (mut found, mut due) = (BTreeSet::new(), vec![set.clone()]);
-    while let Some(next) = due.pop() {
-        let others = named_after(&next, snapshot).filter_map(|(_, other)| other);
-        due.extend(others.filter(|other| found.insert(other.clone())));
-    }
-    found
-}
-
-fn doubt(set: &SetId, snapshot: &Snapshot) -> Option<Fault> {
+pub(super) fn doubt(set: &SetId, snapshot: &Snapshot) -> Option<Fault> {
     let held = snapshot
         .held
         .iter()
@@ -122,8 +97,8 @@ fn doubt(set: &SetId, snapshot: &Snapshot) -> Option<Fault> {
 /// What a set's `Order` is made from, so that a commit that leaves it alone costs nothing.
 #[derive(PartialEq)]
 pub struct Sources {
-    jobs: Vec<Packed>,
-    ahead: BTreeSet<SetId>,
+    pub(super) jobs: Vec<Packed>,
+    ahead: BTreeSet<ObjectKey>,
     doubt: Option<Fault>,
 }
 
@@ -132,7 +107,7 @@ pub fn sources(set: &SetId, snapshot: &Snapshot) -> Sources {
         jobs: jobs(set, snapshot)
             .map(|(_, job)| job.body.clone())
             .collect(),
-        ahead: ahead(set, snapshot),
+        ahead: after::ahead(&set.key(), snapshot),
         doubt: doubt(set, snapshot),
     }
 }
@@ -161,7 +136,6 @@ impl Order {
     /// `current` is the template's stack, if it is valid.
     pub(super) fn of(
         set: &SetId,
-        document: &Document,
         current: Option<&Stack>,
         snapshot: &Snapshot,
         faults: &mut Vec<Fault>,
@@ -170,24 +144,9 @@ impl Order {
             doubt: doubt(set, snapshot),
             ..Self::default()
         };
-        for (name, other) in named_after(set, snapshot) {
-            match other {
-                None => faults.push(document.fault(
-                    AFTER,
-                    format!("there is no StackSet `{name}` to wait for"),
-                    "write NAME or NAMESPACE/NAME, with commas between several",
-                )),
-                Some(other) if ahead(&other, snapshot).contains(set) => {
-                    faults.push(document.fault(
-                        AFTER,
-                        format!("{set} waits for {other}, which in turn waits for {set}"),
-                        format!("remove `{}` from one set of the cycle", marks::AFTER),
-                    ))
-                }
-                Some(other) => order.after.push(other),
-            }
-        }
+        order.after = after::of(&set.key(), snapshot, faults);
         for (_, job) in jobs(set, snapshot) {
+            faults.extend(after::on_a_migration(job));
             match (&job.content, current) {
                 (Content::Invalid(found), _) => faults.extend(found.iter().cloned()),
                 (_, Some(stack)) => order.jobs.push(Job {

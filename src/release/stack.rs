@@ -9,6 +9,7 @@ use crate::manifest::stackset::{
     ConfigurationResource, Named, Service, StackSetSpec, StackSpec, StackTemplate,
 };
 use crate::manifest::{Document, Snapshot};
+use crate::model::ObjectKey;
 use crate::model::{Digest, Fault, Kind, Packed, SetId, StackName, items, marks};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,6 +28,10 @@ pub struct Stack {
     /// Empty for a stack that was read back from the cluster, which holds only their names, and
     /// for one from history whose copies cannot be decrypted.
     pub copies: Vec<Copy>,
+    /// The copies as the hash sees them, where an encrypted value makes that differ.
+    pub hashed_copies: Option<Vec<Copy>>,
+    /// The ConfigMaps and Secrets that its pods use live, and that Git had at its commit.
+    pub live_config: Vec<ObjectKey>,
 }
 
 /// The templates that a StackSet declares, each with its pointer; the current one is first.
@@ -111,6 +116,12 @@ impl Stack {
                 ..spec.clone()
             },
             backend_port,
+            live_config: (references::find(&template).into_iter())
+                .filter(|reference| !reference.optional)
+                .map(|reference| set.beside(reference.kind, &reference.name))
+                .filter(|key| snapshot.objects.contains_key(key))
+                .collect(),
+            hashed_copies: (copies != plain).then_some(copies),
             copies: plain,
             digest,
         })
@@ -144,6 +155,12 @@ impl Stack {
             }
         }
         template
+    }
+
+    /// The digest that it would have under another version.
+    pub fn digest_as(&self, set: &str, version: Option<&str>) -> Digest {
+        let copies = self.hashed_copies.as_ref().unwrap_or(&self.copies);
+        identity::digest(set, version, &self.written_template(), self.ports(), copies)
     }
 
     pub fn stack_version(&self) -> String {

@@ -8,6 +8,7 @@ use super::age;
 use crate::engine::Status;
 use crate::engine::journal::{CommitState, Outcome};
 use crate::model::{SetId, Timestamp};
+use crate::plan::base::Wait;
 use crate::plan::base::{Report, StackReport, State};
 
 pub const STYLE: &str = include_str!("page.css");
@@ -99,6 +100,12 @@ fn summary(agent: &str, status: &Status, now: Timestamp) -> Markup {
         .iter()
         .filter(|(_, report)| report.state == State::Stalled);
     problems.extend(stalled.map(|(key, report)| format!("{key}: {}", report.message)));
+    let is_held = |wait: &Wait| matches!(wait, Wait::PruningHeld { .. } | Wait::Refused(_));
+    let staying = status
+        .reports
+        .remaining()
+        .filter(|(_, it)| !is_held(&it.wait));
+    problems.extend(staying.map(|(key, it)| format!("{key}: {}", it.wait)));
     let journal = &status.journal;
     html! {
         header {
@@ -116,6 +123,7 @@ fn summary(agent: &str, status: &Status, now: Timestamp) -> Markup {
         @if problems.len() > PROBLEMS_SHOWN {
             p.problem { "And " (problems.len() - PROBLEMS_SHOWN) " more, in " a href="status.json" { "status.json" } "." }
         }
+        @for line in journal.unhealthy.lines().filter(|it| !problems.contains(it)) { p.muted { (line) } }
         @if status.is_leader {
             ol.commits aria-label="Recent commits" {
                 @for outcome in journal.refused.iter().chain(&journal.outcomes).take(COMMITS_SHOWN) { (commit(outcome, now)) }
@@ -126,7 +134,9 @@ fn summary(agent: &str, status: &Status, now: Timestamp) -> Markup {
 
 fn commit(outcome: &Outcome, now: Timestamp) -> Markup {
     let (class, word) = match outcome.state {
+        CommitState::Pending if outcome.held_by.is_some() => ("Reconciling", "Waiting"),
         CommitState::Pending => ("Reconciling", "Rolling out"),
+        CommitState::Stalled if outcome.is_withdrawn => ("Stalled", "Never served"),
         CommitState::Stalled => ("Stalled", "Stalled"),
         CommitState::Serving if outcome.overtaken_by.is_some() => ("", "Overtaken"),
         CommitState::Serving => ("Ready", "Serving"),

@@ -124,6 +124,8 @@ impl World {
     /// agent was killed.
     pub fn think(&mut self) -> Verdict<Option<Vec<Effect>>> {
         let (engine, mut calls) = (self.agent.engine.clone(), Vec::new());
+        self.repository_checker
+            .observe(&self.agent.told, &self.checker);
         for _ in 0..MOST_STEPS {
             let (now, mut verdict) = (self.now(), Ok(()));
             let effects = engine
@@ -152,7 +154,7 @@ impl World {
                 }
                 match effect {
                     Effect::Store(stored) => match self.store(*stored)? {
-                        Some(answer) => self.tell(Event::Stored(answer)),
+                        Some(answer) => self.tell(Event::Stored(answer.map(Box::new))),
                         None => return Ok(None),
                     },
                     // With a planted fault, the checker may have been shown other outcomes.
@@ -204,13 +206,19 @@ impl World {
                 self.tell(Event::Read(range, Ok(commit)));
             }
             Effect::Watch(kind) => self.watch(kind),
-            Effect::Load => self.tell(Event::Stored(Ok(self.cluster.stored()))),
+            Effect::Load => self.tell(Event::Stored(Ok(self.cluster.stored().into()))),
             Effect::Ask(Query::Recall(recall, wanted)) => {
                 let tip = place(recall.tip.as_str());
                 let answers = wanted
                     .into_iter()
                     .map(|it| (it.clone(), self.repository.recall(tip, &it)));
                 self.tell(Event::Answered(Answer::Recall(recall, answers.collect())));
+            }
+            Effect::Ask(Query::Edits(range)) => {
+                let mut edits = self.repository.edits(&range, &self.config.settings);
+                self.planted
+                    .inspect(|fault| fault.misread_edits(&mut edits));
+                self.tell(Event::Answered(Answer::Edits(range, edits)));
             }
             Effect::Ask(Query::Probe(set, probe)) => {
                 let reading = self.measure(&probe.question);

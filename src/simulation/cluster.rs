@@ -21,10 +21,20 @@ pub struct Cluster {
     pub refusing: Option<Kind>,
     /// This kind's CRD is not installed.
     pub missing: Option<Kind>,
+    pub gateway: Gateway,
     pub now: Timestamp,
     version: u64,
     /// The data of the agent's state object, and its version.
     state: (Value, Option<String>),
+}
+
+/// What the Gateway does with a route that has changed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize, serde::Deserialize)]
+pub enum Gateway {
+    #[default]
+    Accepts,
+    IsSilent,
+    Rejects,
 }
 
 #[derive(Debug, PartialEq)]
@@ -108,7 +118,13 @@ impl Cluster {
                 if live.is_some() {
                     require("uid", Some(uid))?;
                 }
-                self.delete(key);
+                let now = format!("{:.0}", self.now);
+                match live.is_some_and(|live| live["metadata"]["finalizers"].is_array()) {
+                    true => drop(
+                        self.change(key, |it| it["metadata"]["deletionTimestamp"] = now.into()),
+                    ),
+                    false => self.delete(key),
+                }
             }
         }
         Ok(())
@@ -231,7 +247,7 @@ fn at<'a>(value: &'a Value, path: &[&str]) -> &'a Value {
     path.iter().fold(value, |place, part| &place[*part])
 }
 
-/// A forced server-side apply. Each label, annotation and member of `spec` is owned as a whole.
+/// A forced server-side apply. Each label, annotation and member of `spec` or `data` is owned as a whole.
 fn apply(live: Option<&Value>, applied: &Value) -> Value {
     let mut paths = BTreeSet::new();
     for (name, value) in members(applied) {
@@ -239,7 +255,7 @@ fn apply(live: Option<&Value>, applied: &Value) -> Value {
             |path: &[&str]| paths.insert(path.iter().map(|part| (*part).into()).collect::<Path>());
         match name.as_str() {
             "apiVersion" | "kind" => {}
-            "spec" => members(value).for_each(|(field, _)| _ = add(&["spec", field])),
+            "spec" | "data" => members(value).for_each(|(field, _)| _ = add(&[name, field])),
             "metadata" => {
                 for map in ["labels", "annotations"] {
                     members(&value[map]).for_each(|(key, _)| _ = add(&["metadata", map, key]));

@@ -72,6 +72,7 @@ pub struct Commit {
     pub sets: BTreeMap<String, OtherSet>,
     pub workers: BTreeMap<String, Worker>,
     pub config_maps: BTreeMap<String, ConfigMap>,
+    pub has_widget: bool,
     pub has_broken_file: bool,
     /// It has the trailer.
     pub allows_pruning: bool,
@@ -138,6 +139,7 @@ impl Default for Commit {
             sets: BTreeMap::new(),
             workers: BTreeMap::new(),
             config_maps: BTreeMap::new(),
+            has_widget: false,
             has_broken_file: false,
             allows_pruning: false,
         }

@@ -2,9 +2,17 @@
 
 use serde_json::{Value, json};
 
+use super::cluster::Gateway;
 use super::cluster::{Cluster, count, key};
 use super::commit::{BROKEN, is_faulty};
+use super::others::{OPERATOR, WIDGET};
 use crate::model::{Kind, ObjectKey, items, text};
+
+pub fn is_accepted(route: &Value) -> bool {
+    let accepted = &route["status"]["parents"][0]["conditions"][0];
+    accepted["status"] == "True"
+        && accepted["observedGeneration"] == route["metadata"]["generation"]
+}
 
 impl Cluster {
     /// At most `starts` new pods become available. Returns whether anything changed.
@@ -15,6 +23,12 @@ impl Cluster {
         if self.is_orphan(&object) {
             self.delete(key);
             true
+        } else if key.kind == Kind::HTTP_ROUTE {
+            self.answer_route(key, &object)
+        } else if key.kind == WIDGET && starts > 0 {
+            self.operate(key, &object)
+        } else if key.kind == Kind::DEPLOYMENT && !key.name.contains('-') {
+            self.roll(key, &object, starts)
         } else if key.kind == Kind::DEPLOYMENT {
             self.run_pods(key, &object, starts)
         } else if key.kind.name == "Job" && starts > 0 {
@@ -32,6 +46,66 @@ impl Cluster {
         }
     }
 
+    fn answer_route(&mut self, key: &ObjectKey, route: &Value) -> bool {
+        let generation = &route["metadata"]["generation"];
+        let is_answered =
+            route["status"]["parents"][0]["conditions"][0]["observedGeneration"] == *generation;
+        let accepts = match self.gateway {
+            _ if is_accepted(route) => return false,
+            Gateway::Accepts => "True",
+            Gateway::Rejects if !is_answered => "False",
+            _ => return false,
+        };
+        let conditions = [("Accepted", accepts), ("ResolvedRefs", "True")]
+            .map(|(kind, status)| json!({"type": kind, "status": status, "observedGeneration": generation}));
+        let parent = json!({"parentRef": route["spec"]["parentRefs"][0], "conditions": conditions});
+        self.change(key, |route| route["status"] = json!({"parents": [parent]}))
+    }
+
+    /// While it has a pod, the operator gives each widget a finalizer, and ends those that are deleted.
+    fn operate(&mut self, widget: &ObjectKey, object: &Value) -> bool {
+        let operator = self.objects.get(&key(Kind::DEPLOYMENT, OPERATOR));
+        if operator.is_none_or(|it| it["status"]["running"].is_null()) {
+            false
+        } else if object["metadata"]["deletionTimestamp"].is_null() {
+            self.change(widget, |it| {
+                it["metadata"]["finalizers"] = json!(["example.org/cleanup"])
+            })
+        } else {
+            self.delete(widget);
+            true
+        }
+    }
+
+    fn can_start(&self, template: &Value) -> bool {
+        let container = &template["spec"]["containers"][0];
+        container["image"] != format!("shop:{BROKEN}")
+            && items(&container["envFrom"]).iter().all(|source| {
+                self.objects
+                    .contains_key(&match source["secretRef"]["name"].as_str() {
+                        Some(name) => key(Kind::SECRET, name),
+                        None => key(Kind::CONFIG_MAP, text(&source["configMapRef"]["name"])),
+                    })
+            })
+    }
+
+    /// A plain Deployment has one pod, which runs until one of the newest template has started. Its
+    /// template is in the status, where the agent does not look for it.
+    fn roll(&mut self, deployment: &ObjectKey, object: &Value, starts: u32) -> bool {
+        let (template, mut running) = (&object["spec"]["template"], &object["status"]["running"]);
+        if starts > 0 && self.can_start(template) {
+            running = template;
+        }
+        let status = json!({
+            "observedGeneration": object["metadata"]["generation"],
+            "replicas": 1 + u32::from(!running.is_null() && running != template),
+            "updatedReplicas": 1,
+            "availableReplicas": u32::from(!running.is_null()),
+            "running": running,
+        });
+        object["status"] != status && self.change(deployment, |object| object["status"] = status)
+    }
+
     fn is_orphan(&self, object: &Value) -> bool {
         items(&object["metadata"]["ownerReferences"])
             .iter()
@@ -45,16 +119,9 @@ impl Cluster {
     fn run_pods(&mut self, deployment: &ObjectKey, object: &Value, starts: u32) -> bool {
         let (metadata, template) = (&object["metadata"], &object["spec"]["template"]);
         let container = &template["spec"]["containers"][0];
-        let has_config = items(&container["envFrom"]).iter().all(|source| {
-            self.objects
-                .contains_key(&match source["secretRef"]["name"].as_str() {
-                    Some(name) => key(Kind::SECRET, name),
-                    None => key(Kind::CONFIG_MAP, text(&source["configMapRef"]["name"])),
-                })
-        });
         let is_broken = container["image"] == format!("shop:{BROKEN}");
         let wanted = count(&object["spec"]["replicas"]);
-        let starts = if has_config && !is_broken { starts } else { 0 };
+        let starts = if self.can_start(template) { starts } else { 0 };
         let available = count(&object["status"]["availableReplicas"])
             .saturating_add(starts)
             .min(wanted);

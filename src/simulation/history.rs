@@ -1,7 +1,9 @@
 //! The script that a seed stands for. It depends on nothing that the agent does.
 
+use super::cluster::Gateway;
 use super::commit::{BROKEN, Commit, FAULTY, Flaw, Release, Rollout, Routers};
 use super::dice::Dice;
+use super::others::CONFIG_MAPS;
 use super::play::WRITTEN;
 use super::script::{Ingress, Script, Setup, Step};
 
@@ -16,7 +18,6 @@ pub fn script(seed: u64) -> Script {
         missing: (dice.chance(5)).then(|| dice.one_of(&["HTTPRoute", "RouteGroup"]).into()),
         has_foreign_service: dice.chance(5),
         has_standby: dice.chance(20),
-        is_strict: false,
         timing: seed,
     };
     let mut author = Author {
@@ -119,7 +120,7 @@ impl Author {
         }
         let stack = (dice.between(1, newest), dice.between(0, 1));
         let route = dice.between(0, 2);
-        let step = match dice.between(1, 108) {
+        let step = match dice.between(1, 119) {
             1..=4 => Step::PointAtTheLastMoment { route, stack },
             5..=7 => Step::ScaleDuringARepair(stack),
             8..=10 => Step::NoData,
@@ -146,6 +147,8 @@ impl Author {
             90 => Step::EditStackSet,
             91..=92 => Step::GarbleRecord,
             106..=108 => Step::GitIsDown,
+            109..=116 => Step::Gateway(dice.one_of(&[Gateway::IsSilent, Gateway::Rejects])),
+            117..=119 => Step::ForeignPod(dice.one_of(&CONFIG_MAPS).into()),
             93..=95 => Step::Delete {
                 kind: "StackSet".into(),
                 place: 0,

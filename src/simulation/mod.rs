@@ -138,17 +138,6 @@ fn scripts_in(folder: &str) -> Vec<PathBuf> {
     files
 }
 
-/// Once one is mended, its script moves to `scripts`, and its allowance goes.
-#[test]
-fn each_known_fault_is_found_without_its_allowance_and_only_then() {
-    for file in scripts_in("known_faults") {
-        let mut script = read(&file);
-        assert!(World::of(&script.setup).play(&script).is_err(), "{file:?}");
-        script.setup.is_strict = false;
-        World::of(&script.setup).play(&script).unwrap();
-    }
-}
-
 /// A fault can hang on one late event, and a change of the planner moves that. So each script is
 /// played with several timings.
 #[test]

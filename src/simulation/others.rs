@@ -5,11 +5,15 @@ use serde_json::{Value, json};
 
 use super::commit::{BROKEN, Commit};
 use super::dice::Dice;
+use crate::model::Kind;
 use crate::model::json;
 
 const SETS: [&str; 3] = ["api", "blog", "cart"];
 const WORKERS: [&str; 3] = ["mailer", "pruner", "sender"];
-const CONFIG_MAPS: [&str; 3] = ["flags", "limits", "texts"];
+pub const CONFIG_MAPS: [&str; 3] = ["flags", "limits", "texts"];
+/// A custom resource, and the plain Deployment that removes its finalizer.
+pub const WIDGET: Kind = Kind::known("example.org", "Widget");
+pub const OPERATOR: &str = "pruner";
 pub const BROKEN_FILE: &str = "notes.yaml";
 
 /// Its version is its image's number.
@@ -24,6 +28,8 @@ pub struct OtherSet {
 pub struct Worker {
     pub image: u32,
     pub config: String,
+    #[serde(default)]
+    pub after: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,7 +67,7 @@ impl Commit {
             json!({
                 "apiVersion": "apps/v1",
                 "kind": "Deployment",
-                "metadata": {"name": name, "annotations": {"wave.pusher.com/update-on-config-change": "true"}},
+                "metadata": {"name": name, "annotations": {"wave.pusher.com/update-on-config-change": "true", "stackpull.dev/after": worker.after}},
                 "spec": {"replicas": 1, "selector": {"matchLabels": labels}, "template": template},
             })
         });
@@ -74,11 +80,16 @@ impl Commit {
                 "data": {"number": map.value.to_string()},
             })
         });
-        let files = sets.chain(workers).chain(config_maps).map(|mut object| {
-            json::drop_nulls(&mut object);
-            let name = json::text(&object["metadata"]["name"]);
-            (format!("{name}.yaml"), object.to_string())
-        });
+        let widget = (self.has_widget).then(|| json!({"apiVersion": "example.org/v1", "kind": "Widget", "metadata": {"name": "widget"}}));
+        let files = sets
+            .chain(workers)
+            .chain(config_maps)
+            .chain(widget)
+            .map(|mut object| {
+                json::drop_nulls(&mut object);
+                let name = json::text(&object["metadata"]["name"]);
+                (format!("{name}.yaml"), object.to_string())
+            });
         let broken = (BROKEN_FILE.into(), "apiVersion: v1\nkind: [".into());
         files
             .chain(self.has_broken_file.then_some(broken))
@@ -102,10 +113,22 @@ impl Commit {
             }
             31..=48 => {
                 self.config_maps.entry(config.clone()).or_insert(map);
-                let image = fresh;
-                self.workers.insert(worker.into(), Worker { image, config });
+                let image = if dice.chance(15) { BROKEN } else { fresh };
+                let after = dice
+                    .any(self.sets.keys().cloned())
+                    .filter(|_| dice.chance(30));
+                self.workers.insert(
+                    worker.into(),
+                    Worker {
+                        image,
+                        config,
+                        after,
+                    },
+                );
+                self.has_widget |= worker == OPERATOR;
             }
-            49..=62 => drop(self.config_maps.insert(config, map)),
+            49..=50 => self.has_widget = false,
+            51..=62 => drop(self.config_maps.insert(config, map)),
             63..=70 => drop(self.sets.remove(set)),
             71..=78 => drop(self.workers.remove(worker)),
             79..=86 => drop(self.config_maps.remove(&config)),
@@ -118,5 +141,9 @@ impl Commit {
         for set in self.sets.values_mut() {
             set.after.take_if(|other| !names.contains(other));
         }
+        for worker in self.workers.values_mut() {
+            worker.after.take_if(|other| !names.contains(other));
+        }
+        self.has_widget &= self.workers.contains_key(OPERATOR);
     }
 }

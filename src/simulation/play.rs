@@ -51,7 +51,6 @@ impl World {
         (world.crashes, world.lost_answers) = (setup.crashes, setup.lost_answers);
         world.cluster.missing = setup.missing.as_deref().map(kind);
         world.standby = setup.has_standby.then(|| world.new_process());
-        world.repository_checker.is_strict = setup.is_strict;
         if setup.has_foreign_service {
             let service =
                 json!({"metadata": {"name": "shop"}, "spec": {"selector": {"app": "other"}}});
@@ -73,13 +72,6 @@ impl World {
         self.mend();
         self.finish()?;
         self.judge_the_end()?;
-        if self
-            .repository_checker
-            .is_held_for_a_late_workload(&self.cluster.objects)
-        {
-            return Ok(());
-        }
-
         self.wait(Duration::from_secs(86_400));
         self.commit(Commit {
             allows_pruning: false,
@@ -130,6 +122,14 @@ impl World {
             }
             Step::Refuse(ref name) => self.cluster.refusing = Some(kind(name)),
             Step::NoData => self.is_blind = true,
+            Step::Gateway(gateway) => self.cluster.gateway = gateway,
+            Step::ForeignPod(ref config) => {
+                let is_there = self
+                    .cluster
+                    .objects
+                    .contains_key(&key(Kind::CONFIG_MAP, config));
+                self.foreign_pod = is_there.then(|| config.clone());
+            }
             Step::GitIsDown => self.is_git_down = true,
             Step::Failover => self.fail_over(),
             Step::Mend => self.mend(),
@@ -232,6 +232,7 @@ impl World {
     fn mend(&mut self) {
         self.stuck.clear();
         self.is_blind = false;
+        (self.cluster.gateway, self.foreign_pod) = (Default::default(), None);
         self.cluster.refusing = None;
         self.cluster.missing = None;
         if std::mem::take(&mut self.is_git_down) {

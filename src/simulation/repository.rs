@@ -10,6 +10,7 @@ use crate::manifest::{self, Document, Manifest, Part, Snapshot};
 use crate::model::{CommitId, Fault, Lineage, SetId};
 use crate::plan::base::Author;
 use crate::plan::rules::removal::workloads;
+use crate::release::edits::Edits;
 use crate::release::{self, Desired, Recalled, Settings, Wanted};
 
 type Files = BTreeMap<String, Rc<(Arc<str>, Manifest)>>;
@@ -64,7 +65,7 @@ impl Repository {
     pub fn read(&self, Range { commit, since }: &Range) -> engine::Commit {
         let tip = place(commit.as_str());
         let since = since.as_ref().map(|since| place(since.as_str()));
-        let (files, snapshot) = &self.trees[tip];
+        let (_, snapshot) = &self.trees[tip];
         let new = since.map_or(tip, |since| since + 1);
         let consent = (new..=tip).rfind(|place| self.commits[*place].allows_pruning);
         let fetched = Vec::from_iter((new.min(tip)..=tip).rev().map(|place| Author {
@@ -73,24 +74,35 @@ impl Repository {
         }));
         let parent_of =
             |back: usize| Some(Snapshot::clone(&self.trees[tip.checked_sub(back + 1)?].1));
-        let is_edited = |path: &&String| {
-            since.is_some_and(|since| {
-                self.trees[since]
-                    .0
-                    .get(*path)
-                    .is_none_or(|old| old.0 != files[*path].0)
-            })
-        };
         engine::Commit {
             id: commit.clone(),
             snapshot: snapshot.clone(),
             lineage: Lineage {
                 line: (since.unwrap_or(0)..=tip).rev().map(id).collect(),
-                files: files.keys().filter(is_edited).cloned().collect(),
+
                 ..Lineage::default()
             },
             workloads_at_consent: consent.map(|place| workloads(&self.trees[place].1)),
             authors: authors::find(snapshot, &fetched, parent_of),
+        }
+    }
+
+    pub fn edits(&self, Range { commit, since }: &Range, settings: &Settings) -> Edits {
+        let tip = place(commit.as_str());
+        let since = since.as_ref().map(|since| place(since.as_str()));
+        let nothing = Default::default();
+        let ((old, before), (new, after)) = (
+            since.map_or(&nothing, |it| &self.trees[it]),
+            &self.trees[tip],
+        );
+        let edited = new
+            .keys()
+            .filter(|path| old.get(*path).is_none_or(|old| old.0 != new[*path].0));
+        Edits {
+            answers_for_pruning: (since.map_or(tip, |it| it + 1)..=tip)
+                .any(|it| self.commits[it].allows_pruning),
+            answers_for_all: since.is_none(),
+            ..Edits::between(before, after, &edited.cloned().collect(), settings)
         }
     }
 

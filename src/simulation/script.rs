@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::cluster::Gateway;
 use super::commit::Commit;
 use crate::model::{items, members};
 
@@ -25,8 +26,6 @@ pub struct Setup {
     pub missing: Option<String>,
     pub has_foreign_service: bool,
     pub has_standby: bool,
-    /// Holds the agent to promises that it does not keep yet. See docs/simulation.md.
-    pub is_strict: bool,
     /// Seeds what the steps leave open: which write is the last, and which event is late.
     pub timing: u64,
 }
@@ -65,11 +64,14 @@ pub enum Step {
     /// The API server refuses the agent's writes of this kind.
     Refuse(String),
     NoData,
+    Gateway(Gateway),
+    /// A pod of nobody's starts with this ConfigMap.
+    ForeignPod(String),
     /// Every fetch fails.
     GitIsDown,
     /// The standby takes the Lease, and the leader stands by.
     Failover,
-    /// Ends every outage, refusal, failure, override and suspension.
+    /// Ends every outage, refusal, failure, override and suspension, and the foreign pod.
     Mend,
     Override(Which),
     Suspend,

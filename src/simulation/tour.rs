@@ -5,8 +5,10 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::checker::Verdict;
+use super::cluster::Gateway;
 use super::cluster::key;
 use super::commit::{BROKEN, Commit, FAULTY, Flaw, Rollout};
+use super::others::OPERATOR;
 use super::others::{ConfigMap, OtherSet, Worker};
 use super::planted::Planted;
 use super::script::{Setup, Step};
@@ -233,7 +235,138 @@ pub fn take(planted: Option<Planted>) -> Verdict {
     )?;
     w.stuck.clear();
     w.ends_well()?;
-    whole_repository(&mut w)
+    gateway_and_pods(&mut w)?;
+    whole_repository(&mut w)?;
+    successors_and_dependents(&mut w)
+}
+
+fn gateway_and_pods(w: &mut World) -> Verdict {
+    let plain = Commit {
+        ttl: Some(0),
+        ..Commit::default()
+    };
+    w.then(0, &plain.version(30))?;
+    w.finish()?;
+
+    // The Gateway is away for longer than a drain, and then for half of a hold.
+    let rollout = Some(Rollout {
+        steps: vec![20],
+        ..Rollout::default()
+    });
+    let careful = Commit {
+        rollout,
+        ..plain.clone()
+    };
+    for commit in [plain.version(31), careful.version(32)] {
+        w.take(&Step::Gateway(Gateway::IsSilent))?;
+        w.then(0, &commit)?;
+        w.wait(Duration::from_secs(30));
+        w.rest()?;
+        w.take(&Step::Mend)?;
+        w.ends_well()?;
+    }
+
+    // A canary has no pod for half of its hold.
+    w.then(0, &careful.version(33))?;
+    w.take(&Step::PodsFail {
+        stack: (33, 0),
+        survivors: 0,
+        for_good: true,
+    })?;
+    w.wait(Duration::from_secs(30));
+    w.rest()?;
+    w.take(&Step::Mend)?;
+    w.ends_well()?;
+
+    // A release is reverted before it has pods.
+    w.stuck.insert("shop-v34".into());
+    w.then(0, &careful.version(34))?;
+    w.then(0, &careful.version(33))?;
+    w.take(&Step::Mend)?;
+    w.ends_well()
+}
+
+fn successors_and_dependents(w: &mut World) -> Verdict {
+    let mut tip = Commit {
+        allows_pruning: true,
+        ..w.repository.tip().clone()
+    };
+    let worker = |image, config: &str| Worker {
+        image,
+        config: config.into(),
+        after: None,
+    };
+    let map = ConfigMap {
+        value: 1,
+        is_kept: false,
+    };
+    tip.config_maps = ["flags", "texts"]
+        .map(|name| (name.into(), map.clone()))
+        .into();
+    tip.workers = [
+        ("mailer".into(), worker(1, "flags")),
+        (OPERATOR.into(), worker(1, "flags")),
+    ]
+    .into();
+    tip.has_widget = true;
+    w.stuck.insert(OPERATOR.into());
+    w.then(0, &tip)?;
+    w.take(&Step::Mend)?;
+    w.ends_well()?;
+
+    // A Deployment's new pods are slow.
+    w.stuck.insert("mailer".into());
+    tip.workers.insert("mailer".into(), worker(2, "flags"));
+    w.then(0, &tip)?;
+    w.take(&Step::Mend)?;
+    w.ends_well()?;
+
+    // A Deployment is renamed, and its successor is slow.
+    w.stuck.insert("sender".into());
+    tip.workers.remove("mailer");
+    tip.workers.insert("sender".into(), worker(1, "flags"));
+    w.then(0, &tip)?;
+    w.wait(Duration::from_secs(16));
+    w.rest()?;
+    w.take(&Step::Mend)?;
+    w.ends_well()?;
+
+    // Config leaves Git under another's pod.
+    w.take(&Step::ForeignPod("texts".into()))?;
+    tip.config_maps.remove("texts");
+    w.then(0, &tip)?;
+    w.take(&Step::Mend)?;
+    w.ends_well()?;
+
+    // A Deployment comes after a slow set.
+    w.stuck.insert("cart".into());
+    tip.sets.insert(
+        "cart".into(),
+        OtherSet {
+            image: 2,
+            after: None,
+        },
+    );
+    tip.workers.insert(
+        "sender".into(),
+        Worker {
+            after: Some("cart".into()),
+            ..worker(2, "flags")
+        },
+    );
+    w.then(0, &tip)?;
+    w.take(&Step::Mend)?;
+    w.ends_well()?;
+
+    // An operator leaves with its resource, and is slow to let that go.
+    w.stuck.insert("widget".into());
+    tip.workers.remove(OPERATOR);
+    tip.has_widget = false;
+    w.then(0, &tip)?;
+    w.wait(Duration::from_secs(16));
+    w.rest()?;
+    w.take(&Step::Mend)?;
+    w.ends_well()
 }
 
 fn whole_repository(w: &mut World) -> Verdict {
@@ -261,6 +394,7 @@ fn whole_repository(w: &mut World) -> Verdict {
             Worker {
                 image: 1,
                 config: "flags".into(),
+                after: None,
             },
         )]
         .into();

@@ -20,7 +20,7 @@ const GRACE_PERIOD: Duration = Duration::from_secs(3);
 /// No honest agent takes this many passes to come to rest. A crash forgets what was refused, so with
 /// eleven refused routes, each write that gets through takes twelve passes.
 const MOST_PASSES: usize = 1000;
-/// For the two loops that docs/simulation.md allows an agent that is killed after every write.
+/// For the loop that docs/simulation.md allows an agent that is killed after every write.
 const MOST_PASSES_OF_A_LOOP: usize = 150;
 const MOST_TIMERS: usize = 300;
 
@@ -42,6 +42,10 @@ pub struct World {
     pub stuck: BTreeSet<String>,
     /// The stacks of `shop` that have pods, each with the time at which those that are terminating go.
     pub running: BTreeMap<String, Option<Duration>>,
+    /// The ConfigMap that a pod of nobody's uses.
+    pub foreign_pod: Option<String>,
+    /// `plain_pods` when the agent last listed them, or was last at rest. It cannot know of later ones.
+    pub listed_pods: Vec<(String, String)>,
     /// No check gets any data.
     pub is_blind: bool,
     pub is_git_down: bool,
@@ -97,6 +101,8 @@ impl World {
             lost_answers: 0,
             stuck: BTreeSet::new(),
             running: BTreeMap::new(),
+            foreign_pod: None,
+            listed_pods: Vec::new(),
             is_blind: false,
             is_git_down: false,
             planted: None,
@@ -157,7 +163,6 @@ impl World {
     pub fn restart(&mut self) {
         self.spread_news();
         self.agent = self.new_process();
-        self.repository_checker.leader_changes();
         self.set_leading(true);
     }
 
@@ -179,7 +184,6 @@ impl World {
         self.set_leading(false);
         self.standby = Some(std::mem::replace(&mut self.agent, standby));
         self.deliver(100);
-        self.repository_checker.leader_changes();
         self.set_leading(true);
     }
 
@@ -210,6 +214,8 @@ impl World {
             changed |= self.dice.chance(percent) && self.cluster.control(&key, starts);
         }
         self.follow_pods();
+        self.checker
+            .gateway_follows(&self.cluster.objects, self.elapsed);
         changed
     }
 
@@ -300,13 +306,7 @@ impl World {
 
     /// Runs until nothing more happens without time passing.
     pub fn rest(&mut self) -> Verdict {
-        let has_others = |commit: &Commit| !(commit.sets.is_empty() && commit.workers.is_empty());
-        let is_refused = self.cluster.refusing.is_some() || self.cluster.missing.is_some();
-        let may_loop = self.crashes == 100
-            && (self.cluster.refusing == Some(Kind::STACK_SET)
-                || (is_refused
-                    && !self.repository_checker.is_strict
-                    && self.repository.commits.iter().any(has_others)));
+        let may_loop = self.crashes == 100 && self.cluster.refusing == Some(Kind::STACK_SET);
         for passes in 0..MOST_PASSES {
             if may_loop && passes == MOST_PASSES_OF_A_LOOP {
                 return Ok(());
@@ -321,9 +321,11 @@ impl World {
                 return Ok(());
             };
             self.catch_checker_up(recorded);
-            self.repository_checker.has_leader_rested |= self.cluster.missing.is_none();
+            self.listed_pods = self.plain_pods();
 
             let is_well = self.cluster.refusing.is_none() && self.agent.refused.is_empty();
+            self.checker
+                .holds_need_pods(&self.cluster.objects, is_well, self.elapsed);
             return (self.checker).at_rest(&self.cluster.objects, is_well, self.cluster.now);
         }
         let last = Vec::from_iter(self.written.iter().rev().take(4).map(ToString::to_string));
@@ -335,14 +337,44 @@ impl World {
 
     /// Runs until no timer is left.
     pub fn finish(&mut self) -> Verdict {
+        let mut quiet = (self.written.len(), self.elapsed);
         for _ in 0..MOST_TIMERS {
             self.rest()?;
-            match self.next_wake() {
+            if quiet.0 != self.written.len() {
+                quiet = (self.written.len(), self.elapsed);
+            }
+            // No watch tells when a pod that is not ours goes, so the agent looks for it for ever.
+            let only_polls = self.elapsed > quiet.1 + Duration::from_secs(4000)
+                && self.has_a_pod_with_a_leftover();
+            match self.next_wake().filter(|_| !only_polls) {
                 Some(left) => self.wait(left),
                 None => return Ok(()),
             }
         }
         broken(Promise::Silence, "it always has another timer")
+    }
+
+    /// The pods that are no stack's, each with the name of its ConfigMap.
+    pub fn plain_pods(&self) -> Vec<(String, String)> {
+        let running = self.cluster.objects.iter().filter_map(|(key, deployment)| {
+            let container = &deployment["status"]["running"]["spec"]["containers"][0];
+            let config = container["envFrom"][0]["configMapRef"]["name"].as_str()?;
+            Some((format!("{}-0", key.name), config.into()))
+        });
+        Vec::from_iter(
+            running.chain(
+                self.foreign_pod
+                    .clone()
+                    .map(|config| ("foreign".into(), config)),
+            ),
+        )
+    }
+
+    fn has_a_pod_with_a_leftover(&self) -> bool {
+        let in_git = &self.repository.tip().config_maps;
+        self.plain_pods()
+            .iter()
+            .any(|(_, config)| !in_git.contains_key(config))
     }
 
     /// After `finish`, with nothing amiss but what Git itself has.

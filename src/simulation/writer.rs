@@ -7,13 +7,16 @@ use serde_json::{Value, json};
 use super::checker::{Finding, Verdict, Written, backup};
 use super::cluster::{Failure, Objects, key};
 use super::commit::is_faulty;
+use super::planted::Planted;
 use super::repository::place;
 use super::world::World;
 use crate::engine::{
     CallFailure, CallResults, Calls, FailedCall, Seen, Stop, Stored, Unit, journal,
 };
 use crate::model::{Kind, ObjectKey};
+use crate::plan::base::PodFilter;
 use crate::plan::base::{Action, Look, Question, Reading, Verb, Write};
+use crate::plan::rules::removal::PodSieve;
 
 /// What becomes of the answer to a write that has taken effect.
 enum Fate {
@@ -77,6 +80,7 @@ impl World {
         for look in calls.looks {
             let seen = match &look {
                 Look::One(key) => vec![self.read(key, false)],
+                Look::Pods(_, filter) => self.sieve_pods(filter),
                 Look::All(all) if all.kind == Kind::POD => self.list_pods(),
                 Look::All(all) => (self.cluster.keys(&all.kind).iter())
                     .map(|key| self.read(key, false))
@@ -159,6 +163,26 @@ impl World {
         pods.collect()
     }
 
+    fn sieve_pods(&mut self, filter: &PodFilter) -> Vec<Seen> {
+        let mut sieve = PodSieve::new(filter);
+        self.listed_pods = self.plain_pods();
+        for (name, config) in self.plain_pods().into_iter().filter(|_| {
+            !matches!(
+                self.planted,
+                Some(Planted::OverlooksOldPods | Planted::IgnoresWhatPodsUse)
+            )
+        }) {
+            let container = json!({"envFrom": [{"configMapRef": {"name": config}}]});
+            sieve.add(json!({"metadata": {"name": name, "namespace": "default"}, "spec": {"containers": [container]}}));
+        }
+        let seen = |value| Seen::Object {
+            kind: Kind::POD,
+            value,
+            just_applied: false,
+        };
+        sieve.kept.into_iter().map(seen).collect()
+    }
+
     pub fn measure(&mut self, question: &Question) -> Reading {
         let (stack, good, bad) = match question {
             Question::Prometheus(stack) => (Some(stack.clone()), 0.0, 0.9),
@@ -211,6 +235,7 @@ impl World {
                 notice.reason
             }
         }));
+        self.repository_checker.observe(planned_on, &self.checker);
         let refused = &self.agent.refused;
         let written = Written {
             key,
@@ -223,6 +248,12 @@ impl World {
             told: &self.agent.told,
             planned_on,
             running: self.running.keys().map(String::as_str).collect(),
+            mounted: self
+                .plain_pods()
+                .into_iter()
+                .filter(|pod| self.listed_pods.contains(pod))
+                .map(|(_, config)| config)
+                .collect(),
             now: self.elapsed,
         };
         match *unit == Unit::Set(self.set.clone()) {

@@ -11,7 +11,9 @@ use super::reader::{Reader, Store};
 use super::tree::clean;
 use super::{Error, Layout, git, libgit2};
 use crate::manifest::{Document, Snapshot};
+use crate::model::marks;
 use crate::model::{CommitId, ObjectKey};
+use crate::plan::rules::removal;
 use crate::release::{Recalled, Wanted};
 
 const SUBMODULE_MODE: u32 = 0o160_000;
@@ -145,6 +147,20 @@ impl Checkout {
         is_enough: impl FnMut(&CommitId, &Document) -> bool,
     ) -> Result<(), Error> {
         self.reader.versions(from, key, words, is_enough)
+    }
+
+    /// The workloads at the newest commit after `base` that has the trailer which allows pruning.
+    pub fn workloads_at_consent(
+        &mut self,
+        base: &CommitId,
+    ) -> Result<Option<BTreeSet<ObjectKey>>, Error> {
+        let Some(head) = self.head()?.map(git::commit_id).filter(|head| head != base) else {
+            return Ok(None);
+        };
+        let trailers = self.reader.trailers(&head, Some(base))?;
+        let consent = trailers.iter().find(|it| it.says_yes(marks::PRUNE_TRAILER));
+        let snapshot = consent.map(|it| self.reader.snapshot_if(&it.commit, |_| Ok(())));
+        Ok(snapshot.transpose()?.as_ref().map(removal::workloads))
     }
 
     /// Whether HEAD is `commit` or descends from it. A shallow checkout cannot tell, and says yes.

@@ -6,6 +6,8 @@ use std::path::Path;
 use git2::{Oid, Repository};
 
 use super::{Error, Reader, git};
+use crate::engine::journal::MOST_OUTCOMES_AT_ONCE;
+use crate::model::Header;
 use crate::model::{CommitId, Lineage, Timestamp};
 
 impl Reader {
@@ -19,22 +21,37 @@ impl Reader {
         self.store.read(&self.listings, |objects| {
             let tip = objects.find(tip)?;
             let earlier = earlier.and_then(|earlier| objects.find(earlier).ok());
-            let repository = objects.repository;
-            let details = repository.find_commit(tip.id).ok();
-            let title = details.as_ref().and_then(git2::Commit::summary_bytes);
-            let files = (earlier.as_ref())
-                .and_then(|earlier| differing(repository, earlier.tree, tip.tree).ok());
             let end = earlier.map(|earlier| earlier.id);
             let line = std::iter::successors(Some(tip), |commit| {
                 (Some(commit.id) != end).then(|| objects.first_parent(commit).ok()?)?
             });
+            let line = Vec::from_iter(line.take(limit).map(|one| one.id));
+            let headers = line.iter().take(MOST_OUTCOMES_AT_ONCE).map(|id| {
+                let details = objects.repository.find_commit(*id).ok();
+                let title = details.as_ref().and_then(git2::Commit::summary_bytes);
+                Header {
+                    title: String::from_utf8_lossy(title.unwrap_or_default()).into(),
+                    committed_at: (details.as_ref())
+                        .and_then(|it| Timestamp::from_second(it.time().seconds()).ok()),
+                }
+            });
             Ok(Lineage {
-                title: String::from_utf8_lossy(title.unwrap_or_default()).into(),
-                committed_at: (details.as_ref())
-                    .and_then(|commit| Timestamp::from_second(commit.time().seconds()).ok()),
-                line: line.take(limit).map(|one| git::commit_id(one.id)).collect(),
-                files: files.unwrap_or_default(),
+                headers: headers.collect(),
+                line: line.into_iter().map(git::commit_id).collect(),
             })
+        })
+    }
+
+    /// The files of `commit` that `earlier` lacks, or has with other bytes.
+    pub fn edited_files(
+        &self,
+        commit: &CommitId,
+        earlier: &CommitId,
+    ) -> Result<BTreeSet<String>, Error> {
+        self.store.read(&self.listings, |objects| {
+            let (old, new) = (objects.find(earlier)?.tree, objects.find(commit)?.tree);
+            differing(objects.repository, old, new)
+                .map_err(|error| Error::damaged(commit, error.message()))
         })
     }
 }

@@ -9,10 +9,13 @@ use std::time::Duration;
 use super::{Error, Layout, Origin, Reach, Reader, Remote, Watch};
 use crate::engine::journal::HISTORY_LIMIT;
 use crate::engine::{Answer, Commit, Event, Range, Recall, Renewal, authors};
+use crate::manifest::Snapshot;
 use crate::manifest::annotations::recipe::Recipe;
 use crate::model::{Tick, marks};
 use crate::plan::base::Author;
 use crate::plan::rules::removal::workloads;
+use crate::release::Settings;
+use crate::release::edits::Edits;
 use crate::release::{Recalled, Wanted};
 
 /// Deeply nested manifests are read by recursion.
@@ -35,24 +38,27 @@ pub struct Threads {
     ranges: Sender<Range>,
     searches: Sender<Search>,
     renewals: Sender<Renewal>,
+    comparisons: Sender<Range>,
     _watch: Option<Watch>,
 }
 
 impl Threads {
     pub fn start(
-        (origin, layout, interval): (Origin, &Layout, Duration),
+        (origin, layout, settings, interval): (Origin, &Layout, &Settings, Duration),
         clock: impl Fn() -> Tick + Send + 'static,
         tell: impl Fn(Event) + Clone + Send + 'static,
     ) -> Result<Self, String> {
         let mut remote = Remote::open(origin).map_err(|error| error.to_string())?;
         let reader = || remote.reader(layout.clone()).map_err(|it| it.to_string());
         let [mut tips, near, mut far, mut secrets] = [reader()?, reader()?, reader()?, reader()?];
+        let (mut commits, settings) = (reader()?, settings.clone());
         far.share_answers_with(&near);
         let (fetcher, wake_ups) = mpsc::sync_channel(1);
         let (ranges, to_read) = mpsc::channel();
         let (searches, to_search) = mpsc::channel();
         let (far_searches, to_search_far) = mpsc::channel();
         let (renewals, to_judge) = mpsc::channel();
+        let (comparisons, to_compare) = mpsc::channel();
         let on_change = Fetcher(fetcher.clone());
         let watch = remote.watch(move || on_change.wake());
         spawn("fetch", tell.clone(), move |tell| {
@@ -80,6 +86,16 @@ impl Threads {
         spawn("far-history", tell.clone(), move |tell| {
             search(far, &to_search_far, None, tell)
         })?;
+        spawn("edits", tell.clone(), move |tell| {
+            let mut last = Snapshot::default();
+            for range in to_compare {
+                let edits = guarded(|| Ok(edits(&mut commits, &range, &mut last, &settings)));
+                tell(Event::Answered(Answer::Edits(
+                    range,
+                    edits.unwrap_or_else(|_| Edits::unknown()),
+                )));
+            }
+        })?;
         spawn("secret-history", tell, move |tell| {
             for renewal in to_judge {
                 let is_revert = guarded(|| is_revert(&mut secrets, &renewal));
@@ -91,6 +107,7 @@ impl Threads {
             ranges,
             searches,
             renewals,
+            comparisons,
             _watch: watch,
         })
     }
@@ -101,6 +118,10 @@ impl Threads {
 
     pub fn recall(&self, recall: Recall, wanted: Vec<Wanted>) {
         drop(self.searches.send((recall, wanted)));
+    }
+
+    pub fn compare(&self, range: Range) {
+        drop(self.comparisons.send(range));
     }
 
     pub fn judge(&self, renewal: Renewal) {
@@ -166,6 +187,35 @@ fn read(reader: &mut Reader, Range { commit, since }: &Range) -> Result<Commit, 
         authors,
         workloads_at_consent,
     })
+}
+
+/// `last` is the snapshot of the commit that was compared before, and usually this one's parent.
+fn edits(
+    reader: &mut Reader,
+    Range { commit, since }: &Range,
+    last: &mut Snapshot,
+    settings: &Settings,
+) -> Edits {
+    // Against a parent that cannot be read, the commit changes everything.
+    let before = match since {
+        Some(_) if last.commit == *since => std::mem::take(last),
+        Some(parent) => reader.snapshot(parent).unwrap_or_default(),
+        None => Snapshot::default(),
+    };
+    let Ok(after) = reader.snapshot(commit) else {
+        return Edits::unknown();
+    };
+    let files = since
+        .as_ref()
+        .and_then(|it| reader.edited_files(commit, it).ok());
+    let trailers = reader.trailers(commit, since.as_ref()).unwrap_or_default();
+    let edits = Edits {
+        answers_for_pruning: trailers.iter().any(|it| it.says_yes(marks::PRUNE_TRAILER)),
+        answers_for_all: before.commit.is_none(),
+        ..Edits::between(&before, &after, &files.unwrap_or_default(), settings)
+    };
+    *last = after;
+    edits
 }
 
 /// Whether the request was there before another one, or none, took its place.

@@ -1,11 +1,13 @@
 //! The commands that need no cluster, run as a user runs them.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod after;
 mod folder;
 mod init;
 mod install;
 mod pin;
 mod plan;
+mod removal;
 mod render;
 mod samples;
 mod schema;

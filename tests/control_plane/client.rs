@@ -80,6 +80,38 @@ pub fn wait(w: &World, commit: &str) -> Client {
     Client::start(w, &format!("wait --commit {commit}"))
 }
 
+/// Commits the files, starts an agent, and waits until that commit serves.
+#[track_caller]
+pub fn start_serving<'w>(w: &'w World, files: &[&Manifest]) -> Agent<'w> {
+    let first = w.commit(files);
+    let agent = w.start_agent();
+    wait(w, &first).ends_with(0);
+    agent
+}
+
+/// What the agent's state says of a commit: `Pending`, `Stalled` or `Serving`.
+pub fn verdict(w: &World, commit: &str) -> String {
+    let state = w.get(ConfigMap, &format!("{}-state", w.agent_name()));
+    let outcomes = serde_json::from_str(text(&state.unwrap_or_default()["data"]["outcomes"]));
+    let outcomes: Vec<Value> = outcomes.unwrap_or_default();
+    let found = outcomes.iter().find(|outcome| outcome["commit"] == commit);
+    found.map_or("none", |it| text(&it["state"])).into()
+}
+
+/// Unlike `wait`, it outlasts a stall.
+#[track_caller]
+pub fn comes_to_serve(w: &World, commit: &str) {
+    eventually_eq("the verdict", "Serving", || verdict(w, commit));
+}
+
+/// The commit neither serves nor fails, though the agent has had its chance to say so.
+#[track_caller]
+pub fn assert_pending(w: &World, agent: &Agent, commit: &str) {
+    agent.catch_up();
+    (0..2).for_each(|_| agent.take_a_turn());
+    assert_eq!(verdict(w, commit), "Pending");
+}
+
 /// The kubeconfig of an account with these rules, in the world's namespace alone.
 pub fn account_with(w: &World, rules: Value) -> PathBuf {
     let rbac = format!(

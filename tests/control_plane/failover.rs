@@ -360,6 +360,8 @@ fn agents_with_different_ids_lead_side_by_side_and_leave_each_other_alone() {
 
     // Green prunes what is its own, and claims what is blue's.
     w.repo.git(&["rm", "green/settings.yaml"]);
+    w.repo.commit();
+    w.wait_until_gone(ConfigMap, "green");
     let adopt = json!({"metadata": {"annotations": {"stackpull.dev/adopt": "true"}}});
     w.commit(&[
         &shop.version("v2").with(adopt).at("green/shop.yaml"),
@@ -372,7 +374,6 @@ fn agents_with_different_ids_lead_side_by_side_and_leave_each_other_alone() {
         sets.iter()
             .any(|set| set["name"] == "shop" && text(&set["message"]).contains("blue"))
     });
-    eventually("green has pruned", || w.get(ConfigMap, "green").is_none());
     blue.take_a_turn();
     w.serves("shop", [(&v1, 100)]);
     assert_eq!(audit.noise(), []);

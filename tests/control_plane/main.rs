@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod after;
 mod applying;
 mod autoscaling;
 mod bad_input;
@@ -19,12 +20,15 @@ mod flags;
 mod generated;
 mod git_access;
 mod guard;
+mod handover;
+mod health;
 mod history;
 mod ingress;
 mod install;
 mod leaks;
 mod lifecycle;
 mod metrics;
+mod needs;
 mod notifications;
 mod objects;
 mod once;
@@ -46,6 +50,7 @@ mod replacing;
 mod restarts;
 mod rig;
 mod rollouts;
+mod route_health;
 mod routers;
 mod setup;
 mod shared_fields;
@@ -54,10 +59,13 @@ mod sops;
 #[path = "../support/sops.rs"]
 mod sops_program;
 mod source;
+mod state;
 mod status;
+mod successors;
 mod takeover;
 mod takeover_services;
 mod takeover_workloads;
 mod upgrade;
+mod verdicts;
 mod wait;
 mod watches;

@@ -7,13 +7,13 @@ use std::sync::{Arc, Mutex};
 use crate::support::*;
 
 /// Answers every query with one value. The real Prometheus is in tests/e2e.
-struct Prometheus {
+pub struct Prometheus {
     url: String,
     value: Arc<Mutex<&'static str>>,
 }
 
 impl Prometheus {
-    fn answering(value: &'static str) -> Self {
+    pub fn answering(value: &'static str) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         let value = Arc::new(Mutex::new(value));
@@ -33,16 +33,16 @@ impl Prometheus {
         Self { url, value }
     }
 
-    fn answer(&self, value: &'static str) {
+    pub fn answer(&self, value: &'static str) {
         *self.value.lock().unwrap() = value;
     }
 
-    fn agent<'w>(&self, w: &'w World) -> Agent<'w> {
+    pub fn agent<'w>(&self, w: &'w World) -> Agent<'w> {
         w.agent().flag("--prometheus-url", &self.url).start()
     }
 }
 
-fn careful(w: &World, set: &str) -> Manifest {
+pub fn careful(w: &World, set: &str) -> Manifest {
     w.stackset(set).spec(json!({"rollout": {
         "steps": [{"weight": 5, "hold": "1s"}, {"weight": 25, "hold": "1s"}],
         "checks": [{"name": "errors", "interval": "1s", "prometheus": {"query": "errors{stack=\"$stack\"}", "max": 0.01}}],

@@ -218,14 +218,14 @@ fn a_load_balancer_that_returns_to_git_keeps_its_address() {
     w.commit(&[&old, &service]);
     let agent = w.start_agent();
     w.wait_for_pods("shop", 1, 1);
+    let granted = json!({"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.7"}]}}});
+    w.patch_as("cloud", Service, "shop/status", granted);
     let before = address(&w);
     w.repo.git(&["rm", &old.path, &service.path]);
     let takeover = w.commit(&[&shop.adopting()]);
     wait_until_selected(&w, "shop-v1");
 
-    w.repo.git(&["revert", "--no-commit", &takeover]);
-    w.repo
-        .git(&["commit", "--message", "Back\n\nStackpull-Prune: yes"]);
+    w.repo.revert(&takeover);
 
     eventually_eq("the Deployments", ["shop"], || w.names(Deployment));
     eventually_eq("the selector", json!({"app": "shop"}), || {

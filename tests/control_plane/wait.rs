@@ -74,7 +74,7 @@ fn a_stall_fails_its_own_commit_and_only_warns_a_stranger() {
 
     let again = commit(&broken.version("v3"), &blog.version("v3"));
     wait(&w, &again).ends_with(1);
-    let mended = commit(&shop, &blog.version("v3"));
+    let mended = commit(&shop.version("v4"), &blog.version("v3"));
     wait(&w, &mended).ends_with(0);
     assert_has(
         &wait(&w, &bad).ends_with(0),

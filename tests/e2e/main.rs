@@ -13,4 +13,5 @@ mod releases;
 mod rig;
 mod rollouts;
 mod secrets;
+mod successors;
 mod takeover;

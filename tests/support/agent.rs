@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
+use std::time::Instant;
 
 use serde_json::{Value, json};
 
@@ -309,6 +310,28 @@ impl Agent<'_> {
     pub fn take_a_turn(&self) {
         self.world.repo.commit();
         self.catch_up();
+    }
+
+    /// Asserts that something stays true for this long, and through a turn before and after.
+    /// Only for what a drain or a hold would end: all else needs no more than the turns.
+    #[track_caller]
+    pub fn keeps(&self, what: &str, seconds: u64, mut holds: impl FnMut() -> bool) {
+        let start = Instant::now();
+        self.take_a_turn();
+        eventually("the time has passed", || {
+            assert!(holds(), "not so after {:?}: {what}", start.elapsed());
+            start.elapsed().as_secs() >= seconds
+        });
+        self.take_a_turn();
+        assert!(holds(), "not so after {:?}: {what}", start.elapsed());
+    }
+
+    /// It fetches all the commits that `push` makes at once.
+    pub fn in_one_fetch<T>(&self, push: impl FnOnce() -> T) -> T {
+        self.signal("STOP");
+        let pushed = push();
+        self.signal("CONT");
+        pushed
     }
 
     /// Waits until turns cost no more than recording their commits. An agent that is fighting

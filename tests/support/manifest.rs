@@ -41,6 +41,12 @@ pub fn workload(kind: &str, name: &str) -> Manifest {
         .spec(json!({"selector": {"matchLabels": labels}, "template": pod}))
 }
 
+/// On port 8080, for the pods with the label `app: <name>`.
+pub fn service(name: &str) -> Manifest {
+    let ports = json!([{"name": "http", "port": 8080}]);
+    object("v1", "Service", name).spec(json!({"selector": {"app": name}, "ports": ports}))
+}
+
 pub fn claim(name: &str) -> Manifest {
     let resources = json!({"requests": {"storage": "1Gi"}});
     object("v1", "PersistentVolumeClaim", name)
@@ -188,6 +194,31 @@ impl Manifest {
         let pod = json!({"metadata": {"labels": labels}, "spec": self.object.pointer(POD)});
         let spec = json!({"selector": {"matchLabels": labels}, "template": pod});
         json!({"metadata": {"name": name}, "spec": spec})
+    }
+
+    /// The set's pods as a Deployment, StatefulSet, Job or suspended CronJob, to be committed.
+    pub fn plain(&self, kind: &str) -> Self {
+        let name = super::name(&self.object);
+        let mut spec = self.plain_deployment()["spec"].take();
+        if !kind.ends_with("Job") {
+            return object("apps/v1", kind, name).spec(spec);
+        }
+        spec["template"]["spec"]["restartPolicy"] = "Never".into();
+        let job = json!({"backoffLimit": 0, "template": spec["template"]});
+        object("batch/v1", kind, name).spec(match kind {
+            "Job" => job,
+            _ => json!({"schedule": "@daily", "suspend": true, "jobTemplate": {"spec": job}}),
+        })
+    }
+
+    /// In the same file, so that the old name leaves Git.
+    pub fn renamed(&self, name: &str) -> Self {
+        self.with(json!({"metadata": {"name": name}}))
+    }
+
+    /// One step of 10%.
+    pub fn with_step(&self, hold: &str) -> Self {
+        self.spec(json!({"rollout": {"steps": [{"weight": 10, "hold": hold}]}}))
     }
 
     fn merged(&self, pointer: &str, patch: Value) -> Self {

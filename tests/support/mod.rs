@@ -29,7 +29,7 @@ pub use cluster::Cluster;
 pub use faults::Gateway;
 pub use git_server::{GitServer, Mood};
 pub use http::{Answer, Load};
-pub use manifest::{Manifest, claim, config_map, object, secret, workload};
+pub use manifest::{Manifest, claim, config_map, object, secret, service, workload};
 pub use serde_json::{Value, json};
 pub use skip::skip;
 pub use wait::{assert_has, eventually, eventually_eq, eventually_some};

@@ -38,6 +38,17 @@ impl World {
         self.wait_until_available(name);
     }
 
+    /// The same three, to be committed.
+    pub fn plain_manifests(&self, set: &Manifest) -> [Manifest; 3] {
+        let name = super::name(&set.object);
+        let ingress = super::object("networking.k8s.io/v1", "Ingress", name);
+        [
+            set.plain("Deployment"),
+            super::service(name),
+            ingress.spec(self.ingress_to(name, name)),
+        ]
+    }
+
     /// The objects that stackset-controller makes for these versions and weights.
     pub fn run_under_stackset_controller(&self, set: &Manifest, split: &[(&str, u32)]) {
         let name = super::name(&set.object);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::api::{Api, Kind, items, name};
 use super::repo::Repo;
-use super::{Cluster, Manifest, eventually_some};
+use super::{Cluster, Manifest, eventually, eventually_some};
 
 pub struct World {
     /// Also the `--id` of its agents.
@@ -56,6 +56,37 @@ impl World {
             self.repo.write(&file.path, &file.yaml());
         }
         self.repo.commit()
+    }
+
+    /// Deletes the files. The next commit has that.
+    pub fn remove(&self, files: &[&Manifest]) {
+        for file in files {
+            self.repo.git(&["rm", "--quiet", &file.path]);
+        }
+    }
+
+    /// As `commit`, with the trailer that gets a removal past the guard.
+    pub fn commit_with_consent(&self, files: &[&Manifest]) -> String {
+        for file in files {
+            self.repo.write(&file.path, &file.yaml());
+        }
+        self.repo.git(&["add", "--all"]);
+        let message = "Go\n\nStackpull-Prune: yes";
+        self.repo.git(&["commit", "--message", message]);
+        self.repo.head()
+    }
+
+    /// Whether it exists, and is not being deleted.
+    #[track_caller]
+    pub fn has(&self, kind: Kind, name: &str) -> bool {
+        let found = self.get(kind, name);
+        found.is_some_and(|object| object["metadata"]["deletionTimestamp"].is_null())
+    }
+
+    #[track_caller]
+    pub fn wait_until_gone(&self, kind: Kind, name: &str) {
+        let what = format!("{kind:?} {name} is gone");
+        eventually(&what, || self.get(kind, name).is_none());
     }
 
     #[track_caller]

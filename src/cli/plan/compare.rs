@@ -13,6 +13,7 @@ use crate::model::{Fault, Kind, ObjectKey, SetId, Split, StackName, json};
 use crate::plan::base::Live;
 use crate::plan::object::generated;
 use crate::plan::rules::removal::{self, Cause, Change as Removal, Kept, Pruning, may_remove};
+use crate::release::Settings;
 use crate::release::catalog::Catalog;
 use crate::release::{Desired, Goal, Stack};
 
@@ -36,7 +37,13 @@ impl<'a> Side<'a> {
     }
 }
 
-pub fn report(before: &Side, after: &Side) -> Report {
+/// `at_trailer` are the workloads at the newest commit after the base that has the trailer.
+pub fn report(
+    before: &Side,
+    after: &Side,
+    at_trailer: Option<&BTreeSet<ObjectKey>>,
+    settings: &Settings,
+) -> Report {
     let mut report = Report {
         base: before.snapshot.commit.clone(),
         errors: Vec::from_iter(after.faults.iter().cloned()),
@@ -49,13 +56,15 @@ pub fn report(before: &Side, after: &Side) -> Report {
     let consent = removal::consent(
         &Default::default(),
         after.snapshot,
-        Removal::Commit(None),
+        Removal::Commit(at_trailer),
         &workloads,
         &|key| Some(live(key)),
+        settings,
     );
     let cause = Cause::LeftGit(Pruning {
         faults: &after.catalog.faults,
         consent: Some(&consent),
+        cluster: None,
     });
     let mut removed = 0;
     for key in BTreeSet::from_iter(before.snapshot.keys().chain(after.snapshot.objects.keys())) {
@@ -86,6 +95,9 @@ pub fn report(before: &Side, after: &Side) -> Report {
             }
         }
     }
+    report
+        .warnings
+        .extend(super::renames::without_steps(before, after));
     if consent.is_withheld && after.catalog.faults.is_empty() && !before.snapshot.objects.is_empty()
     {
         let of = workloads.len();

@@ -4,6 +4,7 @@ mod compare;
 mod diff;
 mod markdown;
 mod outline;
+mod renames;
 mod report;
 mod restarts;
 mod returning;
@@ -60,7 +61,12 @@ impl Plan {
         let before = catalog(&mut workspace.checkout, &base, &settings);
         let after = workspace.catalog(&settings);
         let after = Side::of(&after);
-        let mut report = compare::report(&Side::of(&before), &after);
+        let at_trailer = match &base.commit {
+            Some(commit) => workspace.checkout.workloads_at_consent(commit)?,
+            None => None,
+        };
+        let mut report =
+            compare::report(&Side::of(&before), &after, at_trailer.as_ref(), &settings);
         if let Some(commit) = &base.commit {
             returning::mark(&mut report, &mut workspace, commit)?;
             if workspace.checkout.head_contains(commit)? {

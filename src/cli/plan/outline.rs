@@ -126,6 +126,11 @@ fn warning(warning: &Warning, quote: Quote) -> String {
             quote(stack_set),
             quote("stackpull pin")
         ),
+        Warning::RenamedWithoutSteps { stack_set, from } => format!(
+            "{} takes the host of {} with other pods, and gets all traffic at once: a new set takes NO steps. Rename it in one commit, and release in the next.",
+            quote(stack_set),
+            quote(from)
+        ),
         Warning::BrokenAtBase { stack_set } => format!(
             "{} has faults at the base, so all its stacks are shown as new.",
             quote(stack_set)

@@ -36,6 +36,10 @@ pub enum Warning {
         stack_set: String,
         stack_name: String,
     },
+    RenamedWithoutSteps {
+        stack_set: String,
+        from: String,
+    },
     BrokenAtBase {
         stack_set: String,
     },

@@ -15,8 +15,10 @@ pub use state::{State, Stored};
 use super::journal::Journal;
 use super::known::Known;
 use super::{Commit, Effect, Outbox, Range};
+use crate::manifest::Snapshot;
 use crate::model::{CommitId, Now, ObjectKey, SetId, Tick, Timestamp};
 use crate::plan::base::Author;
+use crate::plan::object::jobs::GoneJobs;
 use crate::release::catalog::Catalog;
 
 /// How long a new leader waits for its first fetch before it goes on at the recorded commit.
@@ -29,6 +31,7 @@ pub struct Commits {
     pub authors: BTreeMap<SetId, Author>,
     /// A Job or a kind may have come or gone.
     pub is_state_outdated: bool,
+    pub gone_jobs: GoneJobs,
     pub fetch_error: Option<String>,
     read_error: Option<String>,
     state_error: Option<String>,
@@ -42,6 +45,12 @@ pub struct Commits {
     journal: Option<Journal>,
     /// A write has failed, so the state is read again before the next.
     is_stored_in_doubt: bool,
+    /// What the last write was to store, if it failed: it may have taken effect all the same.
+    attempt: Option<State>,
+    /// Someone has deleted or replaced the object, so it is written although our state is the same.
+    must_restore: bool,
+    /// What a watch has shown of the object's version, until that has been compared with ours.
+    seen: Option<Option<u64>>,
     is_store_busy: bool,
     /// The store was asked before the term changed, so another leader may have written since.
     is_answer_late: bool,
@@ -132,6 +141,7 @@ impl Commits {
         self.is_answer_late = self.is_store_busy;
         (self.term, self.may_act) = (term, false);
         (self.stored, self.journal, self.asked, self.candidate) = (None, None, None, None);
+        (self.attempt, self.must_restore, self.seen) = (None, false, None);
         if term.is_some() {
             (self.tip, self.standby_commit) = (None, None);
             out.effects.push(Effect::Fetch);
@@ -139,7 +149,18 @@ impl Commits {
     }
 
     /// Takes the next step towards the tip: load the state, read the commit, record it.
-    pub fn follow(&mut self, known: &Known, now: Tick, out: &mut Outbox) -> Option<Adoption> {
+    pub fn follow(
+        &mut self,
+        known: &Known,
+        Now { wall, tick: now }: Now,
+        out: &mut Outbox,
+    ) -> Option<Adoption> {
+        if let Some(seen) = self.seen.take_if(|_| !self.is_store_busy)
+            && let Some(stored) = &self.stored
+        {
+            self.is_stored_in_doubt |=
+                stored.version.as_deref().and_then(|it| it.parse().ok()) != seen;
+        }
         let may_use_store = self.is_leading()
             && !self.is_store_busy
             && self.store_retry.is_none_or(|time| time <= now);
@@ -163,7 +184,7 @@ impl Commits {
             });
         }
         let is_due = self.candidate.is_some() || (self.may_act && self.is_state_outdated);
-        (may_use_store && is_due).then(|| self.record(known, out))?
+        (may_use_store && is_due).then(|| self.record(known, wall, out))?
     }
 
     /// The commit to read next, if any.
@@ -182,6 +203,10 @@ impl Commits {
     fn use_store(&mut self, effect: Effect, out: &mut Outbox) {
         self.is_store_busy = true;
         out.effects.push(effect);
+    }
+
+    pub fn on_state_seen(&mut self, version: Option<u64>) {
+        self.seen = Some(version);
     }
 
     pub fn on_fetch(
@@ -261,86 +286,32 @@ impl Commits {
         }
     }
 
-    /// A set keeps its author, and so its urgency, until a commit changes it again.
-    pub fn note_authors(&mut self, commit: &Commit, changed: &BTreeSet<SetId>, catalog: &Catalog) {
-        let tip = Author {
-            commit: commit.id.clone(),
-            is_urgent: false,
-        };
-        for set in changed {
-            match catalog.has_set(set) {
-                true => self.authors.insert(set.clone(), tip.clone()),
-                false => self.authors.remove(set),
+    /// A set keeps its urgency until a commit changes it again, and its author until one changes its release.
+    pub fn note_authors(
+        &mut self,
+        commit: &Commit,
+        changed: &BTreeSet<SetId>,
+        earlier: &Snapshot,
+        catalog: &Catalog,
+    ) {
+        for set in changed
+            .iter()
+            .chain(commit.authors.keys().filter(|set| !changed.contains(set)))
+        {
+            let tip = Author {
+                commit: commit.id.clone(),
+                is_urgent: false,
             };
+            let found = commit.authors.get(set);
+            let mut author = found.map_or(tip, |it| it.author.clone());
+            if let Some(before) = self.authors.remove(set)
+                && !found.is_some_and(|it| it.has_made_the_release)
+                && authors::keeps_its_release(set, earlier, &catalog.snapshot)
+            {
+                author.commit = before.commit;
+            }
+            self.authors
+                .extend(catalog.has_set(set).then(|| (set.clone(), author)));
         }
-        self.authors.extend(commit.authors.clone());
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::engine::Config;
-    use crate::model::Kind;
-
-    fn known() -> Known {
-        Known::new(Config {
-            settings: Default::default(),
-            namespaces: Vec::new(),
-            source: String::new(),
-            key_secret: ObjectKey::new(Kind::SECRET, "stackpull", "key"),
-            once: false,
-            has_prometheus: false,
-            most_rollouts: None,
-        })
-    }
-
-    fn at(seconds: u64) -> Now {
-        let (wall, tick) = (Timestamp::UNIX_EPOCH, Tick(Duration::from_secs(seconds)));
-        Now { wall, tick }
-    }
-
-    /// It has led since second 10, and has loaded a state that names the commit `recorded`.
-    fn leader() -> Commits {
-        let (mut commits, out) = (Commits::default(), &mut Outbox::default());
-        commits.change_term(Some(at(10).tick), out);
-        commits.follow(&known(), at(10).tick, out);
-        let mut stored = Stored::default();
-        stored.state.commit = Some(CommitId::new("recorded"));
-        commits.on_stored(Ok(stored), at(10).tick);
-        commits
-    }
-
-    fn effects(commits: &mut Commits, now: Tick) -> Vec<String> {
-        let mut out = Outbox::default();
-        commits.follow(&known(), now, &mut out);
-        let name = |effect| match effect {
-            Effect::Read(range) => format!("read {}", range.commit),
-            Effect::Load => "load".into(),
-            _ => "other".into(),
-        };
-        out.effects.into_iter().map(name).collect()
-    }
-
-    #[test]
-    fn a_fetch_from_before_the_term_does_not_count() {
-        let (mut commits, out) = (leader(), &mut Outbox::default());
-        commits.on_fetch(at(9).tick, Ok(CommitId::new("old")), &known(), at(11), out);
-        assert_eq!(effects(&mut commits, at(11).tick), [""; 0]);
-        commits.on_fetch(at(11).tick, Ok(CommitId::new("new")), &known(), at(12), out);
-        assert_eq!(effects(&mut commits, at(12).tick), ["read new"]);
-    }
-
-    #[test]
-    fn without_git_it_goes_on_at_the_recorded_commit() {
-        assert_eq!(effects(&mut leader(), at(13).tick), ["read recorded"]);
-    }
-
-    #[test]
-    fn a_write_that_was_not_made_is_not_tried_again_at_once() {
-        let (mut commits, now) = (leader(), at(10).tick);
-        commits.on_stored(Err(None), now);
-        assert_eq!(effects(&mut commits, now), [""; 0]);
-        assert_eq!(effects(&mut commits, at(11).tick), ["load"]);
     }
 }

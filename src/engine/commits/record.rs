@@ -5,27 +5,36 @@ use std::time::Duration;
 use super::{Adoption, Commits, Recorded, State, Stored};
 use crate::engine::journal::Journal;
 use crate::engine::known::Known;
-use crate::engine::{Commit, Effect, Outbox};
+use crate::engine::{Effect, Outbox};
 use crate::manifest::Lookup;
+use crate::manifest::Snapshot;
+use crate::model::ObjectKey;
+use crate::model::Timestamp;
 use crate::model::{Kind, SetId, Tick};
-use crate::plan::object;
 use crate::plan::rules::removal::{self, Change, Consent, WORKLOADS};
+use std::collections::BTreeSet;
 
 const RETRY: Duration = Duration::from_secs(1);
 
 impl Commits {
     /// Stores the state if it is not as it should be; if it is, the candidate may be acted on.
-    pub(super) fn record(&mut self, known: &Known, out: &mut Outbox) -> Option<Adoption> {
+    pub(super) fn record(
+        &mut self,
+        known: &Known,
+        now: Timestamp,
+        out: &mut Outbox,
+    ) -> Option<Adoption> {
         let stored = self.stored.as_ref()?;
         // The guard on pruning must not judge a commit by half a list of workloads.
         let is_unlisted = |kind| stored.state.kinds.contains(kind) && known.kinds.is_starting(kind);
         if !known.kinds.can_plan_sets() || WORKLOADS.iter().any(is_unlisted) {
             return None;
         }
-        let state = self.next_state(&stored.state, known);
+        let state = self.next_state(&stored.state, known, now);
         self.is_state_outdated = false;
-        if state != stored.state {
+        if state != stored.state || self.must_restore {
             let version = stored.version.clone();
+            self.attempt = Some(state.clone());
             self.use_store(Effect::Store(Stored { state, version }.into()), out);
             return None;
         }
@@ -43,11 +52,19 @@ impl Commits {
         })
     }
 
+    pub fn is_unjudged(&self, workload: &ObjectKey) -> bool {
+        let consent = self
+            .state()
+            .filter(|_| self.may_act)
+            .map(|state| &state.consent);
+        consent.is_some_and(|it| !it.is_withheld && !it.workloads.contains(workload))
+    }
+
     pub fn store_journal(&mut self, journal: Journal) {
         (self.journal, self.is_state_outdated) = (Some(journal), true);
     }
 
-    fn next_state(&self, before: &State, known: &Known) -> State {
+    fn next_state(&self, before: &State, known: &Known, now: Timestamp) -> State {
         let mut next = before.clone();
         let is_same_line = |it: &&Journal| it.history.first() == before.journal.history.first();
         if let Some(journal) = self.journal.as_ref().filter(is_same_line) {
@@ -56,19 +73,34 @@ impl Commits {
         let mut snapshot = &known.catalog.snapshot;
         if let Some(commit) = &self.candidate {
             snapshot = &commit.snapshot;
-            next.journal.begin(&commit.id, &commit.lineage);
+            // With other flags the same commit asks for other objects, and has yet to serve.
+            if before
+                .source
+                .as_ref()
+                .is_some_and(|it| *it != known.config.source)
+            {
+                next.journal = Journal::default();
+            }
+            next.journal.begin(&commit.id, &commit.lineage, now);
             (next.commit, next.source) =
                 (Some(commit.id.clone()), Some(known.config.source.clone()));
             if (&next.commit, &next.source) != (&before.commit, &before.source) {
-                next.consent = consent(commit, before, known);
+                next.consent = consent(
+                    snapshot,
+                    commit.workloads_at_consent.as_ref(),
+                    before,
+                    known,
+                );
             }
+        } else if has_unjudged_workload(before, known) {
+            next.consent = consent(snapshot, None, before, known);
         }
         let cache = &known.cache;
         (next.kinds).retain(|kind| !known.kinds.is_known_to_be_unused(kind, cache));
         let plain = snapshot.keys().filter(|key| key.kind != Kind::STACK_SET);
         next.kinds.extend(plain.map(|key| key.kind.clone()));
         let jobs = (cache.keys(&Kind::JOB, "")).filter_map(|key| Some((key, cache.get(key)?)));
-        object::note_jobs(&mut next.jobs, jobs, snapshot);
+        self.gone_jobs.note(&mut next.jobs, jobs, snapshot);
         next
     }
 
@@ -85,8 +117,23 @@ impl Commits {
         self.state_error = None;
         match result {
             Ok(stored) if !self.is_leading() => self.standby_commit = stored.state.commit,
-            Ok(stored) => {
-                (self.journal, self.is_stored_in_doubt) = (None, false);
+            Ok(mut stored) => {
+                // Nobody else writes it while we lead, so any other content is a deletion or an old backup.
+                let attempt = self.attempt.take();
+                let was_read = std::mem::take(&mut self.is_stored_in_doubt);
+                let known = self.stored.take().map(|it| it.state);
+                let is_ours = |known: &State| {
+                    stored.state == *known || Some(&stored.state) == attempt.as_ref()
+                };
+                match known.filter(|known| was_read && !is_ours(known)) {
+                    Some(known) => {
+                        tracing::warn!("the state was changed outside the agent; putting it back");
+                        (stored.state, self.must_restore, self.is_state_outdated) =
+                            (known, true, true);
+                    }
+                    None => self.must_restore = false,
+                }
+                self.journal = None;
                 return Some(&self.stored.insert(stored).state);
             }
             Err(error) => {
@@ -100,27 +147,47 @@ impl Commits {
     }
 }
 
-fn consent(commit: &Commit, before: &State, Known { cache, config, .. }: &Known) -> Consent {
+/// As when a repair makes a workload just as the commit that removes it is recorded.
+fn has_unjudged_workload(state: &State, known: &Known) -> bool {
+    let is_unjudged = |key: &ObjectKey| {
+        WORKLOADS.contains(&key.kind)
+            && !state.consent.workloads.contains(key)
+            && matches!(known.catalog.snapshot.lookup(key), Lookup::Absent)
+            && known
+                .cache
+                .get(key)
+                .is_some_and(|live| !removal::is_kept(key, &live) && !live.is_terminating())
+    };
+    !state.consent.is_withheld && known.leaving().any(|key| is_unjudged(&key))
+}
+
+fn consent(
+    snapshot: &Snapshot,
+    at_trailer: Option<&BTreeSet<ObjectKey>>,
+    before: &State,
+    Known { cache, config, .. }: &Known,
+) -> Consent {
     // An operator may copy our labels to the workloads that it makes, and those are not ours to count.
     let is_applied = |key| {
         cache
             .get(key)
-            .is_some_and(|live| removal::is_leftover(key, &live))
+            .is_some_and(|live| removal::is_applied(&live) && !live.is_terminating())
     };
     let plain = cache.manifests().filter(|key| {
         WORKLOADS.contains(&key.kind)
-            && (!matches!(commit.snapshot.lookup(key), Lookup::Absent) || is_applied(key))
+            && (!matches!(snapshot.lookup(key), Lookup::Absent) || is_applied(key))
     });
     let in_cluster = cache.keys(&Kind::STACK_SET, "").chain(plain).cloned();
     let change = match &before.source {
         Some(source) if *source != config.source => Change::Flags,
-        _ => Change::Commit(commit.workloads_at_consent.as_ref()),
+        _ => Change::Commit(at_trailer),
     };
     removal::consent(
         &before.consent,
-        &commit.snapshot,
+        snapshot,
         change,
         &in_cluster.collect(),
         &|key| cache.get(key),
+        &config.settings,
     )
 }

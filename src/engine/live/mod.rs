@@ -111,6 +111,24 @@ impl LiveConfig {
         self.stale.is_empty()
     }
 
+    pub fn is_settled_for(&self, unit: &Unit) -> bool {
+        let mut keys = self.followed.get(unit).into_iter().flat_map(BTreeMap::keys);
+        !keys.any(|key| self.stale.contains(key))
+    }
+
+    /// The plain workloads that may restart when the object changes.
+    pub fn plain_users(&self, key: &ObjectKey) -> impl Iterator<Item = &ObjectKey> {
+        let users = self
+            .objects
+            .get(key)
+            .into_iter()
+            .flat_map(|it| it.users.keys());
+        users.filter_map(|unit| match unit {
+            Unit::Manifest(key) => Some(key),
+            _ => None,
+        })
+    }
+
     pub fn sources(&self, unit: &Unit) -> Sources {
         let keys = self.followed.get(unit).into_iter().flat_map(BTreeMap::keys);
         (keys.filter_map(|key| Some((key.clone(), self.objects.get(key)?.source.clone()))))

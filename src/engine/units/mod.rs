@@ -12,6 +12,7 @@ pub use work::Work;
 
 use super::known::Known;
 use super::{Calls, Effect, Outbox, Query, Renewal, Unit};
+use crate::model::ObjectKey;
 use crate::model::{Kind, Now, Tick, Timestamp, after, marks};
 use crate::plan::base::{Action, Ask, Plan, State, Wait, rank};
 use crate::plan::rules::way_back;
@@ -22,7 +23,7 @@ use queue::Queue;
 const STATUS_DELAY: Duration = Duration::from_secs(60);
 /// Pods that start at once would otherwise cost a status for each step on the way.
 const PROGRESS_DELAY: Duration = Duration::from_millis(500);
-/// The plan for leftovers is costly, so one serves for all that other plans free within this.
+/// A plan for what has left Git is costly, so one serves for all that other plans free within this.
 const PRUNING_DELAY: Duration = Duration::from_secs(1);
 /// Timers do not count the time that a machine is suspended, nor follow a clock that is set.
 const LONGEST_SLEEP: Duration = Duration::from_secs(300);
@@ -32,6 +33,8 @@ pub struct Units {
     queue: Queue,
     work: BTreeMap<Unit, Work>,
     timers: BTreeSet<(Tick, Unit)>,
+    /// The units that keep something which has left Git. Any other unit's plan may free it.
+    keeping: BTreeSet<Unit>,
 }
 
 /// When a plan's report counts.
@@ -51,6 +54,12 @@ impl Units {
         let work = self.work.get(unit);
         match unit {
             Unit::Set(_) if work.is_some_and(|work| work.is_way_back) => Turn::WayBack,
+            Unit::Set(_) | Unit::Leftovers
+                if work.is_some_and(|work| work.is_of_small_commit)
+                    && (known.is_complete() || !is_removal(unit, known)) =>
+            {
+                Turn::SmallCommit
+            }
             Unit::Set(set) if known.catalog.has_set(set) => Turn::Set,
             Unit::Manifest(_) if work.is_some_and(Work::has_failed) => Turn::Retry,
             Unit::Manifest(key) => Turn::Manifest(rank(&key.kind)),
@@ -78,9 +87,10 @@ impl Units {
         self.queue.resume(unit, turn);
     }
 
-    pub fn on_git_change(&mut self, unit: &Unit, known: &Known) {
+    pub fn on_git_change(&mut self, unit: &Unit, is_small: bool, known: &Known) {
         let work = self.work(unit);
         work.reset();
+        work.is_of_small_commit = is_small;
         if let Unit::Set(set) = unit
             && let Some(Ok(desired)) = known.catalog.desired(set)
             && let Ok(goal) = desired.goal(&[])
@@ -102,7 +112,7 @@ impl Units {
     pub fn next(&mut self, known: &Known, now: Tick) -> Option<(Unit, Turn)> {
         self.queue.pop(now, |turn, unit| match unit {
             Unit::Manifest(key) => !known.kinds.is_starting(&key.kind),
-            _ => turn != Turn::Prune || known.is_complete(),
+            _ => turn == Turn::WayBack || !is_removal(unit, known) || known.is_complete(),
         })
     }
 
@@ -170,6 +180,9 @@ impl Units {
         }
         work.is_way_back &= !is_quiet || plan.status.report.state == State::Reconciling;
         ask_history(unit, &plan.asks, work, known, out);
+        work.is_of_small_commit &= has_calls
+            || plan.status.report.state == State::Reconciling
+            || !plan.status.report.remaining.is_empty();
         let goes_first = std::mem::take(&mut work.is_fresh) && matches!(unit, Unit::Manifest(_));
         if may_act && has_calls {
             work.count_plan(now.tick);
@@ -190,16 +203,67 @@ impl Units {
             self.queue.begin(unit.clone(), turn, goes_first, now.tick);
         }
         self.set_timer(unit, plan.wake, now);
-        if *unit != Unit::Leftovers
-            && (self.work.get(&Unit::Leftovers)).is_some_and(|work| work.timer.is_none())
-        {
-            self.set_timer(&Unit::Leftovers, Some(after(now.wall, PRUNING_DELAY)), now);
+        if has_calls || !self.keeping.contains(unit) {
+            self.wake_those_keeping(unit, now.tick);
+        }
+        if !has_calls {
+            match plan.status.report.remaining.is_empty() {
+                true => self.keeping.remove(unit),
+                false => self.keeping.insert(unit.clone()),
+            };
         }
         if may_act && has_calls {
             Publish::Later
         } else {
             Publish::Now
         }
+    }
+
+    pub fn wake_those_keeping(&mut self, cause: &Unit, now: Tick) {
+        let soon = now + PRUNING_DELAY;
+        for unit in self.keeping.iter().filter(|unit| *unit != cause) {
+            let work = self.work.entry(unit.clone()).or_default();
+            if work.timer.is_none_or(|time| time > soon) {
+                work.timer
+                    .replace(soon)
+                    .map(|old| self.timers.remove(&(old, unit.clone())));
+                self.timers.insert((soon, unit.clone()));
+            }
+        }
+    }
+
+    /// Has the objects of a kind tried again that were refused: one that has gone may have had their port.
+    pub fn retry_refused(&mut self, kind: &Kind, out: &mut Outbox) {
+        let first = Unit::Manifest(ObjectKey::new(kind.clone(), "", ""));
+        let all = self.work.range_mut(first..);
+        for (unit, work) in
+            all.take_while(|(unit, _)| matches!(unit, Unit::Manifest(key) if key.kind == *kind))
+        {
+            if !work.invalid.is_empty() {
+                work.retry_now();
+                out.due.push(unit.clone());
+            }
+        }
+    }
+
+    pub fn invalid_fields(&self, key: &ObjectKey) -> &[String] {
+        let invalid = self
+            .work
+            .get(&Unit::of(key))
+            .and_then(|work| work.invalid.get(key));
+        invalid.map_or(&[], |it| &it.fields)
+    }
+
+    pub fn get(&self, unit: &Unit) -> Option<&Work> {
+        self.work.get(unit)
+    }
+
+    pub fn has_waiting(&self, turn: Turn) -> bool {
+        self.queue.has_waiting(turn)
+    }
+
+    pub fn has_way_back(&self) -> bool {
+        self.queue.has_waiting(Turn::WayBack) || self.queue.has_running(Turn::WayBack)
     }
 
     /// For a plan that only writes statuses: if more happens meanwhile, one write serves for both.
@@ -212,7 +276,12 @@ impl Units {
         now: Now,
     ) -> Option<Publish> {
         let since = *self.work(unit).unreported.get_or_insert(now.tick);
-        if turn < Turn::Status && self.queue.waiting() > 0 && now.tick < since + STATUS_DELAY {
+        let is_awaited = self.work(unit).is_of_small_commit;
+        if !is_awaited
+            && turn < Turn::Status
+            && self.queue.waiting() > 0
+            && now.tick < since + STATUS_DELAY
+        {
             self.queue.push(unit.clone(), Turn::Status);
             return Some(Publish::Later);
         }
@@ -232,6 +301,7 @@ impl Units {
     }
 
     pub fn forget(&mut self, unit: &Unit) {
+        self.keeping.remove(unit);
         if let Some(time) = self.work.remove(unit).and_then(|work| work.timer) {
             self.timers.remove(&(time, unit.clone()));
         }
@@ -259,13 +329,20 @@ impl Units {
         (self.work.get(unit)).is_some_and(|work| work.is_paused() || work.is_still_trying())
     }
 
-    /// Also while a Secret waits to hear whether its `regenerate` is a revert: its commit would
-    /// otherwise serve before the pods that use the new values have restarted.
+    /// Also while it waits for history. A Secret's commit would otherwise serve before the pods that
+    /// use its regenerated values have restarted, and a set's before its status says so.
     pub fn is_being_written(&self, unit: &Unit) -> bool {
-        let awaits_renewal = |work: &Work| !work.asked.is_empty() && work.is_revert.is_none();
         self.queue.has(unit)
             || self.is_unsure(unit)
-            || self.work.get(unit).is_some_and(awaits_renewal)
+            || self.work.get(unit).is_some_and(Work::awaits_history)
+    }
+}
+
+fn is_removal(unit: &Unit, known: &Known) -> bool {
+    match unit {
+        Unit::Set(set) => !known.catalog.has_set(set),
+        Unit::Manifest(_) => false,
+        Unit::Leftovers => true,
     }
 }
 

@@ -125,7 +125,7 @@ fn is_only_read(unit: &Unit, kind: &Kind) -> bool {
     match unit {
         Unit::Set(_) => *kind == Kind::POD,
         Unit::Manifest(key) => key.kind != *kind,
-        Unit::Leftovers => false,
+        Unit::Leftovers => *kind == Kind::POD,
     }
 }
 

@@ -22,6 +22,8 @@ pub enum Turn {
     /// The set needs no new stack.
     WayBack,
     Manifest(Rank),
+    /// A set or a removal of a small commit, whose verdict should not wait for a large one's.
+    SmallCommit,
     Set,
     /// A plan that only reports. If more happens to the set meanwhile, one write serves for both.
     Status,
@@ -106,6 +108,15 @@ impl Queue {
 
     pub fn waiting(&self) -> usize {
         self.waiting.len()
+    }
+
+    pub fn has_waiting(&self, turn: Turn) -> bool {
+        let mut line = self.lines.get(&turn).into_iter().flatten();
+        line.any(|unit| self.waiting.get(unit) == Some(&turn))
+    }
+
+    pub fn has_running(&self, turn: Turn) -> bool {
+        self.running.values().any(|(other, _)| *other == turn)
     }
 
     pub fn has(&self, unit: &Unit) -> bool {

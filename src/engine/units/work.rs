@@ -14,6 +14,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 const LONGEST_PAUSE_UNREACHABLE: Duration = Duration::from_secs(4);
 /// A namespace or service account from the same commit is there within these.
 const FAIR_TRIES: u32 = 4;
+/// A webhook that is restarted is back within this. Until then, the server's own errors stall nothing.
+const PATIENCE: Duration = Duration::from_secs(30);
 /// When another controller undoes our writes, we answer only this often.
 const PACE: Duration = Duration::from_millis(500);
 /// The plans that may come at once before `PACE` applies. A release takes about ten.
@@ -24,12 +26,15 @@ pub struct Work {
     pub foreign: BTreeMap<ObjectKey, Live>,
     pub looked: BTreeSet<Look>,
     pub refused: BTreeMap<(ObjectKey, Verb), String>,
+    pub passing: BTreeSet<(ObjectKey, Verb)>,
     pub invalid: BTreeMap<ObjectKey, Invalid>,
     /// History's answer for a Secret's `regenerate`.
     pub is_revert: Option<bool>,
     pub recalled: BTreeMap<String, Recalled>,
     pub asked: BTreeSet<String>,
     pub is_way_back: bool,
+    /// A small commit has changed it, and it has not come to rest since.
+    pub is_of_small_commit: bool,
     /// Git has changed it, and no write has been tried since.
     pub is_fresh: bool,
     /// Since when a status has been left unwritten.
@@ -38,6 +43,7 @@ pub struct Work {
     pub(super) logged_stall: Option<String>,
     is_outage_logged: bool,
     failures: u32,
+    failing_since: Option<Tick>,
     retry: Option<Tick>,
     paused: Option<Tick>,
     /// When all the plans so far would have been made, at `PACE`.
@@ -78,6 +84,10 @@ impl Work {
         }
     }
 
+    pub fn awaits_history(&self) -> bool {
+        self.is_revert.is_none() && self.asked.iter().any(|it| !self.recalled.contains_key(it))
+    }
+
     /// Returns whether it had asked for anything.
     pub fn forget_history(&mut self) -> bool {
         self.recalled.clear();
@@ -107,11 +117,17 @@ impl Work {
     /// A refused call is left out for a while. With the server away, the whole unit pauses.
     pub fn fail(&mut self, call: FailedCall, now: Tick) {
         let keeps_failing = self.failures > 1;
+        let is_recent = now < *self.failing_since.get_or_insert(now) + PATIENCE;
+        if is_recent && !matches!(call.cause, CallFailure::Refused(_)) {
+            self.passing.insert((call.key.clone(), call.verb));
+        }
         match call.cause {
             CallFailure::Refused(Some(invalid)) => {
                 drop(self.invalid.insert(call.key.clone(), invalid))
             }
-            CallFailure::Refused(None) => drop(self.invalid.remove(&call.key)),
+            CallFailure::Refused(None) | CallFailure::ServerError => {
+                drop(self.invalid.remove(&call.key))
+            }
             CallFailure::Timeout if keeps_failing => {}
             CallFailure::Timeout | CallFailure::Unreachable => {
                 if keeps_failing && !std::mem::replace(&mut self.is_outage_logged, true) {
@@ -134,7 +150,15 @@ impl Work {
 
     pub fn succeed(&mut self) {
         (self.failures, self.retry, self.is_outage_logged) = (0, None, false);
+        self.failing_since = None;
         self.forget_others();
+    }
+
+    /// What was in its way has gone.
+    pub fn retry_now(&mut self) {
+        (self.retry, self.failures) = (None, 0);
+        self.refused.clear();
+        self.invalid.clear();
     }
 
     pub fn is_paused(&self) -> bool {
@@ -159,6 +183,7 @@ impl Work {
         self.forget_others();
         if self.retry.take_if(|time| *time <= now).is_some() {
             self.refused.clear();
+            self.passing.clear();
             self.invalid.clear();
         }
     }

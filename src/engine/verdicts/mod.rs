@@ -1,26 +1,23 @@
-//! Decides how each commit went. A commit answers for what it changed, until that is as committed
+//! Decides how each commit went. A commit answers for what it changed, until that is healthy
 //! for the first time; whatever else is stalled is only a warning to it.
 
-mod pending;
+mod blame;
+mod changes;
+mod judge;
 mod source;
+mod subject;
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::commits::Commits;
-use super::journal::{CommitState, Journal, Outcome};
-use super::known::Known;
-use super::reports::Reports;
-use super::units::Units;
-use super::{Commit, Effect, Notification, Outbox, Unit};
-use crate::manifest::Snapshot;
-use crate::model::{CommitId, Kind, SetId, Tick};
-use crate::plan::base::State;
-use crate::release::catalog::{Catalog, Changes, content};
-use crate::release::order;
-use pending::{Pending, Subject};
+use super::journal::{CommitState, Journal, Notes, Outcome};
+use super::{Effect, Notification, Outbox};
+use crate::model::{CommitId, Tick};
+use crate::plan::base::{Obstacle, Wait};
+pub use changes::Changes;
+use judge::Judge;
 use source::SourceTrouble;
+pub use subject::Evidence;
 
 /// A review takes a few microseconds for each pending subject. With this rest after it, reviews take
 /// a small part of the agent's time, however many sets are under way.
@@ -28,23 +25,24 @@ const REST_PER_SUBJECT: Duration = Duration::from_micros(100);
 const LONGEST_REST: Duration = Duration::from_secs(1);
 /// A commit that has stalled costs at most one write in this time, until it serves.
 const UPDATE_PAUSE: Duration = Duration::from_secs(5);
+/// A commit that serves within this time costs no write to say what it waits for.
+const QUIET_START: Duration = Duration::from_secs(3);
 
-/// A leader's. It is lost with the term, and the next leader rebuilds it from the journal.
+/// A leader's. It is lost with the term, and the next leader rebuilds it from the journal and Git.
 #[derive(Default)]
 pub struct Verdicts {
     /// A report or the journal may have changed since the last review.
     pub is_stale: bool,
     /// A review has been put off.
     pub is_behind: bool,
-    pending: Pending,
+    pub changes: Changes,
     source: SourceTrouble,
-    /// The term's first commit seems to change everything. These are the files that it did change.
-    inherited_files: Option<BTreeSet<String>>,
-    /// Of the commit before, by file and message.
-    faults: BTreeSet<(Arc<str>, String)>,
     /// The journal as it was last stored.
     stored: Option<Journal>,
     rests_until: Tick,
+    tip: Option<CommitId>,
+    /// `QUIET_START` after `tip` was first reviewed.
+    quiet_until: Tick,
     /// When the outcome of a stalled commit may be written again, and whether one waits for that.
     next_update: (Tick, bool),
 }
@@ -56,76 +54,12 @@ impl Verdicts {
         self.source.times().chain(review)
     }
 
-    /// The commit has changed the unit. This must come before the unit's report is reset.
-    pub fn record_change(&mut self, unit: &Unit, commit: &CommitId, reports: &Reports) {
-        let before = reports.of(unit).filter(|it| it.state != State::Ready);
-        (self.pending).add(Subject::Unit(unit.clone()), commit, before.cloned());
-    }
-
-    /// The new commit answers for each set that it has edited, however the set stood before. Git
-    /// tells which those are. A report cannot: its `commit` stays for an edit of a Job, and names the
-    /// later of two commits that came before one status.
-    ///
-    /// It also answers for a takeover that was refused while Git still had the old Deployment or its
-    /// autoscaler, if it removes one. Those sets are returned, to be planned again.
-    pub fn record_edits(
-        &mut self,
-        commit: &CommitId,
-        changes: &Changes,
-        earlier: &Snapshot,
-        known: &Known,
-    ) -> Vec<SetId> {
-        let Known { catalog, cache, .. } = known;
-        let present = &catalog.snapshot;
-        let edited = changes.sets.iter().filter(|set| {
-            earlier.commit.is_some()
-                && (content(set, earlier) != content(set, present)
-                    || order::sources(set, earlier) != order::sources(set, present))
-        });
-        let removed = changes.manifests.iter().filter(|key| {
-            [Kind::DEPLOYMENT, Kind::AUTOSCALER].contains(&key.kind)
-                && !catalog.manifests.contains_key(key)
-        });
-        let namespaces = BTreeSet::from_iter(removed.map(|key| &key.namespace));
-        let has_no_stack = |set: &SetId| {
-            (cache.keys(&Kind::STACK, &set.namespace)).all(|stack| cache.set_of(stack) != Some(set))
-        };
-        let takeovers = (catalog.valid_sets()).filter(|set| {
-            namespaces.contains(&set.id.namespace) && set.adopts() && has_no_stack(&set.id)
-        });
-        let takeovers = Vec::from_iter(takeovers.map(|set| set.id.clone()));
-        for set in edited.chain(&takeovers) {
-            (self.pending).add(Subject::Unit(Unit::Set(set.clone())), commit, None);
-        }
-        takeovers
-    }
-
-    /// A leader has begun to act on the commit. It answers for pruning, and for the faults of files
-    /// that it has edited or that are new.
-    pub fn begin_commit(&mut self, commit: &Commit, is_first_of_term: bool, reports: &Reports) {
-        let (id, files) = (&commit.id, &commit.lineage.files);
-        self.record_change(&Unit::Leftovers, id, reports);
-        if is_first_of_term || self.inherited_files.is_some() {
-            (self.inherited_files.get_or_insert_default()).extend(files.iter().cloned());
-        }
-        let earlier = std::mem::take(&mut self.faults);
-        for fault in &reports.faults {
-            let key = (fault.file.clone(), fault.message.clone());
-            if files.contains(&*fault.file) || !earlier.contains(&key) {
-                self.pending
-                    .add(Subject::File(fault.file.clone()), id, None);
-            }
-            self.faults.insert(key);
-        }
-        self.pending.add_to_files(files, id);
-    }
-
-    /// Returns the journal, if a commit has stalled or has come to serve. `evidence` is None while a
-    /// report may still be about the commit before.
+    /// Returns the journal, if a commit has stalled or has come to serve, or if what stays or is
+    /// not healthy has changed.
     pub fn review(
         &mut self,
         commits: &Commits,
-        evidence: Option<(&Reports, &Units, &Catalog)>,
+        evidence: Evidence,
         now: Tick,
         out: &mut Outbox,
     ) -> Option<Journal> {
@@ -136,41 +70,79 @@ impl Verdicts {
         if is_awaited && now >= update {
             (self.is_stale, self.next_update.1) = (true, false);
         }
-        let has_work = self.is_stale
-            && (self.pending.len() > 0
-                || self.inherited_files.is_some()
-                || journal.outcomes.iter().any(Outcome::is_open));
-        let Some((reports, units, catalog)) = evidence.filter(|_| has_work) else {
+        if !self.is_stale || !evidence.known.can_plan() {
             return wanted;
+        }
+        if self.tip.as_ref() != journal.history.first() {
+            let has_stalls = !journal.unhealthy.is_empty()
+                || (journal.outcomes.iter()).any(|it| it.is_open() && !it.problems.is_empty());
+            let is_inherited = self.tip.is_none() && has_stalls;
+            self.next_update.0 = match is_inherited {
+                true => now + super::INHERITED_STALL,
+                false => update.min(now + UPDATE_PAUSE),
+            };
+            self.tip = journal.history.first().cloned();
+            self.quiet_until = now + QUIET_START;
+        }
+        let update = self.next_update.0;
+        // To read Git again takes a core that a way back can use.
+        let may_ask = !evidence.units.has_way_back();
+        let has_removals = std::cell::LazyCell::new(|| evidence.known.leaving().next().is_some());
+        let is_needed = |it: &Outcome| {
+            it.is_open() || !evidence.known.catalog.after.is_empty() || *has_removals
         };
-        self.is_behind = now < self.rests_until;
-        if self.is_behind {
+        let is_told = self.changes.follow(journal, is_needed, may_ask, out);
+        let open = || {
+            journal
+                .outcomes
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| it.is_open())
+        };
+        self.is_behind = is_told && now < self.rests_until;
+        if !is_told || self.is_behind {
             return wanted;
         }
-        if let Some(files) = self.inherited_files.take() {
-            self.pending.inherit(journal, &files, reports, catalog);
-        }
-        let is_unsure = |it: &Subject| matches!(it, Subject::Unit(unit) if units.is_unsure(unit));
-        self.pending.settle(journal, reports, is_unsure);
         (self.next_update.1, self.is_stale) = (false, false);
-        for (place, old) in journal
-            .outcomes
-            .iter()
-            .enumerate()
-            .filter(|(_, old)| old.is_open())
-        {
-            match self.pending.judge(old, reports, is_unsure) {
-                Some(new) if old.has_stalled && new.is_open() && now < update => {
+        let mut judge = Judge {
+            journal,
+            changes: &mut self.changes,
+            evidence,
+        };
+        open().for_each(|(_, outcome)| judge.settle(outcome));
+        for (place, old) in open() {
+            match judge.judge(old) {
+                Some(new)
+                    if !old.problems.is_empty()
+                        && new.is_open()
+                        && new.has_stalled == old.has_stalled
+                        && now < update =>
+                {
                     self.next_update.1 = true
                 }
-                Some(new) => {
-                    self.next_update.0 = now + UPDATE_PAUSE;
-                    wanted.get_or_insert_with(|| journal.clone()).outcomes[place] = new;
-                }
+                Some(new) => wanted.get_or_insert_with(|| journal.clone()).outcomes[place] = new,
                 None => {}
             }
         }
-        self.rests_until = now + LONGEST_REST.min(REST_PER_SUBJECT * self.pending.len() as u32);
+        match leftovers(evidence).filter(|new| !new.has_same_causes(&journal.leftovers)) {
+            Some(_) if wanted.is_none() && now < update => self.next_update.1 = true,
+            Some(new) => wanted.get_or_insert_with(|| journal.clone()).leftovers = new,
+            None => {}
+        }
+        let latest = wanted.as_ref().unwrap_or(journal);
+        let is_early = now < self.quiet_until;
+        match (judge.unhealthy(latest)).filter(|new| *new != journal.unhealthy) {
+            Some(new) if wanted.is_none() && (now < update || (is_early && !new.is_empty())) => {
+                self.next_update = (self.quiet_until.max(update), true)
+            }
+            Some(new) => wanted.get_or_insert_with(|| journal.clone()).unhealthy = new,
+            None => {}
+        }
+        if wanted.is_some() {
+            self.next_update.0 = now + UPDATE_PAUSE;
+        }
+        self.rests_until =
+            now + LONGEST_REST.min(REST_PER_SUBJECT * self.changes.open_count() as u32);
         wanted
     }
 
@@ -194,4 +166,13 @@ impl Verdicts {
                 .push(Effect::Notify(Notification::Commit(outcome.clone().into())));
         }
     }
+}
+
+/// What `status` and `wait` say of the objects that stay. What is about to go is not worth a write.
+/// None while a plan may be about to change it.
+fn leftovers(Evidence { reports, units, .. }: Evidence) -> Option<Notes> {
+    let waits = |wait: &Wait| !matches!(wait, Wait::Pruning | Wait::Stays(Obstacle::Drain));
+    let staying = reports.remaining().filter(|(_, it)| waits(&it.wait));
+    let notes = staying.map(|(key, it)| subject::of_leftover(key, it));
+    (!units.is_being_written(&super::Unit::Leftovers)).then(|| notes.collect())
 }

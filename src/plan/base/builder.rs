@@ -7,6 +7,7 @@ use super::{
     Write, claims, drift, ownership,
 };
 use crate::model::{Digest, Kind, ObjectKey, Timestamp, json, marks};
+use serde_json::json;
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -38,6 +39,8 @@ pub struct UnitStatus {
     pub report: Report,
     /// Whether new pods run beside those that they are to replace. None if the plan ended early.
     pub is_rolling_out: Option<bool>,
+    /// The template's stack was rejected, and Git has given its weight to others.
+    pub has_failed_release: bool,
     /// The plan only writes the StackSet, and has not come to the stacks and their config.
     pub is_interim: bool,
 }
@@ -152,7 +155,6 @@ impl<'a> PlanBuilder<'a> {
         let Observed {
             looked,
             unavailable,
-            refused,
             ..
         } = self.observed;
         let is_open =
@@ -160,12 +162,28 @@ impl<'a> PlanBuilder<'a> {
         let mut is_answered = true;
         for look in looks.into_iter().filter(is_open) {
             is_answered = false;
-            match refused.get(&(look.key().clone(), Verb::Read)) {
-                Some(why) => self.wait(Wait::Refused(why.clone())),
-                None => self.asks.push(Ask::Read(look)),
+            if !self.is_refused(look.key(), Verb::Read) {
+                self.asks.push(Ask::Read(look));
             }
         }
         is_answered.then_some(())
+    }
+
+    /// As `look`, for what only adds detail: where the server refuses, the plan goes on without it.
+    pub fn try_look(&mut self, look: Look) -> Option<()> {
+        let refused = &self.observed.refused;
+        self.look((!refused.contains_key(&(look.key().clone(), Verb::Read))).then_some(look))
+    }
+
+    /// Whether the last such call has failed. If so, the plan waits for the next try.
+    pub fn is_refused(&mut self, key: &ObjectKey, verb: Verb) -> bool {
+        let call = (key.clone(), verb);
+        let why = self.observed.refused.get(&call).cloned();
+        let wait = why.map(match self.observed.passing.contains(&call) {
+            true => Wait::Retrying,
+            false => Wait::Refused,
+        });
+        wait.map(|wait| self.wait(wait)).is_some()
     }
 
     pub fn has_wait(&self, which: impl Fn(&Wait) -> bool) -> bool {
@@ -214,6 +232,12 @@ impl<'a> PlanBuilder<'a> {
             // After a revert, its pods must not start beside those of the stack.
             (Some(live), _) if live.annotation(marks::STOPPED_REPLICAS).is_some() => {
                 self.wait(Wait::TakingOver(Takeover::Stopped(key)));
+                return WriteState::Blocked;
+            }
+            // Git has it again, so no other agent may take it.
+            (Some(live), _) if live.is_released() => {
+                let patch = json!({"metadata": {"annotations": {marks::RELEASED: null}}});
+                self.patch(&key, live, patch, None);
                 return WriteState::Blocked;
             }
             (Some(live), _) => {
@@ -359,8 +383,7 @@ impl<'a> PlanBuilder<'a> {
         action: Action,
         notice: Option<Notice>,
     ) -> WriteState {
-        if let Some(why) = self.observed.refused.get(&(key.clone(), action.verb())) {
-            self.wait(Wait::Refused(why.clone()));
+        if self.is_refused(key, action.verb()) {
             return WriteState::Blocked;
         }
         self.writes.push(Write {
@@ -382,12 +405,13 @@ fn conditional_on(live: &Live, mut patch: Value) -> Value {
     patch
 }
 
-/// Never from another agent, nor from another of our own StackSets: both would take it back.
+/// Never from an agent that still has it in Git, nor from another of our own StackSets: both would
+/// take it back.
 fn is_adoptable(other: &Live, wanted: &Value) -> bool {
     let ours = wanted["metadata"]["labels"][marks::AGENT].as_str();
-    other
-        .label(marks::AGENT)
-        .is_none_or(|id| Some(id) == ours && other.label(marks::MANIFEST).is_some())
+    other.label(marks::AGENT).is_none_or(|id| {
+        (Some(id) == ours || other.is_released()) && other.label(marks::MANIFEST).is_some()
+    })
 }
 
 fn restored(key: &ObjectKey) -> Notice {

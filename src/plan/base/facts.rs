@@ -6,12 +6,14 @@ use std::net::SocketAddr;
 use super::Behind;
 use super::config::Sources;
 use crate::model::{CommitId, ObjectKey};
+use crate::plan::base::{Obstacle, Report, Wait};
 use crate::release::Recalled;
+use crate::release::router::claims::Claim;
 
 #[derive(Clone, Copy)]
 pub struct Facts<'a> {
     pub commit: Option<&'a CommitId>,
-    /// The commit that last changed the set, where it is known.
+    /// The commit that made the set's release, where it is known.
     pub author: Option<&'a Author>,
     /// Answers `Ask::Recall`.
     pub recalled: &'a BTreeMap<String, Recalled>,
@@ -23,6 +25,12 @@ pub struct Facts<'a> {
     pub features: &'a BTreeMap<ObjectKey, Features>,
     /// Answers `Ask::Config`. None where nobody will, as in `render`: stamps then stay as they are.
     pub sources: Option<&'a Sources>,
+    /// Of the unit's last plan.
+    pub last: Option<&'a Report>,
+    /// For a set that has left Git, and is kept in repair meanwhile.
+    pub obstacle: Option<&'a Obstacle>,
+    /// The set that is to take one of these claims, if it does not yet serve it.
+    pub heir: &'a dyn Fn(&[Claim]) -> Option<Wait>,
     pub has_prometheus: bool,
     /// Under `--max-concurrent-rollouts`, a way back to a deleted stack must be told from a new one.
     pub has_rollout_limit: bool,
@@ -37,6 +45,9 @@ impl Facts<'_> {
         readings: &BTreeMap::new(),
         features: &BTreeMap::new(),
         sources: None,
+        last: None,
+        obstacle: None,
+        heir: &|_| None,
         has_prometheus: true,
         has_rollout_limit: false,
     };
@@ -49,11 +60,11 @@ impl Facts<'_> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Author {
     pub commit: CommitId,
-    /// It has the trailer that skips the steps.
+    /// The last commit to change the set has the trailer that skips the steps.
     pub is_urgent: bool,
 }
 
-/// What a new stack needs from other sets. A way back needs neither.
+/// What a new stack, or a plain object's change, needs from other units. A way back needs neither.
 #[derive(Clone, Debug)]
 pub struct Permits {
     /// To start its Jobs and pods.

@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::drift;
 use crate::model::{Timestamp, condition_if, items, marks, members, text};
 
-/// One object in the cluster. Of a ConfigMap or Secret we keep only the metadata.
+/// One object in the cluster. Of a ConfigMap or Secret we keep only the metadata, and of a kind that
+/// no planner names, little more than its conditions.
 #[derive(Clone, Debug)]
 pub struct Live {
     pub value: Value,
@@ -72,6 +73,11 @@ impl Live {
             || drift::our_fields(&self.value).is_some(),
             |id| id == agent,
         )
+    }
+
+    /// It has left its agent's Git, and another agent may adopt it.
+    pub fn is_released(&self) -> bool {
+        self.annotation(marks::RELEASED) == Some("true")
     }
 
     pub fn spec(&self) -> &Value {

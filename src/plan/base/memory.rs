@@ -9,6 +9,8 @@ use crate::model::{Timestamp, Weight, parse_stamp, stamp};
 pub struct Memory {
     pub idle_since: Option<Timestamp>,
     pub asleep: bool,
+    /// It has no weight, and its pods have yet to be ready for the first time.
+    pub was_never_ready: bool,
     /// Its size when it lost its traffic.
     pub warm_replicas: Option<u32>,
     pub carried: Option<Carried>,
@@ -45,6 +47,7 @@ impl Memory {
         Self {
             idle_since: parse_stamp(&status["noTrafficSince"]),
             asleep: stack.is_asleep(),
+            was_never_ready: status["neverReady"] == true,
             warm_replicas: count(&status["warmReplicas"]),
             carried: weight(&carried["weight"])
                 .zip(count(&carried["pods"]))
@@ -65,6 +68,7 @@ impl Memory {
     pub fn write(&self) -> Value {
         json!({
             "noTrafficSince": self.idle_since.map(stamp),
+            "neverReady": self.was_never_ready.then_some(true),
             "warmReplicas": self.warm_replicas,
             "carried": self.carried.map(|carried| json!({"weight": carried.weight.percent_json(), "pods": carried.pods})),
             "prescalingStatus": self.prescale.map(|prescale| json!({

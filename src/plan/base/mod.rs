@@ -8,11 +8,14 @@ mod facts;
 mod live;
 mod memory;
 mod observed;
+mod obstacle;
 pub mod ownership;
 pub mod pods;
+mod poll;
 mod rank;
 pub mod record;
 mod report;
+mod symptom;
 mod wait;
 mod write;
 
@@ -20,9 +23,12 @@ pub use builder::{Ask, DesiredObject, Plan, PlanBuilder, UnitStatus, WriteState}
 pub use facts::{Author, FEATURES_LIFE, Facts, Features, Permits, Probe, Question, Reading};
 pub use live::Live;
 pub use memory::{Carried, Memory, Prescale};
-pub use observed::{Invalid, Look, Observed, Verb};
+pub use observed::{Invalid, Look, Observed, PodFilter, Verb};
+pub use obstacle::Obstacle;
+pub use poll::Poll;
 pub use rank::{Rank, rank};
-pub use report::{Converged, MESSAGE_LIMIT, Report, StackReport, State};
+pub use report::{Converged, MESSAGE_LIMIT, Remaining, Report, StackReport, State};
+pub use symptom::Symptom;
 pub use wait::{
     Behind, JobAdvice, MirrorGap, Rollout, Takeover, TakeoverRefusal, UnreadableRecord, Wait,
 };

@@ -19,7 +19,9 @@ pub struct Observed {
     pub unavailable: BTreeMap<Kind, String>,
     /// Writes that failed, with the reason. They are left out until the agent tries again.
     pub refused: BTreeMap<(ObjectKey, Verb), String>,
-    /// What the server found wrong with those of `refused` that were applies.
+    /// Those of `refused` for which the server has an error of its own, as when a webhook restarts.
+    pub passing: BTreeSet<(ObjectKey, Verb)>,
+    /// What the server found wrong with those of `refused` that were applies or creations.
     pub invalid: BTreeMap<ObjectKey, Invalid>,
 }
 
@@ -46,29 +48,38 @@ pub enum Look {
     One(ObjectKey),
     /// The key's name is a label selector; empty for the whole namespace.
     All(ObjectKey),
+    /// As `All`, but of the pods only a few that pass the filter: a namespace may have thousands.
+    Pods(ObjectKey, PodFilter),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum PodFilter {
+    Unready,
+    /// Those that need one of these objects.
+    Using(BTreeSet<ObjectKey>),
 }
 
 impl Look {
     pub fn key(&self) -> &ObjectKey {
-        let (Self::One(key) | Self::All(key)) = self;
+        let (Self::One(key) | Self::All(key) | Self::Pods(key, _)) = self;
         key
     }
 }
 
 impl Observed {
-    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &Live)> {
+    pub fn of_kind(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &Live)> + Clone {
         self.objects.iter().filter(move |(key, _)| key.kind == kind)
     }
 
-    pub fn ours(&self, kind: Kind) -> impl Iterator<Item = &Live> {
+    pub fn ours(&self, kind: Kind) -> impl Iterator<Item = &Live> + Clone {
         self.of_kind(kind).map(|(_, live)| live)
     }
 
-    pub fn others(&self, kind: Kind) -> impl Iterator<Item = &Live> {
+    pub fn others(&self, kind: Kind) -> impl Iterator<Item = &Live> + Clone {
         self.foreign_of_kind(kind).map(|(_, live)| live)
     }
 
-    pub fn foreign_of_kind(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &Live)> {
+    pub fn foreign_of_kind(&self, kind: Kind) -> impl Iterator<Item = (&ObjectKey, &Live)> + Clone {
         self.foreign.iter().filter(move |(key, _)| key.kind == kind)
     }
 }

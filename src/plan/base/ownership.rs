@@ -57,8 +57,11 @@ pub fn keep_earlier_fields(live: &Value, wanted: &Value) -> Option<Value> {
     }
     // No controller writes the spec of these kinds, so whoever did is a tool, known to us or not.
     let is_passive = kind == Kind::SERVICE || router::KINDS.contains(&kind);
+    let is_released = !live["metadata"]["annotations"][marks::RELEASED].is_null();
     let is_tool = |entry: &Value| {
         is_by_hand(entry)
+            // Our apply would renew the time of another agent's entry, and so restart a Secret's pods.
+            || (is_released && is_ours(entry))
             || APPLIERS.contains(&text(&entry["manager"]))
             || (is_passive
                 && !entry["fieldsV1"]["f:spec"].is_null()

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::model::{condition_if, items, text};
+use serde_json::json;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Trouble {
@@ -10,6 +11,8 @@ pub struct Trouble {
     pub lasting: bool,
     /// Without the pod's name, so that it stays the same from pod to pod.
     pub text: String,
+    /// No node will take it.
+    pub is_unscheduled: bool,
 }
 
 pub fn of_pod(pod: &Value) -> Option<Trouble> {
@@ -30,24 +33,82 @@ pub fn of_pod(pod: &Value) -> Option<Trouble> {
             reason,
             "ImagePullBackOff" | "CrashLoopBackOff" | "InvalidImageName" | "ErrImageNeverPull"
         );
-        Some(Trouble { lasting, text })
+        Some(Trouble {
+            lasting,
+            text,
+            is_unscheduled: false,
+        })
     });
-    let trouble = waiting
-        .max()
-        .or_else(|| told_by(condition_if(pod, "PodScheduled", false), false));
+    let trouble = waiting.max().or_else(|| {
+        Some(Trouble {
+            is_unscheduled: true,
+            ..told_by(condition_if(pod, "PodScheduled", false), false)?
+        })
+    });
     trouble.filter(|_| pod["metadata"]["deletionTimestamp"].is_null())
 }
 
-/// The worst of what a Deployment and its pods report.
-pub fn of_stack<'a>(
+/// For a pod whose containers run, and that is not ready.
+pub fn of_probes(pod: &Value) -> Option<Trouble> {
+    condition_if(pod, "Ready", false).filter(|_| pod["metadata"]["deletionTimestamp"].is_null())?;
+    let mut statuses = items(&pod["status"]["containerStatuses"]).iter();
+    let status = statuses.find(|it| it["state"]["running"].is_object() && it["ready"] == false)?;
+    let mut containers = items(&pod["spec"]["containers"]).iter();
+    let container = containers.find(|container| container["name"] == status["name"]);
+    let kind = if status["started"] == false {
+        "startup"
+    } else {
+        "readiness"
+    };
+    let probe = container.map_or(&Value::Null, |it| &it[format!("{kind}Probe")]);
+    let port = |of: &Value| of["port"].to_string().replace('"', "");
+    // A command or a query may hold a password.
+    let how = match (&probe["httpGet"], &probe["tcpSocket"], &probe["grpc"]) {
+        (get @ Value::Object(_), ..) => {
+            let path = text(&get["path"]).split('?').next().unwrap_or_default();
+            format!(" (GET {path} on port {})", port(get))
+        }
+        (_, tcp @ Value::Object(_), _) => format!(" (TCP on port {})", port(tcp)),
+        (.., grpc @ Value::Object(_)) => format!(" (gRPC on port {})", port(grpc)),
+        _ => String::new(),
+    };
+    let name = text(&status["name"]);
+    Some(Trouble {
+        lasting: false,
+        text: format!("container {name} runs, and has not passed its {kind} probe{how}"),
+        is_unscheduled: false,
+    })
+}
+
+/// All that `of_pod` and `of_probes` read. None for a pod in which they find nothing.
+pub fn gist(pod: &Value) -> Option<Value> {
+    of_pod(pod).or_else(|| of_probes(pod))?;
+    let containers = items(&pod["spec"]["containers"]).iter().map(|it| {
+        json!({"name": it["name"], "readinessProbe": it["readinessProbe"], "startupProbe": it["startupProbe"]})
+    });
+    let metadata = &pod["metadata"];
+    Some(json!({
+        "metadata": {"name": metadata["name"], "namespace": metadata["namespace"], "labels": metadata["labels"]},
+        "spec": {"containers": Value::from_iter(containers)},
+        "status": pod["status"],
+    }))
+}
+
+pub fn crashes(pod: &Value) -> bool {
+    let lists = ["initContainerStatuses", "containerStatuses"].into_iter();
+    let mut statuses = lists.flat_map(|list| items(&pod["status"][list]));
+    statuses.any(|status| status["state"]["waiting"]["reason"] == "CrashLoopBackOff")
+}
+
+/// The worst of what a workload and its pods report.
+pub fn of_workload<'a>(
     deployment: Option<&Value>,
-    pods: impl Iterator<Item = &'a Value>,
+    pods: impl Iterator<Item = &'a Value> + Clone,
 ) -> Option<Trouble> {
     let deadline = deployment
         .and_then(|deployment| told_by(condition_if(deployment, "Progressing", false), true));
-    let cause = pods
-        .filter_map(of_pod)
-        .max()
+    let cause = (pods.clone().filter_map(of_pod).max())
+        .or_else(|| pods.filter_map(of_probes).max())
         .or_else(|| told_by(condition_if(deployment?, "ReplicaFailure", true), false));
     match (cause, deadline) {
         (Some(cause), Some(_)) => Some(Trouble {
@@ -63,5 +124,6 @@ fn told_by(condition: Option<&Value>, lasting: bool) -> Option<Trouble> {
     Some(Trouble {
         lasting,
         text: format!("{} ({})", text(&found["reason"]), text(&found["message"])),
+        is_unscheduled: false,
     })
 }

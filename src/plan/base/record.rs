@@ -68,6 +68,9 @@ pub struct RolloutState {
     pub started_at: Option<Timestamp>,
     pub serving_since: Option<Timestamp>,
     pub hold_until: Option<Timestamp>,
+    /// When a canary first lacked pods in this step's hold. The deadline then counts from here.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub interrupted_at: Option<Timestamp>,
     pub checks: Vec<CheckReport>,
     pub failure: Option<Failure>,
 }
@@ -205,6 +208,7 @@ impl RolloutState {
 
     pub fn stop_clocks(&mut self) {
         (self.started_at, self.serving_since, self.hold_until) = (None, None, None);
+        self.interrupted_at = None;
     }
 
     /// `step 1 of 2 (5%)`

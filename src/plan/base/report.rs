@@ -4,7 +4,10 @@ use serde::Serialize;
 
 use super::Wait;
 use super::record::RolloutState;
+use crate::model::ObjectKey;
 use crate::model::{Split, StackName};
+use crate::plan::base::Poll;
+use std::collections::BTreeMap;
 
 /// More would not be read, and an Event's note may hold only 1 kB.
 pub const MESSAGE_LIMIT: usize = 1000;
@@ -36,6 +39,31 @@ pub struct Report {
     /// What `message` says, as data: those that stall come first.
     #[serde(skip)]
     pub waits: Vec<Wait>,
+    /// For a workload whose pods were listed: the generation that they were of, and the next look.
+    #[serde(skip)]
+    pub poll: Option<(u32, Poll)>,
+    /// The objects, or keys of an object, that have left Git and are still there.
+    #[serde(skip)]
+    pub remaining: BTreeMap<ObjectKey, Remaining>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Remaining {
+    pub wait: Wait,
+    /// Where no watch tells when the wait ends.
+    pub poll: Option<Poll>,
+}
+
+impl Remaining {
+    pub fn is_in_use(&self) -> bool {
+        matches!(&self.wait, Wait::Stays(obstacle) if obstacle.is_use())
+    }
+}
+
+impl From<Wait> for Remaining {
+    fn from(wait: Wait) -> Self {
+        Self { wait, poll: None }
+    }
 }
 
 /// Where a set that is as committed sends its traffic.
@@ -60,6 +88,10 @@ pub struct StackReport {
 }
 
 impl Report {
+    pub fn lacks_a_kind(&self) -> bool {
+        (self.waits.iter()).any(|wait| matches!(wait, Wait::Unavailable(_)))
+    }
+
     /// For a set that is not yet as committed.
     pub fn of_waits(waits: &[Wait]) -> Self {
         let mut waits = waits.to_vec();

@@ -6,6 +6,7 @@ use super::Live;
 use super::pods::Trouble;
 use super::record::{Failure, RolloutState};
 use crate::model::{Fault, ObjectKey, SetId, Split, StackName, Timestamp, marks};
+use crate::plan::base::{Obstacle, Symptom};
 
 #[derive(Clone, Debug, PartialEq, Error)]
 pub enum Wait {
@@ -17,6 +18,9 @@ pub enum Wait {
     /// A call has failed, in the words of whoever refused it.
     #[error("{0}")]
     Refused(String),
+    /// The same, for an error that is likely to pass.
+    #[error("{0}; trying again")]
+    Retrying(String),
     #[error("planning ran into a bug in stackpull; please report it, with the log")]
     Bug,
     #[error("a different stack is already named {0}; change the version or anything in the pod")]
@@ -81,7 +85,28 @@ pub enum Wait {
     #[error("traffic is moving")]
     Switching,
     #[error("the Gateway rejects {route}: {why}")]
-    RouteRejected { route: ObjectKey, why: String },
+    RouteRejected {
+        route: ObjectKey,
+        why: String,
+        is_lasting: bool,
+    },
+    #[error("no Gateway has accepted {route} as it is now{}", if *is_overdue {
+        format!("; check its `parentRefs` and the Gateway's controller, or annotate it with `{}: \"false\"` in Git", marks::HEALTH)
+    } else { String::new() })]
+    RoutePending { route: ObjectKey, is_overdue: bool },
+    #[error("{key} {symptom}{}", cause(trouble))]
+    Unhealthy {
+        key: ObjectKey,
+        symptom: Symptom,
+        trouble: Option<Trouble>,
+        has_failed: bool,
+    },
+    #[error("its change waits {0}")]
+    After(Behind),
+    #[error("it keeps its routes as they were until {heir} serves what it gives up")]
+    HostMoving { heir: SetId, is_stalled: bool },
+    #[error("it is taken back from the StackSet {0}, once what replaces that is healthy")]
+    OfLeavingSet(SetId),
     #[error(
         "nothing is written for this StackSet until its annotation {} is removed",
         marks::SUSPEND
@@ -129,9 +154,8 @@ pub enum Wait {
     CannotMirror(MirrorGap),
     #[error("it has left Git, and is being removed")]
     Pruning,
-    /// It stalls with its heir, or the commit that renamed it would wait for ever.
-    #[error("it has left Git, and is removed once {heir} serves its host")]
-    Successor { heir: SetId, is_stalled: bool },
+    #[error(transparent)]
+    Stays(Obstacle),
     #[error("keeping {first}{}: {}; {}", if *more > 0 { format!(" and {more} more") } else { String::new() }, why.message, why.remedy)]
     PruningHeld {
         first: ObjectKey,
@@ -140,13 +164,17 @@ pub enum Wait {
     },
 }
 
-/// What the pods of a new stack wait for.
+/// What the pods of a new stack, or the change of a plain object, wait for.
 #[derive(Clone, Debug, PartialEq, Error)]
 pub enum Behind {
     #[error("until the StackSet {0} has converged")]
     Set(SetId),
-    #[error("for the StackSet {0}, which has stalled; they start once it has converged")]
+    #[error("for the StackSet {0}, which has stalled, until it has converged")]
     StalledSet(SetId),
+    #[error("until {0} is healthy")]
+    Object(ObjectKey),
+    #[error("for {0}, which has stalled, until it is healthy")]
+    StalledObject(ObjectKey),
     #[error("for the Job {0}")]
     Job(String),
     #[error("for the Jobs of {0}")]
@@ -181,6 +209,8 @@ pub enum Rollout {
         state: Box<RolloutState>,
         until: Timestamp,
     },
+    #[error("the hold of {} at {} begins once it has its pods and its route{}", .0.names(), .0.stage(), .0.troubles())]
+    Interrupted(Box<RolloutState>),
     #[error("rebuilding the last good split, {0}")]
     Rebuilding(Split),
     #[error("finding out whether the Gateway can mirror requests")]
@@ -302,6 +332,32 @@ impl Wait {
         self.class().1
     }
 
+    /// The other unit whose health would end the wait.
+    pub fn awaited(&self) -> Option<ObjectKey> {
+        match self {
+            Self::InLine(_, behind) | Self::After(behind) => match behind {
+                Behind::Set(set) | Behind::StalledSet(set) => Some(set.key()),
+                Behind::Object(key) | Behind::StalledObject(key) => Some(key.clone()),
+                _ => None,
+            },
+            Self::HostMoving { heir, .. } => Some(heir.key()),
+            Self::Stays(Obstacle::Successor { key, .. }) => Some(key.clone()),
+            _ => None,
+        }
+    }
+
+    /// The stack whose pods or Job it is about.
+    pub fn stack(&self) -> Option<&StackName> {
+        match self {
+            Self::Pods { stack, .. }
+            | Self::InLine(stack, _)
+            | Self::JobFailed { stack, .. }
+            | Self::OldJobFailed { stack, .. }
+            | Self::JobStuck { stack, .. } => Some(stack),
+            _ => None,
+        }
+    }
+
     fn class(&self) -> (&'static str, bool) {
         match self {
             Self::Invalid(_) => ("InvalidManifest", true),
@@ -323,7 +379,34 @@ impl Wait {
             Self::OldPod { is_stuck, .. } => ("WaitingForOldPods", *is_stuck),
             Self::UnreadableRecord(_) => ("RecordUnreadable", true),
             Self::Switching => ("Switching", false),
-            Self::RouteRejected { .. } => ("RouteRejected", true),
+            Self::RouteRejected {
+                is_lasting: true, ..
+            } => ("RouteRejected", true),
+            Self::RoutePending {
+                is_overdue: true, ..
+            } => ("RouteUnanswered", true),
+            Self::RouteRejected { .. } | Self::RoutePending { .. } => ("WaitingForRoute", false),
+            Self::Retrying(_) => ("Retrying", false),
+            Self::Unhealthy {
+                symptom,
+                trouble,
+                has_failed,
+                ..
+            } => {
+                match (
+                    symptom.is_of_pods(),
+                    *has_failed || trouble.as_ref().is_some_and(|it| it.lasting),
+                ) {
+                    (true, true) => ("PodsFailing", true),
+                    (true, false) => ("WaitingForPods", false),
+                    (false, true) => ("Unhealthy", true),
+                    (false, false) => ("WaitingForHealth", false),
+                }
+            }
+            Self::HostMoving {
+                is_stalled: true, ..
+            } => ("DependencyStalled", true),
+            Self::HostMoving { .. } | Self::OfLeavingSet(_) => ("WaitingInLine", false),
             Self::Suspended => ("Suspended", true),
             Self::Overridden(_) => ("Overridden", true),
             Self::UnknownOverride(_) => ("UnknownOverride", true),
@@ -332,14 +415,16 @@ impl Wait {
             Self::RollingOut(_) => ("RollingOut", false),
             Self::RolloutFailed { .. } => ("RolloutFailed", true),
             Self::CannotCheck => ("PrometheusMissing", true),
-            Self::InLine(_, Behind::StalledSet(_)) => ("DependencyStalled", true),
-            Self::InLine(..) => ("WaitingInLine", false),
+            Self::InLine(_, behind) | Self::After(behind) => match behind {
+                Behind::StalledSet(_) | Behind::StalledObject(_) => ("DependencyStalled", true),
+                _ => ("WaitingInLine", false),
+            },
             Self::JobFailed { .. } | Self::OldJobFailed { .. } | Self::JobStuck { .. } => {
                 ("JobFailed", true)
             }
             Self::CannotMirror(_) => ("MirrorUnsupported", true),
             Self::Pruning => ("Pruning", false),
-            Self::Successor { is_stalled, .. } => ("Pruning", *is_stalled),
+            Self::Stays(obstacle) => obstacle.class(),
         }
     }
 }

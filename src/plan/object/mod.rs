@@ -2,24 +2,28 @@
 
 mod blanks;
 pub mod generated;
+mod health;
+pub mod jobs;
+pub mod keys;
 mod replace;
+mod revisions;
 mod size;
-
-use std::collections::BTreeMap;
 
 use serde_json::Value;
 
 use super::base::{
     Dependents, DesiredObject, Live, Notice, Observed, Plan, Report, State, Verb, Wait, WriteState,
-    drift,
 };
 use super::rules::restarts;
-use crate::manifest::{Document, Lookup, Snapshot};
-use crate::model::{Digest, Kind, ObjectKey, Timestamp, json, marks, members};
+use crate::manifest::Document;
+use crate::model::SetId;
+use crate::model::{Kind, ObjectKey, Timestamp, json, marks, members};
+use crate::plan::base::Behind;
 use crate::plan::base::{Ask, Facts, PlanBuilder, ValuesToGenerate};
 use crate::plan::rules::removal::Cause;
 use crate::release::autoscaler::Autoscaler;
 
+#[derive(Clone)]
 pub struct Input<'a> {
     pub key: &'a ObjectKey,
     pub document: &'a Document,
@@ -28,8 +32,14 @@ pub struct Input<'a> {
     pub adopt: bool,
     /// The one in Git that scales it.
     pub autoscaler: Option<Autoscaler>,
-    /// See `note_jobs`.
-    pub jobs: &'a BTreeMap<String, String>,
+    /// For a Job with a TTL: its record.
+    pub job: Option<&'a str>,
+    /// What it was before each commit that has yet to serve, newest first. None where it was absent.
+    pub replaced: &'a [Option<&'a Document>],
+    /// The set that has left Git, and still has an object of this name.
+    pub holder: Option<&'a SetId>,
+    /// None without `after`.
+    pub permit: Option<Result<(), Behind>>,
     pub facts: &'a Facts<'a>,
 }
 
@@ -46,10 +56,21 @@ pub fn object(key: &ObjectKey, document: &Document, agent: &str) -> Value {
 }
 
 pub fn plan(input: &Input, observed: &Observed, now: Timestamp) -> Plan {
-    let Input { key, document, .. } = *input;
+    let key = input.key;
     let mut plan = PlanBuilder::new(observed, now);
-    let mut object = object(key, document, input.agent);
     let (live, other) = (observed.objects.get(key), observed.foreign.get(key));
+    let (mut object, is_new) = revisions::of(input, live);
+    let behind = (input.permit.clone())
+        .and_then(Result::err)
+        .filter(|_| is_new);
+    // While its change waits, it is kept in repair as it was.
+    let earlier = (behind.as_ref().filter(|_| other.is_none()))
+        .and_then(|_| revisions::in_force(input, live));
+    let input = earlier.as_ref().unwrap_or(input);
+    let document = input.document;
+    if earlier.is_some() {
+        object = revisions::of(input, live).0;
+    }
     let request = generated::new_request(document, live);
     let order = generated::prepare(
         document,
@@ -58,12 +79,8 @@ pub fn plan(input: &Input, observed: &Observed, now: Timestamp) -> Plan {
         &mut object,
     );
     let mut for_config = Vec::new();
-    let has_run = key.kind == Kind::JOB
-        && live.is_none()
-        && input
-            .jobs
-            .get(&job_name(key))
-            .is_some_and(|ran| ran == Digest::of_json(&object).short());
+    let ran = (input.job.filter(|_| live.is_none())).and_then(|it| jobs::end_of(&object, it));
+    let mut remaining = None;
     let stays_headless = live.is_some_and(|live| replace::stays_headless(key, &object, live));
     let is_in_its_own_way = |live: &&Live| {
         (stays_headless
@@ -78,9 +95,21 @@ pub fn plan(input: &Input, observed: &Observed, now: Timestamp) -> Plan {
             plan.wait(Wait::Unavailable(why.clone()));
             WriteState::Blocked
         }
-        _ if has_run || other.is_some_and(|other| is_shared_namespace(input, other)) => {
+        _ if ran.is_some() || other.is_some_and(|other| is_shared_namespace(input, other)) => {
+            let failure = ran.and_then(Result::err);
+            plan.waits.extend(failure.map(|symptom| Wait::Unhealthy {
+                key: key.clone(),
+                symptom,
+                trouble: None,
+                has_failed: true,
+            }));
             WriteState::Done
         }
+        _ if let Some(set) = input.holder => {
+            plan.wait(Wait::OfLeavingSet(set.clone()));
+            WriteState::Blocked
+        }
+        _ if behind.is_some() && earlier.is_none() => WriteState::Blocked,
         (_, Some(Ok(live)), _) => {
             let notice = Notice::new(
                 "Replacing",
@@ -102,16 +131,19 @@ pub fn plan(input: &Input, observed: &Observed, now: Timestamp) -> Plan {
             WriteState::Blocked
         }
         (_, _, Some(request)) if input.facts.is_revert.is_none() => {
-            match observed.refused.get(&(key.clone(), Verb::Read)) {
-                Some(why) => plan.wait(Wait::Refused(why.clone())),
-                None => {
-                    plan.asks.push(Ask::Renewal(request));
-                    plan.wait(Wait::Renewal(key.clone()));
-                }
+            if !plan.is_refused(key, Verb::Read) {
+                plan.asks.push(Ask::Renewal(request));
+                plan.wait(Wait::Renewal(key.clone()));
             }
             WriteState::Blocked
         }
         _ => {
+            let last = input.facts.last.and_then(|last| last.remaining.get(key));
+            let kept = live.map_or(Some(None), |live| {
+                keys::keep(key, &object, live, last, &mut plan)
+            });
+            let may_apply = kept.is_some();
+            remaining = kept.flatten();
             let size = size::owner(key, &object, live.or(other), input.autoscaler, &mut plan);
             let wanted = wanted(input, object, live.or(other), order, size);
             let stamped = restarts::of_workload(
@@ -122,14 +154,17 @@ pub fn plan(input: &Input, observed: &Observed, now: Timestamp) -> Plan {
                 &mut for_config,
                 &mut plan,
             );
-            (stamped.filter(|_| size.is_some()))
+            (stamped.filter(|_| size.is_some() && may_apply))
                 .map_or(WriteState::Blocked, |wanted| plan.ensure(wanted))
         }
     };
     plan.waits.extend(for_config);
+    let is_applied_once = key.kind == Kind::JOB && progress == WriteState::Done;
+    plan.waits
+        .extend(behind.filter(|_| !is_applied_once).map(Wait::After));
     let mut report = Report::of_waits(&plan.waits);
     if progress == WriteState::Done && plan.waits.is_empty() {
-        report = Report::ready();
+        report = live.map_or_else(Report::ready, |live| health::report(input, live, &mut plan));
     } else if report.state == State::Stalled {
         report.message = format!(
             "{}: {}",
@@ -140,6 +175,9 @@ pub fn plan(input: &Input, observed: &Observed, now: Timestamp) -> Plan {
             report.message += &format!("; {way_out}");
         }
     }
+    report
+        .remaining
+        .extend(remaining.map(|it| (key.clone(), it)));
     plan.finish(report)
 }
 
@@ -191,36 +229,4 @@ fn is_shared_namespace(input: &Input, other: &Live) -> bool {
         && other.label(marks::AGENT).is_some()
         && !other.is_terminating()
         && ["labels", "annotations"].iter().all(has)
-}
-
-fn job_name(key: &ObjectKey) -> String {
-    format!("{}/{}", key.namespace, key.name)
-}
-
-/// Keeps the record of Jobs with a TTL. Once such a Job is gone, nothing else says that it ran.
-pub fn note_jobs<'a>(
-    jobs: &mut BTreeMap<String, String>,
-    live: impl Iterator<Item = (&'a ObjectKey, Live)>,
-    snapshot: &Snapshot,
-) {
-    for (key, job) in live.filter(|(_, job)| {
-        job.label(marks::MANIFEST).is_some() && drift::our_fields(&job.value).is_some()
-    }) {
-        match job
-            .annotation(marks::APPLIED)
-            .filter(|_| !job.spec()["ttlSecondsAfterFinished"].is_null())
-        {
-            Some(digest) => jobs.insert(job_name(key), Digest::new(digest).short().into()),
-            None => jobs.remove(&job_name(key)),
-        };
-    }
-    let is_in_git = |job: &str| {
-        job.split_once('/').is_some_and(|(namespace, name)| {
-            !matches!(
-                snapshot.lookup(&ObjectKey::new(Kind::JOB, namespace, name)),
-                Lookup::Absent
-            )
-        })
-    };
-    jobs.retain(|job, _| is_in_git(job));
 }

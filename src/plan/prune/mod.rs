@@ -3,5 +3,5 @@
 mod leftovers;
 mod set;
 
-pub use leftovers::leftovers;
-pub use set::set;
+pub use leftovers::{Input, leftovers};
+pub use set::{Stays, is_given_back, set};

@@ -4,15 +4,18 @@ use std::time::Duration;
 
 use serde_json::json;
 
+use crate::model::ObjectKey;
 use crate::model::{Fault, Kind, SetId, Timestamp, after, json, marks, parse_stamp, stamp};
+use crate::plan::base::Obstacle;
 use crate::plan::base::{
     Dependents, Live, Look, Notice, Observed, Plan, PlanBuilder, Wait, WriteState,
 };
 use crate::plan::rules::removal::{Cause, Kept, Pruning, may_remove};
 use crate::plan::set::{POD_TEMPLATE_HASH, backup_key, start_again};
+use crate::release::router;
 use crate::release::{Settings, identity};
 
-/// Another set's progress is no event of this one.
+/// No watch tells when the pods of a deleted Deployment are gone.
 const POLL: Duration = Duration::from_secs(1);
 /// For the objects of a set whose own removal has been allowed.
 const WITH_ITS_SET: Cause = Cause::Unused { is_held: false };
@@ -31,53 +34,66 @@ fn would_take_predecessor(set: &SetId, observed: &Observed) -> bool {
     from.is_some_and(|from| has_adopted || !from.starts_with("Deployment/"))
 }
 
-/// `heir` names a set that claims one of its hosts, and does not serve yet. The error says why the set
-/// is kept in repair instead, or is None if a keep mark releases it.
+/// Why a set that has left Git is kept in repair for now.
+pub enum Stays {
+    Held(Fault),
+    Waits(Obstacle),
+}
+
+/// `has_given_back` once a plain object has got its Service or route. A repair would make it again.
 pub fn set(
     (set, live): (&SetId, &Live),
     pruning: Pruning,
-    heir: Option<Wait>,
+    has_given_back: bool,
     observed: &Observed,
     settings: &Settings,
     now: Timestamp,
-) -> Result<Plan, Option<Fault>> {
+) -> Result<Option<Plan>, Stays> {
+    let mut plan = PlanBuilder::new(observed, now);
     let unfinished_takeover = || {
         Fault::nowhere(
             "this StackSet left Git in the middle of a takeover, and deleting it would stop what ran before",
             "commit it again, or hand it back as docs/migrating.md describes",
         )
     };
-    match may_remove(&set.key(), live, Cause::LeftGit(pruning)) {
-        Err(Kept::Marked) => return Err(None),
+    let has_routes = observed
+        .objects
+        .keys()
+        .any(|key| router::KINDS.contains(&key.kind));
+    let is_unrouted = !has_routes && !live.status()["unroutedAt"].is_null();
+    let obstacle = match may_remove(&set.key(), live, Cause::LeftGit(pruning)) {
+        Err(Kept::Marked) => {
+            plan.release(&set.key(), live);
+            return Ok((!plan.writes.is_empty()).then(|| plan.finish_waiting()));
+        }
         _ if would_take_predecessor(set, observed) => {
-            return Err(Some(
+            return Err(Stays::Held(
                 pruning
                     .hold()
                     .map_or_else(unfinished_takeover, |hold| hold.fault()),
             ));
         }
-        Err(Kept::Held(hold)) => return Err(Some(hold.fault())),
-        _ => {}
-    }
-    let mut plan = PlanBuilder::new(observed, now);
+        Err(Kept::Held(hold)) => return Err(Stays::Held(hold.fault())),
+        Err(Kept::Waits(obstacle)) if !is_unrouted => Some(obstacle),
+        _ => None,
+    };
     let mut wait = Wait::Pruning;
-    match heir {
+    match obstacle {
         _ if live.is_terminating() => {}
         _ if live.is_suspended() => plan.wait(Wait::Suspended),
-        Some(heir) => {
-            wait = heir;
-            plan.wake_in(POLL);
-        }
+        Some(obstacle) if has_given_back => wait = Wait::Stays(obstacle),
+        Some(obstacle) => return Err(Stays::Waits(obstacle)),
         None => match live
             .predecessor()
             .map(|name| hand_back(set, name, &mut plan))
         {
             Some(None) => plan.wake_in(POLL),
-            _ => remove(set, live, settings, &mut plan),
+            _ if give_back(&mut plan) == WriteState::Done => remove(set, live, settings, &mut plan),
+            _ => {}
         },
     }
     plan.wait(wait);
-    Ok(plan.finish_waiting())
+    Ok(Some(plan.finish_waiting()))
 }
 
 /// Once our pods are gone, undoes the narrowing of a plain Deployment's Service, and starts the
@@ -130,20 +146,32 @@ fn hand_back(set: &SetId, name: &str, plan: &mut PlanBuilder) -> Option<()> {
     (narrowed.is_none() && stopped.is_none()).then_some(())
 }
 
-/// Passes the set's Service to a manifest of its name, as after the revert of a takeover. Deleted
-/// with the set and made again, it would get another address.
-fn release_service(set: &SetId, plan: &mut PlanBuilder) -> WriteState {
+/// Passes the set's Service and routes to the manifests of their names, as after the revert of a
+/// takeover. Deleted with the set and made again, a Service would get another address, and a host
+/// would have no route in between.
+fn give_back(plan: &mut PlanBuilder) -> WriteState {
     let observed = plan.observed;
-    let key = set.beside(Kind::SERVICE, &identity::dashed(&set.name));
-    let Some(service) = (observed.objects.get(&key)).filter(|_| observed.in_git.contains(&key))
-    else {
-        return WriteState::Done;
-    };
-    let labels = json!({marks::MANIFEST: "true", marks::SET: null, marks::SERVICE: null});
-    let patch = json!({"metadata": {"ownerReferences": null, "labels": labels}});
-    let message = format!("{key} follows its own manifest again");
-    let notice = Notice::new("ServiceRestored", message);
-    plan.patch(&key, service, patch, Some(notice))
+    let wanted = observed
+        .objects
+        .iter()
+        .filter(|(key, _)| observed.in_git.contains(key) && is_given_back(key));
+    let states = wanted.map(|(key, live)| {
+        let labels = json!({marks::MANIFEST: "true", marks::SET: null, marks::SERVICE: null});
+        let patch = json!({"metadata": {"ownerReferences": null, "labels": labels}});
+        let reason = if key.kind == Kind::SERVICE {
+            "ServiceRestored"
+        } else {
+            "RouteRestored"
+        };
+        let notice = Notice::new(reason, format!("{key} follows its own manifest again"));
+        plan.patch(key, live, patch, Some(notice))
+    });
+    states.fold(WriteState::Done, Ord::max)
+}
+
+/// Whether a set that has left Git passes such an object of its own to a manifest.
+pub fn is_given_back(key: &ObjectKey) -> bool {
+    key.kind == Kind::SERVICE || router::KINDS.contains(&key.kind)
 }
 
 fn remove(set: &SetId, live: &Live, settings: &Settings, plan: &mut PlanBuilder) {
@@ -154,7 +182,7 @@ fn remove(set: &SetId, live: &Live, settings: &Settings, plan: &mut PlanBuilder)
     let mut routes = observed
         .objects
         .iter()
-        .filter(|(key, _)| crate::release::router::KINDS.contains(&key.kind))
+        .filter(|(key, _)| router::KINDS.contains(&key.kind))
         .peekable();
     if routes.peek().is_some() {
         // The clock of an earlier removal, which a revert interrupted.
@@ -176,7 +204,6 @@ fn remove(set: &SetId, live: &Live, settings: &Settings, plan: &mut PlanBuilder)
     };
     // The backup has no owner, so it would outlive the set.
     if plan.has_come(after(unrouted, settings.drain))
-        && release_service(set, plan) != WriteState::Blocked
         && plan.remove(&backup_key(set), WITH_ITS_SET) != WriteState::Blocked
     {
         let notice = Notice::new("Pruned", format!("deleted {key}, which has left Git"));

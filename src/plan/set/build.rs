@@ -147,7 +147,7 @@ fn build_awake(
                         format!("woke stack {} with {} pods", stack.name, size.replicas),
                     )
                 }),
-                ..objects::deployment(owner, &context.settings.id, stack).into()
+                ..objects::deployment(owner, &context.settings.id, stack, live).into()
             };
             restarts::of_stack(context, state, wanted, plan).map_or(WriteState::Blocked, |wanted| {
                 ensure_deployment(context, state, wanted, plan)

@@ -16,6 +16,9 @@ pub struct Intent<'a> {
     /// While the set is held these come from the StackSet in the cluster, unless it has been edited.
     pub spec: Option<Arc<StackSetSpec>>,
     pub routing: Option<Routing>,
+    /// The routes that stand in for Git's while a host moves, and the wait for the set that takes it.
+    pub kept_routes: Option<serde_json::Value>,
+    pub host_moving: Option<Wait>,
     pub labels: Texts,
     /// The set's Stacks that can be trusted: those that serve, then the newest first.
     pub in_cluster: Vec<Arc<Stack>>,
@@ -38,13 +41,21 @@ impl<'a> Intent<'a> {
             .and_then(|desired| Ok((desired, desired.goal(&in_cluster)?)));
         match goal {
             Ok((desired, goal)) => {
+                let moving = live.and_then(|live| super::hosts::moving(input, desired, live));
                 let kinds = desired.routing.routers.iter().map(|router| router.kind());
                 for why in kinds.filter_map(|kind| observed.unavailable.get(&kind)) {
                     plan.wait(Wait::Unavailable(why.clone()));
                 }
                 Self {
-                    spec: Some(desired.spec.clone()),
-                    routing: Some(desired.routing.clone()),
+                    spec: Some(moving.as_ref().map_or(&desired.spec, |it| &it.spec).clone()),
+                    routing: Some(
+                        moving
+                            .as_ref()
+                            .map_or(&desired.routing, |it| &it.routing)
+                            .clone(),
+                    ),
+                    kept_routes: moving.as_ref().map(|it| it.routes.clone()),
+                    host_moving: moving.map(|it| it.wait),
                     labels: desired.document.labels.clone(),
                     committed: Some((desired, goal)),
                     in_cluster,
@@ -52,11 +63,15 @@ impl<'a> Intent<'a> {
             }
             Err(faults) => {
                 plan.waits.extend(faults.into_iter().map(Wait::Invalid));
+                plan.waits
+                    .extend(input.facts.obstacle.cloned().map(Wait::Stays));
                 let spec = live
                     .and_then(objects::sealed_spec)
                     .and_then(|spec| serde_json::from_value::<StackSetSpec>(spec.clone()).ok());
                 Self {
                     committed: None,
+                    kept_routes: None,
+                    host_moving: None,
                     routing: spec
                         .as_ref()
                         .and_then(|spec| Routing::of(spec, input.settings).ok()),

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use super::rollout::RolloutTarget;
 use super::stack_state::StackState;
 use super::{SetContext, size};
 use crate::manifest::stackset::Lifecycle;
@@ -20,6 +21,7 @@ const WARM_LIMIT: u32 = 2;
 pub fn advance(
     context: &SetContext,
     states: &mut [StackState],
+    aim: &RolloutTarget,
     recreates: bool,
     plan: &mut PlanBuilder,
 ) {
@@ -46,14 +48,34 @@ pub fn advance(
             state.memory = Memory {
                 idle_since: None,
                 asleep: false,
+                was_never_ready: false,
                 warm_replicas: None,
                 ..state.memory
             };
             continue;
         }
-        // The clock starts only once we see that nothing points at the stack, never at the write.
-        let since = *state.memory.idle_since.get_or_insert(context.now);
         let has_served = way_back::has_served(&state.memory);
+        let is_ready = state.available()
+            >= size::percent_of(state.live_replicas(), context.min_ready_percent());
+        state.memory.was_never_ready = !has_served
+            && !is_ready
+            && (state.memory.was_never_ready || state.memory.idle_since.is_none());
+        // Asleep, a release that never starts would pass for one that has nothing to do.
+        state.is_awaited = state.memory.was_never_ready
+            && state.declared
+            && !recreates
+            && !state.is_parked()
+            && !aim.has_ever_rejected(&state.name);
+        if state.is_awaited {
+            (state.memory.idle_since, state.memory.asleep) = (None, false);
+            continue;
+        }
+        // The clock starts only once we see that nothing points at the stack, and that the Gateway has
+        // accepted that route. Never at the write.
+        let may_get_requests =
+            context.route_wait.is_some() && (has_served || state.available() > 0);
+        let since = (state.memory.idle_since).or((!may_get_requests).then_some(context.now));
+        state.memory.idle_since = since;
         if state.stays_awake && !recreates {
             state.memory.asleep = false;
         } else if !context.intent.is_held() {
@@ -64,12 +86,14 @@ pub fn advance(
             // One that never served wakes for its unused time if Git declares it anew, and for its
             // drain if a pod has come to answer before it was stopped.
             let stays_asleep = has_served || (!state.declared && state.live_replicas() == 0);
-            state.memory.asleep =
-                (state.memory.asleep && stays_asleep) || plan.has_come(after(since, time));
+            state.memory.asleep = (state.memory.asleep && stays_asleep)
+                || since.is_some_and(|since| plan.has_come(after(since, time)));
         }
         let would_shrink = (state.stack.as_ref())
             .is_some_and(|stack| autoscaler::own_size(&stack.spec) < state.live_replicas());
-        state.is_draining = !has_served && would_shrink && !plan.has_come(context.drained(since));
+        state.is_draining = !has_served
+            && would_shrink
+            && !since.is_some_and(|since| plan.has_come(context.drained(since)));
         let size = Some(state.live_replicas()).filter(|replicas| has_served && *replicas > 0);
         state.memory.warm_replicas = state
             .memory

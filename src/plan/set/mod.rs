@@ -1,6 +1,8 @@
 //! Plans one StackSet: its stacks, its traffic, its rollout and its takeover.
 
+mod adoption;
 mod build;
+mod hosts;
 mod intent;
 mod live_traffic;
 mod memory;
@@ -25,6 +27,7 @@ use super::base::{DesiredObject, Facts, Live, Observed, Permits, Plan, PlanBuild
 use super::rules::removal::Cause;
 use crate::manifest::stackset::StackSetSpec;
 use crate::model::{Fault, Kind, ObjectKey, SetId, Timestamp};
+use crate::plan::rules::health;
 use crate::release::{Desired, Settings, Stack, identity};
 use intent::Intent;
 use live_traffic::LiveTraffic;
@@ -55,6 +58,8 @@ struct SetContext<'a> {
     takeover: &'a Takeover<'a>,
     /// The StackSet in the cluster.
     live: &'a Live,
+    /// Why the Gateway may not be following the set's route.
+    route_wait: Option<Wait>,
     now: Timestamp,
 }
 
@@ -114,6 +119,14 @@ impl<'a> SetContext<'a> {
     }
 }
 
+/// Only a route of the Gateway API has a status that tells whether it is followed.
+fn route_wait(set: &SetId, intent: &Intent, live: &Live, plan: &mut PlanBuilder) -> Option<Wait> {
+    let mut routers = intent.routing.iter().flat_map(|routing| &routing.routers);
+    routers.find(|router| router.kind() == Kind::HTTP_ROUTE && health::is_judged(live))?;
+    let key = set.beside(Kind::HTTP_ROUTE, &identity::dashed(&set.name));
+    health::check(&key, plan.observed.objects.get(&key)?, plan)
+}
+
 /// For a set that does not get as far as its stacks.
 fn finish_early(plan: PlanBuilder) -> Plan {
     let mut plan = plan.finish_waiting();
@@ -135,13 +148,21 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
             return finish_early(plan);
         }
     }
+    if live.is_none() && adoption::take_released(input, &mut plan).is_none() {
+        return finish_early(plan);
+    }
     let intent = Intent::of(input, live, &mut plan);
     let Some(takeover) = Takeover::survey(input, &intent, live, &mut plan) else {
         takeover::report(input, &intent, &mut plan);
         return finish_early(plan);
     };
     if let Some((desired, _)) = &intent.committed {
-        let object = objects::stack_set(desired, &input.settings.id, takeover.annotation());
+        let object = objects::stack_set(
+            desired,
+            intent.kept_routes.as_ref(),
+            &input.settings.id,
+            takeover.annotation(),
+        );
         plan.ensure(DesiredObject {
             adopt: desired.adopts(),
             ..object.into()
@@ -160,6 +181,7 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
         intent: &intent,
         takeover: &takeover,
         live,
+        route_wait: route_wait(input.set, &intent, live, &mut plan),
         now,
     };
     if !takeover.has_let_go(&context, &mut plan) {
@@ -173,7 +195,7 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
     };
     let (mut states, target) = stack_state::gather(&context, &traffic, &aim, &mut plan);
     let recreates = recreate::applies(&context, &states);
-    memory::advance(&context, &mut states, recreates, &mut plan);
+    memory::advance(&context, &mut states, &aim, recreates, &mut plan);
     if recreates {
         recreate::take_turns(&context, &mut states, &mut plan);
     }
@@ -188,6 +210,9 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
     }
     aim.back_up(&context, &traffic.actual, &mut plan);
     let clocks = takeover.finish(&context, switched.is_complete, &mut plan);
+    plan.waits.extend(intent.host_moving.clone());
+    plan.waits
+        .extend(states.iter().filter_map(|state| state.first_pods(&context)));
     order::tend_jobs(&context, &mut plan);
     let report = status::write(&context, &states, &switched, clocks, &aim, &mut plan);
     // A set that waits for another must leave that one its place.
@@ -197,6 +222,10 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
         && !waits_for_another
         && states.iter().any(|state| aim.is_doubling(state));
     let mut plan = plan.finish(report);
+    plan.status.has_failed_release = context.desired().is_some_and(|desired| {
+        let stack = &desired.current().name;
+        aim.has_ever_rejected(stack) && !traffic.actual.has(stack)
+    });
     plan.status.is_rolling_out = Some(is_rolling_out);
     plan
 }

@@ -114,12 +114,21 @@ pub fn sealed_spec(live: &Live) -> Option<&Value> {
     (live.annotation(marks::SPEC_DIGEST) == Some(Digest::of_json(spec).as_str())).then_some(spec)
 }
 
-pub fn stack_set(desired: &Desired, agent: &str, taking_over: Option<&str>) -> Value {
+/// `routes` stand in for those of Git, while a host moves.
+pub fn stack_set(
+    desired: &Desired,
+    routes: Option<&Value>,
+    agent: &str,
+    taking_over: Option<&str>,
+) -> Value {
     let mut annotations = desired.document.annotations.clone();
     annotations.insert(marks::CONTROLLER.into(), agent.into());
     annotations.extend(taking_over.map(|from| (marks::TAKING_OVER.into(), from.into())));
     let owner = Owner::of_set(&desired.id, agent, &desired.document.labels, None);
-    let spec = json::remove(&mut desired.document.body.unpack(), &["spec"]).unwrap_or_default();
+    let mut spec = json::remove(&mut desired.document.body.unpack(), &["spec"]).unwrap_or_default();
+    for (field, route) in routes.into_iter().flat_map(json::members) {
+        json::set(&mut spec, &[field], route.clone());
+    }
     sealed(owner.with_spec(&Kind::STACK_SET, &desired.id.name, &annotations, spec))
 }
 
@@ -149,6 +158,8 @@ pub fn read_stack(live: &Live) -> Option<Stack> {
         annotations: serde_json::from_value(take("annotations")).ok()?,
         spec: serde_json::from_value::<StackSpec>(spec).ok()?,
         copies: Vec::new(),
+        hashed_copies: None,
+        live_config: Vec::new(),
     })
 }
 
@@ -180,7 +191,10 @@ pub fn copy(owner: &Owner, stack: &Stack, copy: &Copy) -> Value {
 }
 
 /// Without `replicas`.
-pub fn deployment(owner: &Owner, agent: &str, stack: &Stack) -> Value {
+pub fn deployment(owner: &Owner, agent: &str, stack: &Stack, live: Option<&Live>) -> Value {
+    let agent = live
+        .and_then(|it| it.annotation(marks::POD_AGENT))
+        .unwrap_or(agent);
     let mut template = stack.spec.pod_template.unpack();
     for (key, value) in pod_labels(owner.set, agent, stack) {
         json::label(&mut template, &key, value);

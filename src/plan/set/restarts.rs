@@ -45,8 +45,10 @@ pub fn of_stack(
     let verdict = decide(&uses, sources, pods, context.now);
     let name = format!("stack {}", state.name);
     let mut waits = verdict.waits(&name);
-    waits.retain(|wait| state.is_needed() || !wait.stalls());
-    if state.is_needed() && is_restarting(state, context.now) {
+    // A stack that Git is done with must not fail the release that relieves it.
+    let is_wanted = state.is_gaining() || state.committed.is_positive();
+    waits.retain(|wait| is_wanted || !wait.stalls());
+    if is_wanted && is_restarting(state, context.now) {
         waits.push(Wait::Restarting {
             stack: state.name.clone(),
             trouble: state.trouble(context),

@@ -23,6 +23,8 @@ pub fn retire(
         .filter(|state| !state.serving)
         .filter(|state| !(state.is_in_the_way && state.has_pods(context)))
         .filter(|state| !traffic.previewed.contains(&state.name))
+        // A Gateway that has not accepted the route may still follow an older one.
+        .filter(|state| context.route_wait.is_none() || state.available() == 0)
         .collect();
     asleep.sort_by_key(|state| state.memory.idle_since);
     let limit = context
@@ -93,7 +95,11 @@ pub fn put_to_sleep(
     let wanted = state.stack.as_ref().zip(state.live).map(|(stack, live)| {
         let agent = &context.settings.id;
         let owner = Owner::of_stack(context.set, agent, stack, live);
-        super::restarts::keep(deployment, objects::deployment(&owner, agent, stack)).into()
+        super::restarts::keep(
+            deployment,
+            objects::deployment(&owner, agent, stack, Some(deployment)),
+        )
+        .into()
     });
     let key = state.key(context, Kind::DEPLOYMENT);
     plan.scale_to_zero(&key, deployment, cause, wanted, notice);

@@ -32,6 +32,8 @@ pub struct StackState<'a> {
     pub is_new: bool,
     /// Its rollout has failed, and nothing needs it.
     pub is_rejected: bool,
+    /// Git declares it with no weight, and the set is not healthy until it has been ready.
+    pub is_awaited: bool,
     /// It gets mirrored requests, or is what a rollout would go back to.
     pub stays_awake: bool,
     /// It has no warm size, and a hand edit may have sent it requests until just now.
@@ -110,12 +112,22 @@ impl StackState<'_> {
         self.stack.as_ref()?.backend_port
     }
 
+    /// The wait for a new stack that gets no weight. Before its Deployment, others say what it waits for.
+    pub fn first_pods(&self, context: &SetContext) -> Option<Wait> {
+        (self.is_awaited && self.deployment.is_some()).then(|| Wait::Pods {
+            stack: self.name.clone(),
+            available: self.available(),
+            needed: super::size::percent_of(self.replicas, context.min_ready_percent()),
+            trouble: self.trouble(context),
+        })
+    }
+
     pub fn trouble(&self, context: &SetContext) -> Option<Trouble> {
         let version = self.deployment?.label(marks::STACK_VERSION);
         let own = (context.observed.ours(Kind::POD))
             .filter(|it| it.label(marks::STACK_VERSION) == version);
         let deployment = self.deployment.filter(|it| it.is_observed());
-        pods::of_stack(deployment.map(|it| &it.value), own.map(|pod| &pod.value))
+        pods::of_workload(deployment.map(|it| &it.value), own.map(|pod| &pod.value))
     }
 }
 
@@ -178,6 +190,7 @@ pub fn gather<'a>(
             committed: last.get(&name),
             is_new: false,
             is_rejected: false,
+            is_awaited: false,
             is_draining: false,
             is_in_the_way: false,
             start: Start::BesideOthers,

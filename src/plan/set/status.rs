@@ -93,6 +93,10 @@ pub fn of_stack(context: &SetContext, state: &StackState, live: &Live) -> Value 
         ("desiredReplicas", state.live_replicas().into()),
         ("replicas", count("/status/replicas").into()),
         ("readyReplicas", count("/status/readyReplicas").into()),
+        (
+            "availableReplicas",
+            count("/status/availableReplicas").into(),
+        ),
         ("updatedReplicas", count("/status/updatedReplicas").into()),
         ("labelSelector", selector.join(",").into()),
         ("conditions", report.conditions(None, "", live, context.now)),

@@ -7,7 +7,10 @@ use super::live_traffic::LiveTraffic;
 use super::rollout::RolloutTarget;
 use super::stack_state::{StackState, find};
 use super::{SetContext, mirror, previews, routes, service, size};
+use crate::model::after;
 use crate::model::{Kind, Split, StackName};
+use crate::plan::base::drift;
+use crate::plan::base::pods::Trouble;
 use crate::plan::base::{Dependents, DesiredObject, Notice, PlanBuilder, Verb, Wait, WriteState};
 use crate::plan::rules::{health, way_back};
 use crate::release::Router;
@@ -31,7 +34,7 @@ pub fn switch(
     plan: &mut PlanBuilder,
 ) -> Switched {
     let actual = &traffic.actual;
-    let next = if gate(context, states, target, plan) && !aim.is_held {
+    let next = if gate(context, states, target, aim, plan) && !aim.is_held {
         target
     } else {
         actual
@@ -71,7 +74,11 @@ pub fn switch(
     let leads = routing.routers.is_empty();
     // The last route may be the only record of the split. Without one, the next release would skip its checks.
     let is_recorded = !leads || traffic.status == *actual;
-    if progress == WriteState::Done && is_recorded && !context.intent.is_held() {
+    if progress == WriteState::Done
+        && is_recorded
+        && context.route_wait.is_none()
+        && !context.intent.is_held()
+    {
         remove_other_routes(context, traffic, &routing.routers, plan);
     }
     let writes_routes = plan.writes.len() > written;
@@ -104,6 +111,7 @@ fn gate(
     context: &SetContext,
     states: &[StackState],
     target: &Split,
+    aim: &RolloutTarget,
     plan: &mut PlanBuilder,
 ) -> bool {
     let percent = context.min_ready_percent();
@@ -127,15 +135,55 @@ fn gate(
             open = false;
         }
         if state.available() < needed {
+            let trouble = trouble(context, state, aim, plan);
             plan.wait(Wait::Pods {
                 stack: state.name.clone(),
                 available: state.available(),
                 needed,
-                trouble: state.trouble(context),
+                trouble,
             });
         }
     }
     open
+}
+
+/// What keeps a stack with weight from its pods, and whether that stalls the set.
+fn trouble(
+    context: &SetContext,
+    state: &StackState,
+    aim: &RolloutTarget,
+    plan: &mut PlanBuilder,
+) -> Option<Trouble> {
+    let trouble = state.trouble(context);
+    // The release that relieves a crashing stack is its fix, and must not fail for it.
+    if !state.is_gaining() && !state.committed.is_positive() {
+        return trouble.map(|it| Trouble {
+            lasting: false,
+            ..it
+        });
+    }
+    // A Deployment has a deadline only for a new template, and none for pods that are woken. A canary
+    // is rejected at the rollout's.
+    let deadline = (context.desired()).and_then(|desired| desired.rollout.as_ref()?.deadline);
+    let is_canary = (aim.current()).is_some_and(|it| it.stacks.contains(&state.name));
+    let asked = (state.deployment.into_iter().chain([context.live]))
+        .filter_map(|it| drift::applied_at(&it.value));
+    let is_late = state.live_replicas() > 0
+        && !(is_canary && deadline.is_some())
+        && asked.max().is_some_and(|since| {
+            state.is_gaining() && plan.has_come(after(since, deadline.unwrap_or(health::DEADLINE)))
+        });
+    match trouble {
+        Some(trouble) => Some(Trouble {
+            lasting: trouble.lasting || is_late,
+            ..trouble
+        }),
+        None => is_late.then(|| Trouble {
+            lasting: true,
+            text: "the progress deadline has passed".into(),
+            is_unscheduled: false,
+        }),
+    }
 }
 
 /// A pointer that lags behind the lead passed the gate earlier, but pods may have died since.
@@ -207,9 +255,8 @@ fn route(
         ..object.into()
     };
     let progress = plan.ensure(wanted);
-    let rejection = live.and_then(|live| health::rejection(&live.value));
-    if let Some(why) = rejection.filter(|_| progress == WriteState::Done) {
-        plan.wait(Wait::RouteRejected { route: key, why });
+    if progress == WriteState::Done && key.kind == Kind::HTTP_ROUTE {
+        plan.waits.extend(context.route_wait.clone());
     }
     if split == to {
         progress

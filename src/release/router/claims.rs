@@ -85,6 +85,15 @@ pub fn of<'a>(
     claims
 }
 
+/// Without previews. None for a spec that is at fault.
+pub fn of_spec(set: &SetId, spec: &Value, settings: &Settings) -> Vec<Claim> {
+    let claims = serde_json::from_value(spec.clone()).ok().and_then(|spec| {
+        let routing = Routing::of(&spec, settings).ok()?;
+        Some(of(set, &spec, &routing, std::iter::empty(), settings))
+    });
+    claims.unwrap_or_default()
+}
+
 /// `pointer` gives the place of a host, by its index.
 fn of_router(
     set: &SetId,
@@ -175,6 +184,11 @@ impl Claim {
         (host, &self.request)
     }
 
+    /// The same host and path, by whichever Gateway or class. A preview's host is no address to serve.
+    pub fn has_address_of(&self, other: &Self) -> bool {
+        !self.is_preview && !other.is_preview && self.address() == other.address()
+    }
+
     fn overlaps(&self, other: &Self) -> bool {
         self.address() == other.address() && self.entrance.may_be(&other.entrance)
     }
@@ -252,11 +266,7 @@ pub fn trespass<'a>(
     if set.clashes.is_empty() {
         return None;
     }
-    let taken = live.and_then(|live| {
-        let spec = serde_json::from_value(live["spec"].clone()).ok()?;
-        let routing = Routing::of(&spec, settings).ok()?;
-        Some(of(&set.id, &spec, &routing, std::iter::empty(), settings))
-    });
+    let taken = live.map(|live| of_spec(&set.id, &live["spec"], settings));
     let is_new = |claim: &Claim| !taken.iter().flatten().any(|old| old.overlaps(claim));
     let mut own = set.clashes.iter().filter(|clash| !clash.claim.is_preview);
     own.find(|clash| is_new(&clash.claim))

@@ -88,7 +88,11 @@ fn a_live_object_keeps_its_name_and_feeds_no_hash() {
                 in_git.spec.pod_template.unpack(),
                 set.pointer(STACK).unwrap()["podTemplate"]
             );
-            assert_eq!(in_git, stack(&[&set]));
+            let without = stack(&[&set]);
+            assert_eq!(
+                (&in_git.digest, &in_git.spec),
+                (&without.digest, &without.spec)
+            );
         }
     }
 }

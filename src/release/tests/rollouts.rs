@@ -114,7 +114,7 @@ fn after(name: &str, other: &str) -> Value {
 fn a_set_cannot_wait_for_itself_or_for_nothing() {
     assert_fault(
         desired(&snapshot(&[&after("a", "a")])),
-        "in turn waits for default/a",
+        "in turn waits for StackSet default/a",
     );
     assert_fault(
         desired(&snapshot(&[
@@ -122,7 +122,7 @@ fn a_set_cannot_wait_for_itself_or_for_nothing() {
             &after("b", "c"),
             &after("c", "default/a"),
         ])),
-        "in turn waits for default/a",
+        "in turn waits for StackSet default/a",
     );
     assert_fault(
         desired(&snapshot(&[&after("a", "shop, b"), &shop()])),
@@ -131,7 +131,7 @@ fn a_set_cannot_wait_for_itself_or_for_nothing() {
     let behind_a_cycle = desired(&snapshot(&[&after("a", "b"), &after("b", "b")]));
     assert_eq!(
         behind_a_cycle.unwrap().order.after,
-        [SetId::new("default", "b")]
+        [SetId::new("default", "b").key()]
     );
 }
 

@@ -8,6 +8,7 @@ use super::traffic::{follows, lacks_pods};
 use super::{Checker, Shares, Verdict, require};
 use crate::model::{Kind, items};
 use crate::simulation::cluster::{Objects, count, key};
+use crate::simulation::commit::Release;
 use crate::simulation::commit::{BROKEN, is_faulty};
 
 impl Checker {
@@ -49,7 +50,9 @@ impl Checker {
             );
         } else if reason == "RolloutFailed" {
             self.end_of_a_failure(&split)?;
-        } else if goal.keys().any(|release| release.image == BROKEN) {
+        } else if goal.keys().any(|release| release.image == BROKEN)
+            || self.has_a_broken_new_stack(cluster)
+        {
             require!(
                 Convergence,
                 says("Stalled"),
@@ -79,6 +82,41 @@ impl Checker {
         );
         self.pointers_agree(cluster, &split)?;
         self.stacks_are_sized(cluster, &split, says("Ready"))
+    }
+
+    /// A declared stack counts without weight too, unless it must not run beside the others.
+    fn has_a_broken_new_stack(&self, cluster: &Objects) -> bool {
+        let tip = self.tip();
+        let broken = self.stacks.keys().filter(|it| {
+            self.release(it).is_some_and(|it| it.image == BROKEN)
+                && self.is_declared(it)
+                && cluster.contains_key(&key(Kind::STACK, it))
+        });
+        let (own, listed): (Vec<_>, Vec<_>) =
+            broken.partition(|it| self.release(it) == Some(tip.release));
+        !self.recreates()
+            && ((tip.release.image == BROKEN && !own.iter().any(|it| self.was_rejected(it)))
+                || listed.iter().any(|it| replicas_in(cluster, it) > 0))
+    }
+
+    /// Git has pinned the traffic to another stack, so what left with this release is still needed.
+    pub(super) fn has_a_rejected_template(&self, cluster: &Objects) -> bool {
+        let split = shares_in(cluster, &Kind::STACK_SET);
+        self.stacks.keys().any(|it| {
+            self.release(it) == Some(self.tip().release)
+                && self.was_rejected(it)
+                && !split.contains_key(it)
+        })
+    }
+
+    fn recreates(&self) -> bool {
+        let has_it = |release: &Release| {
+            let mut commits = self.commits.iter().filter(|commit| commit.parses());
+            commits
+                .rfind(|commit| commit.release == *release)
+                .is_some_and(|it| it.recreates)
+        };
+        self.tip().recreates || self.goal.iter().any(|goal| goal.keys().all(has_it))
     }
 
     fn end_of_a_failure(&self, split: &Shares) -> Verdict {
@@ -210,6 +248,9 @@ impl Checker {
                 // A stalled set keeps what it is trying to start, and what it would go back to.
                 let is_awaited = !is_ready
                     && (self.is_in_goal(stack)
+                        || release == Some(self.tip().release)
+                        || (self.is_declared(stack)
+                            && release.is_some_and(|it| it.image == BROKEN))
                         || self.fallbacks.iter().any(|split| split.contains_key(stack)));
                 require!(
                     Convergence,

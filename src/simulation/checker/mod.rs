@@ -4,6 +4,7 @@
 //! means, and reads the cluster as a router or a kubelet would.
 
 mod end;
+mod health;
 mod lifecycle;
 mod pods;
 mod rejections;
@@ -47,13 +48,15 @@ pub enum Promise {
     WayBack,
     /// A stack is rejected only for a cause, and stays so until Git asks for a retry.
     Rejection,
-    /// A new stack's pods wait for the sets that it comes after, and for its Job, which succeeds once.
+    /// A new stack's pods, and a plain object's change, wait for the sets that they come after. A stack
+    /// waits for its Job, which succeeds once.
     Order,
     /// Under `strategy: Recreate`, no pod starts while another stack has one.
     Recreate,
     /// After its drain, an idle stack has pods only if it is declared, or among the warm ones.
     WarmLimit,
-    /// What has left Git goes only if nothing holds pruning, and nothing keeps or needs it.
+    /// What has left Git goes only if nothing holds pruning, its successors serve, its dependents are
+    /// gone, and nothing keeps or needs it.
     Removal,
     /// A commit serves on evidence, and stalls only for a reason of its own.
     Verdicts,
@@ -111,6 +114,8 @@ pub struct Written<'a> {
     pub planned_on: &'a Objects,
     /// The stacks that have pods, also terminating ones.
     pub running: Vec<&'a str>,
+    /// The ConfigMaps of pods that are no stack's.
+    pub mounted: Vec<String>,
     pub now: Duration,
 }
 
@@ -144,6 +149,8 @@ pub struct Checker {
     given_before: BTreeSet<Shares>,
     /// The newest of those splits.
     decided: Shares,
+    /// The last of the agent's splits that the Gateway has accepted.
+    followed: Shares,
     most_serving_pods: u32,
     /// Deployments that were scaled by hand, until the agent next writes them.
     scaled_by_hand: BTreeSet<ObjectKey>,
@@ -288,6 +295,12 @@ impl Checker {
         let listed = tip.traffic.iter().map(|(version, _)| *version);
         (listed.chain([tip.release.version]))
             .any(|version| stack.starts_with(&format!("shop-v{version}-")))
+    }
+
+    /// One that a commit has dropped stays for the drain, and need not be accepted.
+    fn has_an_http_route(&self, commit: &Commit) -> bool {
+        let spelled = self.ingress.as_ref().filter(|_| commit.routers.ingress);
+        commit.routers.http_route || spelled.is_some_and(|(kind, _)| *kind == Kind::HTTP_ROUTE)
     }
 
     /// The kinds of route that the tip asks for. The first is the one that moves first.

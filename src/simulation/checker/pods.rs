@@ -92,6 +92,9 @@ impl Checker {
                 "{} is retired while the preview header reaches it",
                 write.key
             );
+            if *kind == Kind::DEPLOYMENT {
+                self.is_not_followed(write, &stack)?;
+            }
             // No pod of it answers, and the agent has never seen it with weight.
             let is_abandoned = !self.is_in_goal(&stack)
                 && write

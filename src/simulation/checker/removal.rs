@@ -1,19 +1,23 @@
-//! What may be deleted once it has left Git, by the rules of docs/manifests.md.
+//! What may be deleted once it has left Git, by the rules of docs/pruning.md.
 
 use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::Checker;
 use super::repository::{Recorded, RepositoryChecker, config_name};
+use super::verdicts::{Judged, Subject};
 use super::{Verdict, Written, require};
-use crate::model::{Kind, ObjectKey, items};
+use crate::model::{Kind, ObjectKey};
 use crate::simulation::cluster::{Objects, key};
 use crate::simulation::commit::Commit;
+use crate::simulation::others::{OPERATOR, WIDGET};
 
 fn is_in(commit: &Commit, key: &ObjectKey) -> bool {
     let name = &*key.name;
     ["shop", "settings"].contains(&name)
         || (name == "key" && commit.copies_a_secret)
+        || (name == "widget" && commit.has_widget)
         || commit.sets.contains_key(name)
         || commit.workers.contains_key(name)
         || commit.config_maps.contains_key(name)
@@ -103,6 +107,35 @@ impl RepositoryChecker {
             !is_used(&subject, write.cluster) || !is_used(&subject, write.planned_on),
             "{subject} is deleted while pods use it"
         );
+        require!(
+            Removal,
+            !write.mounted.iter().any(|it| **it == *subject.name),
+            "{subject} is deleted under a pod"
+        );
+        // A set's removal begins with its route.
+        if subject.kind != Kind::STACK_SET {
+            let waiting = self
+                .successors(&subject)
+                .find(|(it, subject)| it.open.contains(subject));
+            require!(
+                Removal,
+                waiting.is_none(),
+                "{subject} goes before {:?} has served",
+                waiting.map(|it| it.1)
+            );
+        }
+        let widget = key(WIDGET, "widget");
+        let is_leaving = |it: &Value| !it["metadata"]["finalizers"].is_null();
+        require!(
+            Removal,
+            *subject.name != *OPERATOR
+                || self.removal_of(&widget).map(|it| it.fetch)
+                    != self.removal_of(&subject).map(|it| it.fetch)
+                || [write.cluster, write.planned_on]
+                    .iter()
+                    .any(|it| !it.get(&widget).is_some_and(|it| is_leaving(it))),
+            "the operator goes before its widget"
+        );
         let name = &*subject.name;
         if is_route {
             self.unrouted.insert(name.into(), write.now);
@@ -119,36 +152,95 @@ impl RepositoryChecker {
         Ok(())
     }
 
-    /// Also for a workload that was made after the guard had judged the commit that removes it.
-    pub(super) fn may_hold_pruning(&self, tip: &Recorded, cluster: &Objects) -> bool {
-        let is_unjudged = |(key, _): (&ObjectKey, &Value)| {
-            is_workload(key) && !is_in(&tip.commit, key) && !tip.may_go.contains(key)
-        };
-        tip.holds_pruning() || (!self.is_strict && defined(cluster).any(is_unjudged))
+    /// The commit that last removed it, of those that the agent may be acting on.
+    fn removal_of(&self, key: &ObjectKey) -> Option<&Judged> {
+        let mut all = self.judged.iter().rev();
+        all.find(|it| {
+            it.before.as_ref().is_some_and(|before| is_in(before, key)) && !is_in(&it.commit, key)
+        })
     }
 
-    /// The next commit ends such a hold, even an empty one.
-    pub fn is_held_for_a_late_workload(&self, cluster: &Objects) -> bool {
+    /// What the same fetch has added or changed, and Git still has.
+    fn successors(&self, key: &ObjectKey) -> impl Iterator<Item = (&Judged, Subject)> {
+        let fetch = self.removal_of(key).map(|it| it.fetch);
+        let is_acted_on = fetch.is_some_and(|fetch| fetch <= self.heard);
+        let same = self
+            .judged
+            .iter()
+            .filter(move |it| is_acted_on && Some(it.fetch) == fetch);
+        let all = same.flat_map(|it| it.touched().into_iter().map(move |subject| (it, subject)));
+        all.filter(|(it, subject)| {
+            subject.is_in(&it.commit) && !self.is_so(|at| !subject.is_in(&at.commit))
+        })
+    }
+
+    /// One that was made after the guard had judged the commit that removes it.
+    pub(super) fn has_a_late_workload(&self, told: &Objects) -> bool {
         let tip = self.recorded.last().unwrap();
-        self.may_hold_pruning(tip, cluster) && !tip.holds_pruning()
+        !tip.is_held
+            && defined(told).any(|(key, _)| {
+                is_workload(key) && !is_in(&tip.commit, key) && !tip.may_go.contains(key)
+            })
     }
 
-    pub(super) fn nothing_is_left(&self, tip: &Recorded, cluster: &Objects) -> Verdict {
-        // A plain Deployment may be what a new set takes over from.
-        let is_awaited = defined(cluster).any(|(key, set)| {
-            key.kind == Kind::STACK_SET && items(&set["status"]["traffic"]).is_empty()
+    /// Those that have left Git, and are neither kept nor used.
+    pub(super) fn leftovers<'a>(&self, cluster: &'a Objects) -> Vec<&'a ObjectKey> {
+        let tip = &self.recorded.last().unwrap().commit;
+        let all = defined(cluster).filter(|(key, object)| {
+            !is_in(tip, key) && !is_kept(object) && !is_held_by_pods(key, cluster)
         });
-        for (key, object) in defined(cluster) {
+        Vec::from_iter(all.map(|(key, _)| key))
+    }
+
+    fn awaits_a_successor(&self, key: &ObjectKey, cluster: &Objects, shop: &Checker) -> bool {
+        let (tip, Some(removal)) = (self.recorded.last().unwrap(), self.removal_of(key)) else {
+            return false;
+        };
+        // A commit that renames a successor brings the next one.
+        let same = (self.judged.iter())
+            .filter(|it| it.fetch == removal.fetch || (it.fetch > removal.fetch && it.removes()));
+        same.flat_map(Judged::touched).any(|it| {
+            let is_rejected =
+                matches!(it, Subject::Shop(_)) && shop.has_a_rejected_template(cluster);
+            is_rejected || (it.is_in(&tip.commit) && !self.is_healthy(&it, cluster, shop))
+        })
+    }
+
+    /// Whether something that has left Git stays for another reason than a keep mark or pods alone.
+    pub(super) fn has_leftovers(&self, cluster: &Objects, shop: &Checker) -> bool {
+        let tip = &self.recorded.last().unwrap().commit;
+        let mut gone = defined(cluster).filter(|(key, it)| !is_in(tip, key) && !is_kept(it));
+        !self.leftovers(cluster).is_empty()
+            || gone.any(|(key, _)| self.awaits_a_successor(key, cluster, shop))
+    }
+
+    pub(super) fn nothing_is_left(
+        &self,
+        tip: &Recorded,
+        cluster: &Objects,
+        shop: &Checker,
+    ) -> Verdict {
+        let widget = cluster.get(&key(WIDGET, "widget"));
+        let has_stuck_widget =
+            widget.is_some_and(|it| !it["metadata"]["deletionTimestamp"].is_null());
+        for key in self.leftovers(cluster) {
             require!(
                 Convergence,
-                is_in(&tip.commit, key)
-                    || self.may_hold_pruning(tip, cluster)
-                    || is_kept(object)
-                    || is_used(key, cluster)
-                    || (is_awaited && key.kind == Kind::DEPLOYMENT),
+                tip.holds_pruning()
+                    || has_stuck_widget
+                    || self.removal_of(key).is_none()
+                    || self.awaits_a_successor(key, cluster, shop),
                 "{key} has left Git, and stays"
             );
         }
         Ok(())
     }
+}
+
+pub(super) fn is_held_by_pods(config_map: &ObjectKey, objects: &Objects) -> bool {
+    let of_pod = |it: &Value| {
+        it["status"]["running"]["spec"]["containers"][0]["envFrom"][0]["configMapRef"]["name"]
+            == *config_map.name
+    };
+    is_used(config_map, objects) || objects.values().any(|it| of_pod(it))
 }

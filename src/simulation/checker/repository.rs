@@ -6,24 +6,27 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::routers::shares;
+use super::verdicts::Judged;
 use super::verdicts::Subject;
 use super::{Checker, Verdict, Written, require};
 use crate::model::{Kind, ObjectKey, text};
 use crate::release::Settings;
 use crate::simulation::cluster::{Objects, count, key};
 use crate::simulation::commit::{BROKEN, Commit, Flaw};
+use crate::simulation::others::Worker;
 use crate::simulation::repository::place;
 
 #[derive(Default)]
 pub struct RepositoryChecker {
-    /// Without the allowances for verdicts that docs/simulation.md lists as known faults.
-    pub is_strict: bool,
     pub(super) drain: Duration,
     /// Oldest first.
     pub(super) recorded: Vec<Recorded>,
-    pub has_leader_rested: bool,
+    /// Every commit from the first that was recorded, oldest first.
+    pub(super) judged: Vec<Judged>,
+    /// What each plain Deployment has had since it was made.
+    applied: BTreeMap<String, Vec<(Option<u32>, String)>>,
     /// The newest commit of whose record the agent has heard. It can act on no earlier one.
-    heard: usize,
+    pub(super) heard: usize,
     /// The image to which the agent last pointed each set's route.
     routed: BTreeMap<String, u32>,
     /// The stacks that have had pods.
@@ -43,11 +46,6 @@ pub(super) struct Recorded {
     /// The workloads that the guard lets go, and whether it holds all pruning.
     pub may_go: BTreeSet<ObjectKey>,
     pub is_held: bool,
-    /// What it has changed, and has not been as committed since.
-    pub open: BTreeSet<Subject>,
-    pub verdict: String,
-    /// One leader has been at rest before it, and has led ever since, and so knows what it changed.
-    pub is_known_to_leader: bool,
 }
 
 fn number(value: &Value, prefix: &str) -> Option<u32> {
@@ -93,11 +91,6 @@ impl RepositoryChecker {
         }
     }
 
-    pub fn leader_changes(&mut self) {
-        self.has_leader_rested = false;
-        (self.recorded.iter_mut()).for_each(|recorded| recorded.is_known_to_leader = false);
-    }
-
     /// Called once the calls that were planned before it heard have ended.
     pub fn agent_has_heard(&mut self, commit: usize) {
         self.heard = commit;
@@ -133,26 +126,39 @@ impl RepositoryChecker {
             "it goes back to commit {place}"
         );
         if last.is_none_or(|last| last.place < place) {
+            let first = last.map_or(place, |last| last.place + 1);
             let (may_go, is_held) = self.guard(&commits[..=place], views[1]);
+            views.iter().for_each(|view| self.observe(view, shop));
             self.recorded.push(Recorded {
-                open: Subject::changed(last.map(|last| &last.commit), &commits[place]),
                 place,
                 commit: commits[place].clone(),
                 may_go,
                 is_held,
-                verdict: String::new(),
-                is_known_to_leader: self.has_leader_rested,
             });
+            self.begin_commits(first, &commits[..=place]);
+        } else if self.has_a_late_workload(views[1]) {
+            let judgement = self.guard(&commits[..=place], views[1]);
+            let last = self.recorded.last_mut().unwrap();
+            (last.may_go, last.is_held) = (&last.may_go | &judgement.0, judgement.1);
         }
         views.iter().for_each(|view| self.observe(view, shop));
         self.verdicts(&serde_json::from_str(text(&data["outcomes"])).unwrap())
     }
 
     pub fn write(&mut self, write: &Written) -> Verdict {
-        let Some(after) = write.after else {
+        let is_deleted = |it: &&Value| !it["metadata"]["deletionTimestamp"].is_null();
+        let Some(after) = write.after.filter(|it| !is_deleted(it)) else {
             return self.removal(write);
         };
         let name = &*write.key.name;
+        // What has left Git and stays is released, and that changes nothing else.
+        if write.is_patch
+            && write
+                .before
+                .is_some_and(|it| (&it["spec"], &it["data"]) == (&after["spec"], &after["data"]))
+        {
+            return Ok(());
+        }
         match (
             &*write.key.kind.name,
             after["metadata"]["labels"]["stackset"].as_str(),
@@ -256,12 +262,37 @@ impl RepositoryChecker {
             (commit.workers.get(name))
                 .is_some_and(|it| (Some(it.image), &*it.config) == content(after))
         };
+        // While its change waits for a set, it is repaired as it was.
+        let is_waiting = |it: &Recorded| {
+            it.commit
+                .workers
+                .get(name)
+                .is_some_and(|it| it.after.is_some())
+        };
+        let is_repair = self.is_so(is_waiting)
+            && (self.applied.get(name).into_iter().flatten())
+                .any(|(image, config)| (*image, &**config) == content(after));
         require!(
             GitDecides,
-            self.is_so(|it| is_committed(&it.commit)),
+            is_repair || self.is_so(|it| is_committed(&it.commit)),
             "{name} gets {:?}",
             content(after)
         );
+        let is_its_turn = |commit: &Commit| {
+            let first = commit.workers[name].after.as_ref();
+            first.is_none_or(|set| self.routed.get(set) == Some(&commit.sets[set].image))
+        };
+        let is_its_turn = self.is_so(|it| is_committed(&it.commit) && is_its_turn(&it.commit));
+        let (had, has) = (
+            self.applied.entry(name.into()).or_default(),
+            (image(after), config_name(after).into()),
+        );
+        require!(
+            Order,
+            is_its_turn || had.contains(&has),
+            "{name} changes before the set that it comes after serves"
+        );
+        had.push(has);
         if write
             .before
             .is_some_and(|before| before["spec"]["template"] == after["spec"]["template"])
@@ -307,7 +338,17 @@ impl RepositoryChecker {
             let is_excused = match &subject {
                 Subject::Set(name) => is_stuck(name),
                 Subject::Shop(_) | Subject::BrokenFile => true,
-                Subject::Worker(_) | Subject::ConfigMap(_) => false,
+                Subject::Worker(name) => {
+                    let Worker {
+                        image,
+                        config,
+                        after,
+                    } = &workers[name];
+                    after.as_ref().is_some_and(is_stuck)
+                        || *image == BROKEN
+                        || value(cluster, config).is_none()
+                }
+                Subject::ConfigMap(_) | Subject::Widget => false,
             };
             require!(
                 Convergence,
@@ -315,7 +356,10 @@ impl RepositoryChecker {
                 "{subject:?} is not as committed"
             );
         }
-        for (name, worker) in workers {
+        for (name, worker) in workers
+            .iter()
+            .filter(|(_, it)| !it.after.as_ref().is_some_and(is_stuck))
+        {
             let (started, present) = (self.started_with[name], value(cluster, &worker.config));
             require!(
                 Convergence,
@@ -325,7 +369,7 @@ impl RepositoryChecker {
                 "{name} runs with {started:?}, and its ConfigMap has {present:?}"
             );
         }
-        self.nothing_is_left(tip, cluster)?;
-        self.last_verdicts(cluster)
+        self.nothing_is_left(tip, cluster, shop)?;
+        self.last_verdicts(cluster, shop)
     }
 }

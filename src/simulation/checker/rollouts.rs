@@ -31,7 +31,11 @@ pub struct Trial {
 }
 
 impl Trial {
-    fn is_held(&self, now: Duration) -> bool {
+    pub fn begin_hold(&mut self, now: Duration) {
+        self.since = now;
+    }
+
+    pub fn is_held(&self, now: Duration) -> bool {
         now >= self.since + Duration::from_secs(HOLD)
     }
 

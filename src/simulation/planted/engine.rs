@@ -6,8 +6,10 @@ use serde_json::{Value, json};
 
 use super::Planted;
 use crate::engine;
+use crate::model::Digest;
 use crate::model::{json, marks, text};
 use crate::plan::base::Permits;
+use crate::release::edits::Edits;
 use crate::simulation::commit::Commit;
 use crate::simulation::world::World;
 
@@ -19,6 +21,9 @@ impl Planted {
     pub fn misread_files(self, commit: &Commit, world: &World) -> Commit {
         let mut commit = commit.clone();
         commit.has_broken_file &= self != Self::OverlooksABrokenFile;
+        if self == Self::IgnoresAfterOnPlainObjects {
+            commit.workers.values_mut().for_each(|it| it.after = None);
+        }
         let earlier = world.repository.commits.iter().rev();
         for (name, map) in earlier
             .flat_map(|it| &it.config_maps)
@@ -38,6 +43,22 @@ impl Planted {
         }
     }
 
+    pub fn misread_edits(self, edits: &mut Edits) {
+        let removes = edits
+            .objects
+            .iter()
+            .any(|(key, edit)| &*key.name == "mailer" && edit.after.is_none());
+        match self {
+            Self::OverlooksSuccessors if removes => {
+                edits.objects.retain(|_, edit| edit.after.is_none())
+            }
+            Self::ForgetsAReversal => edits.objects.values_mut().for_each(|edit| {
+                (edit.before, edit.release) = (Some(Digest::new("")), Default::default());
+            }),
+            _ => {}
+        }
+    }
+
     /// For an object in a watch event or an answer.
     pub fn misshow(self, object: &mut Value) {
         let is_plain = !object["metadata"]["labels"][marks::MANIFEST].is_null();
@@ -48,6 +69,13 @@ impl Planted {
             )),
             Self::IgnoresWhatPodsUse if is_plain && object["kind"] == "Deployment" => {
                 object["spec"]["template"]["spec"]["containers"][0]["envFrom"] = json!([]);
+            }
+            Self::ServesWithoutPods if is_plain => json::annotate(object, marks::HEALTH, "false"),
+            Self::ServesWithoutARoute if object["kind"] == "HTTPRoute" => {
+                json::annotate(object, marks::HEALTH, "false")
+            }
+            Self::OverlooksFinalizers if !object["metadata"]["deletionTimestamp"].is_null() => {
+                object["metadata"]["labels"] = json!({});
             }
             Self::PrunesWithNoDrain if !object["status"]["unroutedAt"].is_null() => {
                 object["status"]["unroutedAt"] = "2020-01-01T00:00:00Z".into();

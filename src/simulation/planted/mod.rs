@@ -8,11 +8,13 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::model::{Kind, json, marks, text};
+use crate::plan::base::State;
 use crate::plan::base::record::Record;
 use crate::plan::base::{Action, Facts, Notice, Observed, Plan, Write};
 use crate::plan::set::{Input, plan};
 use crate::release::Settings;
 use crate::simulation::checker::{Promise, backup, shares_in};
+use crate::simulation::cluster::Gateway;
 use crate::simulation::cluster::{count, key};
 use crate::simulation::commit::FAULTY;
 use crate::simulation::world::World;
@@ -73,6 +75,16 @@ pub enum Planted {
     LeadsWithoutTheLease,
     RestartsPodsAfterAFailover,
     MissesAChangeOfConfig,
+    TakesAWriteForAcceptance,
+    HoldsWithoutTheGateway,
+    HoldsWithoutPods,
+    ServesWithoutARoute,
+    ServesWithoutPods,
+    ForgetsAReversal,
+    OverlooksSuccessors,
+    OverlooksOldPods,
+    OverlooksFinalizers,
+    IgnoresAfterOnPlainObjects,
 }
 
 /// Each fault, with the promise by which it must be found.
@@ -134,6 +146,16 @@ pub const ALL: &[(Planted, Promise)] = &[
     (Planted::LeadsWithoutTheLease, Promise::OneLeader),
     (Planted::RestartsPodsAfterAFailover, Promise::Silence),
     (Planted::MissesAChangeOfConfig, Promise::Convergence),
+    (Planted::TakesAWriteForAcceptance, Promise::Drain),
+    (Planted::HoldsWithoutTheGateway, Promise::Steps),
+    (Planted::HoldsWithoutPods, Promise::Steps),
+    (Planted::ServesWithoutARoute, Promise::Verdicts),
+    (Planted::ServesWithoutPods, Promise::Verdicts),
+    (Planted::ForgetsAReversal, Promise::Verdicts),
+    (Planted::OverlooksSuccessors, Promise::Removal),
+    (Planted::OverlooksOldPods, Promise::Removal),
+    (Planted::OverlooksFinalizers, Promise::Removal),
+    (Planted::IgnoresAfterOnPlainObjects, Promise::Order),
 ];
 
 impl Planted {
@@ -200,6 +222,9 @@ impl Planted {
         {
             plan.writes.clear();
         }
+        if self == Self::TakesAWriteForAcceptance && world.cluster.gateway != Gateway::Accepts {
+            plan.status.report.state = State::Reconciling;
+        }
         plan.wake = plan.wake.filter(|_| self != Self::ForgetsToWake);
         plan
     }
@@ -261,6 +286,21 @@ impl Planted {
                 {
                     *since = "2020-01-01T00:00:00Z".into();
                 }
+            }
+            Self::HoldsWithoutPods if !record["current"]["servingSince"].is_null() => {
+                if let Some(canary) = observed.objects.get_mut(&canary) {
+                    canary.value["status"]["availableReplicas"] = canary.replicas().into();
+                }
+            }
+            Self::TakesAWriteForAcceptance | Self::HoldsWithoutTheGateway
+                if world.cluster.gateway != Gateway::Accepts
+                    && (self == Self::HoldsWithoutTheGateway)
+                        == world.repository.tip().rollout.is_some() =>
+            {
+                let route = observed.objects.get_mut(&key(Kind::HTTP_ROUTE, "shop"));
+                route
+                    .into_iter()
+                    .for_each(|it| json::annotate(&mut it.value, marks::HEALTH, "false"));
             }
             Self::RejectsForAnothersPods if world.is_blind => {
                 if let Some(canary) = observed.objects.get_mut(&canary) {

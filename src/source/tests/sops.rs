@@ -300,7 +300,10 @@ fn an_object_that_is_encrypted_whole_is_live_and_a_stack_set_cannot_be_encrypted
     let read = |keys| reader(&repo, keys).snapshot(&repo.commit()).unwrap();
     let (agent, offline) = (read(keys(&sops)), read(Keys::Unneeded));
     assert_eq!(value(&agent, "a", "password"), b"hunter2");
-    assert_eq!(stack(&agent, "shop"), stack(&offline, "shop"));
+    let [mut known, unknown] = [&agent, &offline].map(|it| (*stack(it, "shop").unwrap()).clone());
+    // Only the agent can tell which object the file holds.
+    assert_eq!(std::mem::take(&mut known.live_config).len(), 1);
+    assert_eq!(known, unknown);
     assert!(
         offline.skipped[0]
             .message

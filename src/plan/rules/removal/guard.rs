@@ -4,9 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
+use super::users::pod_template;
 use crate::manifest::{Content, Document, Lookup, Snapshot};
-use crate::model::{Fault, Kind, ObjectKey, SetId, items, marks, members, text};
+use crate::model::{Fault, Kind, ObjectKey, items, marks, members, text};
 use crate::plan::base::Live;
+use crate::release::router::claims::{self, Claim};
+use crate::release::{Routing, Settings};
 
 /// The workloads that one commit may remove without the trailer.
 const MOST_AT_ONCE: usize = 10;
@@ -55,6 +58,7 @@ pub fn consent(
     change: Change,
     in_cluster: &BTreeSet<ObjectKey>,
     live: &dyn Fn(&ObjectKey) -> Option<Live>,
+    settings: &Settings,
 ) -> Consent {
     let (at_trailer, may_move) = match change {
         Change::Commit(at_trailer) => (at_trailer, true),
@@ -80,7 +84,7 @@ pub fn consent(
             agreed.insert(key.clone());
         } else {
             open.push(key.clone());
-            let mut found = (successors_of(key, &live, snapshot, in_cluster).into_iter())
+            let mut found = (successors_of(key, &live, snapshot, in_cluster, settings).into_iter())
                 .filter(|successor| may_move || successor.namespace == key.namespace);
             match found.any(|successor| successors.insert(successor)) {
                 true => staying.push(key),
@@ -107,76 +111,86 @@ pub fn consent(
     }
 }
 
-/// The workloads in Git that may be this one under another name or kind. A set's successor is new
-/// and claims its host. Any other's has its name, or is new and has the labels that it selects.
+/// The workloads in Git that may be this one under another name or kind. A set's successor is new,
+/// and has its name or its host and path. Any other has its name, or is new and has the labels that it selects.
 fn successors_of(
     key: &ObjectKey,
     live: &Live,
     snapshot: &Snapshot,
     in_cluster: &BTreeSet<ObjectKey>,
+    settings: &Settings,
 ) -> Vec<ObjectKey> {
-    if key.kind == Kind::STACK_SET {
-        let heirs = heirs(live, snapshot).map(|heir| heir.key());
-        return heirs.filter(|heir| !in_cluster.contains(heir)).collect();
-    }
-    let selector = &live.value["spec"]["selector"]["matchLabels"];
-    let is_selected = |document: &Document| {
-        let spec = &document.body.unpack()["spec"];
-        [
-            &spec["template"],
-            &spec["stackTemplate"]["spec"]["podTemplate"],
-        ]
-        .iter()
-        .any(|pod| {
-            selector.is_object()
-                && members(selector).all(|(name, value)| pod["metadata"]["labels"][name] == *value)
-        })
-    };
+    let claims = claims_of(key, &live.value, settings);
     let found = snapshot.objects.iter().filter(|(other, document)| {
-        other.namespace == key.namespace
-            && WORKLOADS.contains(&other.kind)
-            && match in_cluster.contains(other) {
-                true => other.kind == Kind::STACK_SET && other.name == key.name,
-                false => other.name == key.name || is_selected(document),
+        let is_beside = other.namespace == key.namespace && WORKLOADS.contains(&other.kind);
+        match (key.kind == Kind::STACK_SET, in_cluster.contains(other)) {
+            (true, true) => false,
+            // The revert of a takeover.
+            (true, false) if is_beside && other.name == key.name => true,
+            (true, false) if !claims.is_empty() => is_heir(&claims, other, document, settings),
+            (true, false) => is_beside && has_same_images(&live.value, document),
+            (false, true) => is_beside && other.kind == Kind::STACK_SET && other.name == key.name,
+            (false, false) => {
+                is_beside && (other.name == key.name || has_pods_of(live, other, document))
             }
+        }
     });
     found.map(|(other, _)| other.clone()).collect()
 }
 
-fn hosts(spec: &Value) -> impl Iterator<Item = &str> {
-    [
-        &spec["ingress"]["hosts"],
-        &spec["routegroup"]["hosts"],
-        &spec["httpRoute"]["hostnames"],
-    ]
-    .into_iter()
-    .flat_map(items)
-    .map(text)
+/// A set without hosts has nothing else to be known by. Tags do not count.
+fn has_same_images(set: &Value, other: &Document) -> bool {
+    let images = |workload: &Value| {
+        let containers = items(&pod_template(workload)["spec"]["containers"]).iter();
+        let names = containers.map(|it| text(&it["image"]).split('@').next().unwrap_or_default());
+        let untagged = names.map(|name| {
+            name.rsplit_once(':')
+                .filter(|(_, tag)| !tag.contains('/'))
+                .map_or(name, |it| it.0)
+        });
+        Vec::from_iter(untagged.map(String::from))
+    };
+    images(set) == images(&other.body.unpack())
 }
 
-/// The sets in Git that claim a host of this one.
-pub fn heirs<'a>(set: &'a Live, snapshot: &'a Snapshot) -> impl Iterator<Item = SetId> {
-    let own: BTreeSet<&str> = hosts(&set.value["spec"]).collect();
-    let sets = snapshot
-        .objects
-        .iter()
-        .filter(|(key, _)| key.kind == Kind::STACK_SET);
-    let claiming = sets.filter(move |(_, document)| {
-        let Content::StackSet(spec) = &document.content else {
-            return false;
-        };
-        let lists = [
-            spec.ingress.as_ref().map(|it| &it.hosts),
-            spec.routegroup.as_ref().map(|it| &it.hosts),
-            spec.http_route.as_ref().map(|it| &it.hostnames),
-        ];
-        lists
-            .into_iter()
-            .flatten()
-            .flatten()
-            .any(|host| own.contains(host.as_str()))
-    });
-    claiming.map(|(key, _)| SetId::from(key))
+/// Whether the other workload's pods have the labels that this one selects.
+pub fn has_pods_of(workload: &Live, other: &ObjectKey, document: &Document) -> bool {
+    has_pods_with(&workload.spec()["selector"]["matchLabels"], other, document)
+}
+
+pub fn has_pods_with(selector: &Value, other: &ObjectKey, document: &Document) -> bool {
+    selector.is_object() && WORKLOADS.contains(&other.kind) && {
+        let body = document.body.unpack();
+        members(selector)
+            .all(|(name, value)| pod_template(&body)["metadata"]["labels"][name] == *value)
+    }
+}
+
+/// None for anything but a set with a route.
+pub fn claims_of(key: &ObjectKey, object: &Value, settings: &Settings) -> Vec<Claim> {
+    match key.kind == Kind::STACK_SET {
+        true => claims::of_spec(&key.into(), &object["spec"], settings),
+        false => Vec::new(),
+    }
+}
+
+/// Whether the document is a set that takes a host and path of those claims.
+pub fn is_heir(
+    claims: &[Claim],
+    key: &ObjectKey,
+    document: &Document,
+    settings: &Settings,
+) -> bool {
+    let Content::StackSet(spec) = &document.content else {
+        return false;
+    };
+    !claims.is_empty()
+        && Routing::of(spec, settings).is_ok_and(|routing| {
+            let theirs = claims::of(&key.into(), spec, &routing, std::iter::empty(), settings);
+            theirs
+                .iter()
+                .any(|it| claims.iter().any(|own| own.has_address_of(it)))
+        })
 }
 
 /// Why nothing is pruned.

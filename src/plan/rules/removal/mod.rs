@@ -1,17 +1,25 @@
 //! Whether an object may be deleted or scaled to zero. No other file makes such a write.
 
+pub mod dependents;
 mod guard;
-mod needs;
+mod successors;
+mod users;
 
 use serde_json::json;
 
-pub use guard::{Change, Consent, Hold, WORKLOADS, consent, heirs, workloads};
-pub use needs::{Needs, namespace_of};
+pub use guard::{Change, Consent, Hold, WORKLOADS, consent, workloads};
+pub use successors::{Origin, Unhealthy};
+pub use users::{PodSieve, USER_KINDS, Users};
 
 use crate::model::{Fault, Kind, ObjectKey, json, marks};
+use crate::plan::base::Obstacle;
+use crate::plan::base::Verb;
 use crate::plan::base::{
     Action, Dependents, DesiredObject, Live, Notice, PlanBuilder, WriteState, drift,
 };
+use crate::release::Settings;
+use dependents::Earlier;
+use successors::Succession;
 
 /// Why a planner wants an object gone.
 #[derive(Clone, Copy)]
@@ -33,6 +41,42 @@ pub struct Pruning<'a> {
     pub faults: &'a [Fault],
     /// None for a standby, which has not read it.
     pub consent: Option<&'a Consent>,
+    /// None for `stackpull plan`, which tells what goes, and not when.
+    pub cluster: Option<Surroundings<'a>>,
+}
+
+/// What is around an object that has left Git.
+#[derive(Clone, Copy)]
+pub struct Surroundings<'a> {
+    pub origin: &'a Origin,
+    pub unhealthy: &'a [Unhealthy<'a>],
+    /// What needs it.
+    pub users: &'a [ObjectKey],
+    pub earlier: &'a [Earlier<'a>],
+    /// Routers have had the time to follow what replaces it.
+    pub has_drained: bool,
+    pub settings: &'a Settings,
+}
+
+impl Surroundings<'_> {
+    fn obstacle(&self, key: &ObjectKey, live: &Live) -> Option<Obstacle> {
+        let in_use = || {
+            (!self.users.is_empty()).then(|| Obstacle::InUse {
+                users: self.users.to_vec(),
+            })
+        };
+        match successors::of(key, live, self.origin, self.unhealthy, self.settings) {
+            Succession::Awaited(obstacle) => Some(obstacle),
+            Succession::InTheWay => in_use(),
+            Succession::Done => in_use()
+                .or_else(|| {
+                    self.earlier
+                        .iter()
+                        .find_map(|it| dependents::obstacle(key, self.origin.fetch, it))
+                })
+                .or((!self.has_drained).then_some(Obstacle::Drain)),
+        }
+    }
 }
 
 /// Why it stays.
@@ -40,6 +84,7 @@ pub enum Kept {
     Marked,
     Held(Hold),
     SetIsHeld,
+    Waits(Obstacle),
 }
 
 impl Pruning<'_> {
@@ -61,7 +106,12 @@ pub fn may_remove(key: &ObjectKey, live: &Live, cause: Cause) -> Result<(), Kept
                 || pruning.consent.is_some_and(|it| it.workloads.contains(key));
             match pruning.hold() {
                 Some(Hold::NoConsent) if is_unserved_takeover(live) => Ok(()),
-                None if has_consent => Ok(()),
+                // In the middle of a takeover, it is the removal that gives the old Deployment its pods back.
+                None if has_consent && live.predecessor().is_some() => Ok(()),
+                None if has_consent => {
+                    let obstacle = pruning.cluster.and_then(|it| it.obstacle(key, live));
+                    obstacle.map_or(Ok(()), |it| Err(Kept::Waits(it)))
+                }
                 hold => Err(Kept::Held(hold.unwrap_or(Hold::NoConsent))),
             }
         }
@@ -70,7 +120,26 @@ pub fn may_remove(key: &ObjectKey, live: &Live, cause: Cause) -> Result<(), Kept
     }
 }
 
+/// For a key that has left a ConfigMap or Secret.
+pub fn may_remove_key(key: &ObjectKey, name: &str, users: &Users) -> bool {
+    users.of_key(key, name).is_empty()
+}
+
 impl PlanBuilder<'_> {
+    /// Lets another agent adopt what has left Git and stays.
+    pub fn release(&mut self, key: &ObjectKey, live: &Live) {
+        // It is a courtesy, so its refusal stalls nothing.
+        let is_refused = self
+            .observed
+            .refused
+            .contains_key(&(key.clone(), Verb::Write));
+        if !live.is_released() && !live.is_terminating() && !is_refused {
+            let patch = json!({"metadata": {"annotations": {marks::RELEASED: "true"}}});
+            let notice = Notice::new("Released", format!("keeping {key}, which has left Git"));
+            self.patch(key, live, patch, Some(notice));
+        }
+    }
+
     /// `Done` too if the object is to stay.
     pub fn delete(
         &mut self,
@@ -127,21 +196,19 @@ impl PlanBuilder<'_> {
 
 /// For an object with our labels that Git does not have. Controllers copy labels to objects of
 /// their own, such as a Service's Endpoints, so only what we applied counts.
-pub fn is_leftover(key: &ObjectKey, live: &Live) -> bool {
-    live.label(marks::MANIFEST).is_some()
-        && drift::our_fields(&live.value).is_some()
-        && !live.is_terminating()
-        && !is_kept(key, live)
+pub fn is_applied(live: &Live) -> bool {
+    live.label(marks::MANIFEST).is_some() && drift::our_fields(&live.value).is_some()
 }
 
 /// A set that has left Git before it relieved the old Deployment. Removing it takes nothing that
 /// serves, and may be what gives that Deployment its pods back, so it needs no consent.
 pub fn is_unserved_takeover(set: &Live) -> bool {
-    set.predecessor().is_some() && json::items(&set.status()["traffic"]).is_empty()
+    let is_takeover = set.predecessor().is_some() || set.annotation(marks::ADOPT) == Some("true");
+    is_takeover && json::items(&set.status()["traffic"]).is_empty()
 }
 
 /// Whether it stays when it leaves Git. Deleting these kinds would lose data.
-fn is_kept(key: &ObjectKey, live: &Live) -> bool {
+pub fn is_kept(key: &ObjectKey, live: &Live) -> bool {
     match live.annotation(marks::PRUNE) {
         Some("true") => false,
         // A misspelt "false" must not delete.

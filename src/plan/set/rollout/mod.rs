@@ -69,6 +69,11 @@ impl RolloutTarget {
             && (state.deployment.is_some() || state.built != WriteState::Blocked)
     }
 
+    pub(super) fn has_ever_rejected(&self, stack: &StackName) -> bool {
+        let mut rejected = self.record.iter().flat_map(|record| &record.rejected);
+        rejected.any(|entry| entry.stack == *stack)
+    }
+
     /// Whether the stack is a canary of a rollout that has failed.
     pub(super) fn has_rejected(&self, stack: &StackName) -> bool {
         (self.current()).is_some_and(|it| it.failure.is_some() && it.stacks.contains(stack))
@@ -120,14 +125,26 @@ pub(super) fn steer(
             .filter(|(stack, weight)| goal.split.has(stack) && *weight >= goal.split.get(stack));
         record.carry_all(kept);
     }
+    for stack in goal.split.stacks().filter_map(|name| goal.stacks.get(name)) {
+        let earlier = &context.intent.in_cluster;
+        let weight = way_back::carried_under_another_version(
+            &context.set.name,
+            stack,
+            earlier,
+            actual,
+            &record,
+        );
+        record.carry(&stack.name, weight);
+    }
     let gaining = goal
         .split
         .stacks()
         .filter(|stack| !way_back::skips_steps(&record, stack, goal.split.get(stack)));
     let canaries: Vec<StackName> = gaining.cloned().collect();
     // With no route, a canary would get all traffic at once, even one that was rejected.
-    let is_urgent =
-        context.facts.is_urgent() && record.rejection(&canaries, desired.retry()).is_none();
+    let was_urgent = (record.current.as_ref()).is_some_and(|it| it.urgent && it.to == goal.split);
+    let is_urgent = (context.facts.is_urgent() || was_urgent)
+        && record.rejection(&canaries, desired.retry()).is_none();
     if actual.is_empty()
         && !canaries.is_empty()
         && !is_urgent

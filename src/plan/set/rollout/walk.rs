@@ -3,10 +3,13 @@
 use super::RolloutTarget;
 use super::checks::{self, Round};
 use crate::model::{Kind, Split, StackName, Timestamp, Weight, after, marks};
+use crate::model::{json, parse_stamp};
 use crate::plan::base::record::{Percent, RolloutState, StepReport, Verdict};
 use crate::plan::base::{Live, Notice, PlanBuilder, Rollout as Phase, Wait, drift, pods};
-use crate::plan::set::{SetContext, size};
+use crate::plan::set::live_traffic;
+use crate::plan::set::{SetContext, routes, size};
 use crate::release::Goal;
+use crate::release::autoscaler;
 use crate::release::rollout::{Rollout, Step, Test};
 
 pub struct Walk<'a> {
@@ -80,7 +83,7 @@ impl Walk<'_> {
         plan: &mut PlanBuilder,
     ) -> Result<RolloutTarget, String> {
         let now = self.context.now;
-        if progress.serving_since.is_some() {
+        if progress.serving_since.is_some() || progress.interrupted_at.is_some() {
             progress.stop_clocks();
         }
         // A way back must not wait at the gate for a canary's pods, so it is a move of its own.
@@ -108,10 +111,11 @@ impl Walk<'_> {
                 .beside(canaries.collect())
                 .unwrap_or_else(|| self.actual.clone());
         }
+        // A stack that serves without pods cannot take weight back, and this release may be its fix.
         let is_way_back = !gaining.is_empty()
-            && earlier
-                .gains_over(self.actual)
-                .any(|stack| self.goal.split.has(stack) || !progress.urgent);
+            && earlier.gains_over(self.actual).any(|stack| {
+                self.goal.split.has(stack) || !(progress.urgent || self.serves_without_pods(stack))
+            });
         if is_way_back {
             progress.stop_clocks();
             plan.wait(Wait::RollingOut(Phase::GivingBack(progress.clone().into())));
@@ -141,7 +145,9 @@ impl Walk<'_> {
             .zip(self.rollout.deadline)
             .map(|(start, wait)| after(start, wait));
         let is_late = deadline.is_some_and(|deadline| plan.has_come(deadline));
-        let lacking = gaining.iter().find_map(|stack| self.lack_of_pods(stack));
+        let lacking = gaining
+            .iter()
+            .find_map(|stack| self.lack_of_pods(stack, u32::MAX));
         if let Some(lack) = lacking.as_ref().filter(|_| is_late) {
             return Err(format!("the progressDeadline passed, and {lack}"));
         }
@@ -189,13 +195,29 @@ impl Walk<'_> {
         plan: &mut PlanBuilder,
     ) -> Result<bool, String> {
         let now = self.context.now;
-        if progress.serving_since.is_none() {
+        let stacks = progress.stacks.clone();
+        let lacking = stacks.iter().find_map(|stack| self.lack_in_hold(stack));
+        let route_wait = self.context.route_wait.as_ref();
+        // A write for a preview leaves the weights as the Gateway has accepted them.
+        let has_begun = progress.serving_since.is_some();
+        let lacks_route = route_wait.is_some_and(|wait| wait.stalls() || !has_begun)
+            || (!has_begun && self.has_a_route_behind())
+            || self.is_routed_around(&stacks);
+        if lacking.is_some() || lacks_route {
+            return self.interrupt(progress, lacking, plan).map(|()| false);
+        }
+        if progress.serving_since.is_none() && progress.interrupted_at.is_none() {
             progress.checks.clear();
         }
-        let since = *progress.serving_since.get_or_insert(now);
+        // The pods may have gone and come back while no agent ran.
+        let back = stacks.iter().filter_map(|stack| {
+            let available = json::condition_if(&self.deployment(stack)?.value, "Available", true)?;
+            parse_stamp(&available["lastTransitionTime"]).filter(|time| *time <= now)
+        });
+        let since = back.fold(progress.serving_since.unwrap_or(now), Ord::max);
+        progress.serving_since = Some(since);
         let until = *progress.hold_until.insert(after(since, step.hold));
         let deadline = self.rollout.deadline.map(|wait| after(until, wait));
-        let stacks = progress.stacks.clone();
         let round = Round {
             checks: self.rollout.checks.iter().collect(),
             stacks: &stacks,
@@ -209,7 +231,37 @@ impl Walk<'_> {
             state: progress.clone().into(),
             until,
         }));
-        Ok(plan.has_come(until) && round.has_passed(progress, Some(until)))
+        Ok(plan.has_come(until) && round.has_passed(progress, Some(until)) && route_wait.is_none())
+    }
+
+    /// The canaries do not get the step's requests, or cannot answer them. The hold begins again once
+    /// they do. Without pods, the checks go on: users' requests are failing.
+    fn interrupt(
+        &self,
+        progress: &mut RolloutState,
+        lacking: Option<String>,
+        plan: &mut PlanBuilder,
+    ) -> Result<(), String> {
+        (progress.serving_since, progress.hold_until) = (None, None);
+        if let Some(lack) = lacking {
+            let since = *progress.interrupted_at.get_or_insert(self.context.now);
+            if (self.rollout.deadline).is_some_and(|wait| plan.has_come(after(since, wait))) {
+                return Err(format!("the progressDeadline passed, and {lack}"));
+            }
+            let stacks = progress.stacks.clone();
+            let round = Round {
+                checks: self.rollout.checks.iter().collect(),
+                stacks: &stacks,
+                first: since,
+                marks: [None, None],
+                repeats_a_pass: true,
+            };
+            checks::measure(self, &round, progress, plan)?;
+        }
+        plan.wait(Wait::RollingOut(Phase::Interrupted(
+            progress.clone().into(),
+        )));
+        Ok(())
     }
 
     /// Only by a measurement from after the deadline: an agent that was down has not yet looked.
@@ -228,6 +280,29 @@ impl Walk<'_> {
         })
     }
 
+    fn routes(&self) -> impl Iterator<Item = &Live> {
+        let routers = (self.context.intent.routing.iter()).flat_map(|routing| &routing.routers);
+        routers.filter_map(|router| self.context.get(&self.context.main_key(router.kind())))
+    }
+
+    /// Only the first route moves at once, and the others follow it.
+    fn has_a_route_behind(&self) -> bool {
+        let mut splits = self.routes().filter_map(live_traffic::recorded);
+        splits.any(|split| split != *self.actual)
+    }
+
+    /// Someone has pointed a route away from a canary to which our record gives weight.
+    fn is_routed_around(&self, canaries: &[StackName]) -> bool {
+        self.routes().any(|route| {
+            let (given, reached) = (
+                live_traffic::recorded(route),
+                routes::backends(&route.value),
+            );
+            let is_left_out = |it: &StackName| !reached.is_empty() && !reached.contains(it);
+            given.is_some_and(|given| canaries.iter().filter(|it| given.has(it)).any(is_left_out))
+        })
+    }
+
     pub fn find(&self, kind: Kind, stack: &StackName) -> Option<&Live> {
         self.context.find(kind, stack.as_str())
     }
@@ -241,17 +316,27 @@ impl Walk<'_> {
         self.actual.has(stack) && self.deployment(stack).is_some_and(is_empty)
     }
 
-    fn lack_of_pods(&self, stack: &StackName) -> Option<String> {
+    /// Pods that an autoscaler has just added do not count, or a busy canary would never pass.
+    fn lack_in_hold(&self, stack: &StackName) -> Option<String> {
+        self.lack_of_pods(
+            stack,
+            autoscaler::own_size(&self.goal.stacks.get(stack)?.spec),
+        )
+    }
+
+    /// Of at most `most` pods.
+    fn lack_of_pods(&self, stack: &StackName, most: u32) -> Option<String> {
         let deployment = self.deployment(stack);
         let count = |pointer| deployment.map_or(0, |live| live.count(pointer));
         let percent = self.context.min_ready_percent();
-        let needed = size::percent_of(count("/spec/replicas"), percent);
+        let needed = size::percent_of(count("/spec/replicas").min(most), percent);
         let available = count("/status/availableReplicas").min(count("/spec/replicas"));
         (available < needed).then(|| {
             let version = deployment.and_then(|live| live.label(marks::STACK_VERSION));
             let all = self.context.observed.ours(Kind::POD);
             let own = all.filter(|pod| pod.label(marks::STACK_VERSION) == version);
-            let trouble = pods::of_stack(deployment.map(|it| &it.value), own.map(|it| &it.value));
+            let trouble =
+                pods::of_workload(deployment.map(|it| &it.value), own.map(|it| &it.value));
             Wait::Pods {
                 stack: stack.clone(),
                 available,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{FROM_STACK_SET, POD_TEMPLATE_HASH, REPLICA_SET};
+use super::{FROM_STACK_SET, POD_TEMPLATE_HASH};
 use crate::model::{Kind, ObjectKey, SetId, Split, StackName, items, marks, members, text};
 use crate::plan::base::{
     Live, Look, Notice, Observed, PlanBuilder, TakeoverRefusal as Refusal, Wait,
@@ -175,7 +175,10 @@ pub fn narrow(
 ) -> Option<()> {
     let observed = plan.observed;
     let is_running = |set: &&Live| set.replicas() > 0 && set.is_owned_by(deployment);
-    let running: Vec<&Live> = observed.others(REPLICA_SET).filter(is_running).collect();
+    let running: Vec<&Live> = observed
+        .others(Kind::REPLICA_SET)
+        .filter(is_running)
+        .collect();
     let present = &service.spec()["selector"][POD_TEMPLATE_HASH];
     let hash = match running.as_slice() {
         [only] => only.label(POD_TEMPLATE_HASH).unwrap_or_default(),

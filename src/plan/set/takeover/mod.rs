@@ -23,7 +23,6 @@ use crate::plan::base::{
 use crate::release::identity;
 use begin::{begin, has_service, may_delete, narrow};
 
-const REPLICA_SET: Kind = Kind::known("apps", "ReplicaSet");
 pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
 const FROM_STACK_SET: &str = "StackSet";
 /// We do not watch the objects of others, so we look again this often.
@@ -49,7 +48,12 @@ pub fn report(input: Input, intent: &Intent, plan: &mut PlanBuilder) {
     let live = observed.objects.get(&key);
     if let Some((desired, _)) = &intent.committed {
         let begun = live.and_then(|live| live.annotation(marks::TAKING_OVER));
-        plan.ensure(objects::stack_set(desired, &input.settings.id, begun));
+        plan.ensure(objects::stack_set(
+            desired,
+            intent.kept_routes.as_ref(),
+            &input.settings.id,
+            begun,
+        ));
     }
     if let Some(live) = live.filter(|_| plan.writes.is_empty()) {
         status::conditions_only(input, live, None, plan);
@@ -164,7 +168,7 @@ impl<'a> Takeover<'a> {
             set.beside(Kind::DEPLOYMENT, name),
             set.beside(Kind::SERVICE, &identity::dashed(&set.name)),
         );
-        let all = [Kind::AUTOSCALER, REPLICA_SET]
+        let all = [Kind::AUTOSCALER, Kind::REPLICA_SET]
             .map(|kind| Look::All(set.beside(kind, &format!("!{}", marks::STACK_VERSION))));
         plan.look(
             all.into_iter()

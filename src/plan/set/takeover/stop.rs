@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{POD_TEMPLATE_HASH, REPLICA_SET};
+use super::POD_TEMPLATE_HASH;
 use crate::model::{Kind, ObjectKey, after, marks, parse_stamp};
 use crate::plan::base::{Live, Look, Notice, PlanBuilder, Takeover, TakeoverRefusal, Wait};
 use crate::plan::set::SetContext;
@@ -46,8 +46,8 @@ fn stop(
     }
     let mut selector = deployment.selector();
     let all = |kind, selector: &[String]| [Look::All(set.beside(kind, &selector.join(",")))];
-    plan.look(all(REPLICA_SET, &selector))?;
-    let sets: Vec<&Live> = (observed.others(REPLICA_SET))
+    plan.look(all(Kind::REPLICA_SET, &selector))?;
+    let sets: Vec<&Live> = (observed.others(Kind::REPLICA_SET))
         .filter(|set| set.is_owned_by(deployment))
         .collect();
     let is_at_rest = |live: &&Live| live.is_observed() && live.replicas() == 0;

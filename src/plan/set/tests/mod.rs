@@ -1,6 +1,7 @@
 //! Worked numbers and known pitfalls, told as stories on the simulation's cluster. Its checker
 //! judges every write of these too.
 
+mod health;
 mod order;
 mod pitfalls;
 mod prescaling;

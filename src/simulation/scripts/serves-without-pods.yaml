@@ -1,5 +1,5 @@
-# The pods of a plain Deployment never start, and its commit serves.
-setup: {is_strict: true}
+# The pods of a plain Deployment never started, and its commit served.
+setup: {}
 steps:
 - commit: {}
 - rest

@@ -1,0 +1,262 @@
+//! Which pods, and which workloads that may start pods, need an object.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::{Value, json};
+
+use crate::model::{Kind, ObjectKey, items, members, text};
+use crate::plan::base::{Live, Look, Observed, PlanBuilder, PodFilter, pods};
+use crate::release::references;
+
+const SERVICE_ACCOUNT: Kind = Kind::known("", "ServiceAccount");
+/// The kinds whose objects a plan must observe, to know what our own workloads need.
+pub const USER_KINDS: [Kind; 6] = [
+    Kind::STACK,
+    Kind::DEPLOYMENT,
+    Kind::STATEFUL_SET,
+    Kind::DAEMON_SET,
+    Kind::JOB,
+    Kind::CRON_JOB,
+];
+/// Enough to tell why a workload's pods are not ready.
+const MOST_UNREADY: usize = 20;
+
+/// For each object, its users, each with the keys without which its pods would not start.
+#[derive(Clone, Default)]
+pub struct Users(BTreeMap<ObjectKey, BTreeMap<ObjectKey, BTreeSet<String>>>);
+
+impl Users {
+    /// Our own, as far as they have pods or are to start some.
+    pub fn of_workloads(observed: &Observed) -> Self {
+        let mut users = Self::default();
+        for (key, live) in &observed.objects {
+            let has_pods = || live.replicas().max(live.count("/status/replicas")) > 0;
+            let is_active = match &key.kind {
+                kind if !USER_KINDS.contains(kind) => false,
+                kind if *kind == Kind::STACK => !live.is_asleep(),
+                kind if *kind == Kind::JOB => !live.is_complete() && live.failure().is_none(),
+                // A plain workload at zero may be scaled up at any time.
+                _ if live.label(crate::model::marks::STACK_VERSION).is_some() => has_pods(),
+                _ => true,
+            };
+            // A stack's Deployment has the stack's name, and outlasts its sleep by a moment.
+            let user = match live.label(crate::model::marks::STACK_VERSION) {
+                Some(_) if key.kind == Kind::DEPLOYMENT => ObjectKey {
+                    kind: Kind::STACK,
+                    ..key.clone()
+                },
+                _ => key.clone(),
+            };
+            if is_active && !live.is_terminating() {
+                users.add(&user, pod_template(&live.value));
+            }
+        }
+        users
+    }
+
+    fn add(&mut self, user: &ObjectKey, template: &Value) {
+        for (key, keys) in needs_of(&user.namespace, template) {
+            self.0
+                .entry(key)
+                .or_default()
+                .entry(user.clone())
+                .or_default()
+                .extend(keys);
+        }
+    }
+
+    /// Adds the pods of any owner that need one of the objects. None until they have been listed.
+    pub fn add_pods(&mut self, keys: &BTreeSet<ObjectKey>, plan: &mut PlanBuilder) -> Option<()> {
+        let mut by_namespace = BTreeMap::<_, BTreeSet<_>>::new();
+        for key in keys.iter().filter(|key| can_be_needed(key)) {
+            by_namespace
+                .entry(&key.namespace)
+                .or_default()
+                .insert(key.clone());
+        }
+        plan.look(by_namespace.into_iter().map(|(namespace, keys)| {
+            Look::Pods(
+                ObjectKey::new(Kind::POD, namespace, ""),
+                PodFilter::Using(keys),
+            )
+        }))?;
+        for (key, pod) in plan.observed.foreign_of_kind(Kind::POD) {
+            self.add(key, &pod.value);
+        }
+        Some(())
+    }
+
+    /// Deleting an ExternalSecret or a SealedSecret deletes its Secret, so the Secret's users are its
+    /// users too. None until the Secrets of these namespaces have been read.
+    pub fn add_owners_of_secrets(
+        &mut self,
+        namespaces: &BTreeSet<&str>,
+        plan: &mut PlanBuilder,
+    ) -> Option<()> {
+        let is_near =
+            |key: &&ObjectKey| key.kind == Kind::SECRET && namespaces.contains(&*key.namespace);
+        let secrets = Vec::from_iter(self.0.keys().filter(is_near).cloned());
+        plan.look(secrets.iter().cloned().map(Look::One))?;
+        for (secret, live) in secrets
+            .iter()
+            .filter_map(|key| plan.observed.foreign.get_key_value(key))
+        {
+            let users = Vec::from_iter(
+                self.of(secret)
+                    .into_iter()
+                    .map(|user| (user, BTreeSet::new())),
+            );
+            for owner in items(&live.value["metadata"]["ownerReferences"]) {
+                let kind = Kind::new(text(&owner["apiVersion"]), text(&owner["kind"]));
+                let owner = ObjectKey::new(kind, &secret.namespace, text(&owner["name"]));
+                self.0.entry(owner).or_default().extend(users.clone());
+            }
+        }
+        Some(())
+    }
+
+    pub fn of(&self, key: &ObjectKey) -> Vec<ObjectKey> {
+        Vec::from_iter(
+            self.0
+                .get(key)
+                .into_iter()
+                .flat_map(BTreeMap::keys)
+                .cloned(),
+        )
+    }
+
+    /// Those that name this key of a ConfigMap or Secret. A pod that takes all keys starts without it.
+    pub fn of_key(&self, key: &ObjectKey, name: &str) -> Vec<ObjectKey> {
+        let users = self.0.get(key).into_iter().flatten();
+        Vec::from_iter(
+            users
+                .filter(|(_, keys)| keys.contains(name))
+                .map(|(user, _)| user.clone()),
+        )
+    }
+}
+
+/// Of any kind of workload. A pod is its own.
+pub fn pod_template(workload: &Value) -> &Value {
+    let spec = &workload["spec"];
+    let places = [
+        &spec["template"],
+        &spec["podTemplate"],
+        &spec["jobTemplate"]["spec"]["template"],
+        &spec["stackTemplate"]["spec"]["podTemplate"],
+    ];
+    places
+        .into_iter()
+        .find(|it| it.is_object())
+        .unwrap_or(workload)
+}
+
+fn can_be_needed(key: &ObjectKey) -> bool {
+    [Kind::CONFIG_MAP, Kind::SECRET, Kind::CLAIM, SERVICE_ACCOUNT].contains(&key.kind)
+        || (!key.namespace.is_empty() && [DEVICES, SECRETS_STORE].contains(&&*key.kind.group))
+}
+
+const DEVICES: &str = "resource.k8s.io";
+const SECRETS_STORE: &str = "secrets-store.csi.x-k8s.io";
+
+/// Each object with the keys that are required of it.
+fn needs_of(namespace: &str, template: &Value) -> Vec<(ObjectKey, Vec<String>)> {
+    let others = others(template)
+        .into_iter()
+        .map(|(kind, name)| (kind, name, Vec::new()));
+    let config = references::find(template).into_iter().map(|it| {
+        let keys = it.keys.filter(|_| !it.optional).unwrap_or_default();
+        (it.kind, it.name, keys)
+    });
+    Vec::from_iter(
+        (others.chain(config))
+            .map(|(kind, name, keys)| (ObjectKey::new(kind, namespace, &name), keys)),
+    )
+}
+
+/// What the kubelet reads for a pod, beside the config of its containers.
+fn others(template: &Value) -> Vec<(Kind, String)> {
+    let spec = &template["spec"];
+    let mut names: Vec<(Kind, &Value)> = vec![
+        (SERVICE_ACCOUNT, &spec["serviceAccountName"]),
+        (SERVICE_ACCOUNT, &spec["serviceAccount"]),
+    ];
+    names.extend(
+        items(&spec["imagePullSecrets"])
+            .iter()
+            .map(|secret| (Kind::SECRET, &secret["name"])),
+    );
+    names.extend(items(&spec["resourceClaims"]).iter().flat_map(|claim| {
+        [
+            (
+                Kind::known(DEVICES, "ResourceClaim"),
+                &claim["resourceClaimName"],
+            ),
+            (
+                Kind::known(DEVICES, "ResourceClaimTemplate"),
+                &claim["resourceClaimTemplateName"],
+            ),
+        ]
+    }));
+    for (_, source) in items(&spec["volumes"]).iter().flat_map(members) {
+        names.extend(
+            [
+                &source["secretRef"]["name"],
+                &source["nodePublishSecretRef"]["name"],
+                &source["secretName"],
+            ]
+            .map(|name| (Kind::SECRET, name)),
+        );
+        names.push((Kind::CLAIM, &source["claimName"]));
+        names.push((
+            Kind::known(SECRETS_STORE, "SecretProviderClass"),
+            &source["volumeAttributes"]["secretProviderClass"],
+        ));
+    }
+    Vec::from_iter(
+        (names.into_iter()).filter_map(|(kind, name)| Some((kind, name.as_str()?.to_owned()))),
+    )
+}
+
+/// Answers a `Look::Pods` in memory that does not grow with the number of pods.
+pub struct PodSieve<'a> {
+    filter: &'a PodFilter,
+    /// The needs, and keys of needs, for which a pod has been kept.
+    shown: BTreeSet<(ObjectKey, Option<String>)>,
+    pub kept: Vec<Value>,
+}
+
+impl<'a> PodSieve<'a> {
+    pub fn new(filter: &'a PodFilter) -> Self {
+        Self {
+            filter,
+            shown: BTreeSet::new(),
+            kept: Vec::new(),
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        *self.filter == PodFilter::Unready && self.kept.len() >= MOST_UNREADY
+    }
+
+    pub fn add(&mut self, pod: Value) {
+        let PodFilter::Using(wanted) = self.filter else {
+            let gist = pods::gist(&pod).filter(|_| !self.is_full());
+            return self.kept.extend(gist);
+        };
+        let pod = Live::from(pod);
+        let metadata = &pod.value["metadata"];
+        let needs = needs_of(text(&metadata["namespace"]), &pod.value).into_iter();
+        let before = self.shown.len();
+        for (key, keys) in needs.filter(|(key, _)| wanted.contains(key) && pod.may_run()) {
+            self.shown
+                .extend((keys.into_iter().map(Some).chain([None])).map(|name| (key.clone(), name)));
+        }
+        if self.shown.len() > before {
+            self.kept.push(json!({
+                "metadata": {"name": metadata["name"], "namespace": metadata["namespace"], "labels": metadata["labels"]},
+                "spec": pod.spec(),
+            }));
+        }
+    }
+}

@@ -1,0 +1,31 @@
+# A commit served while its set waited for history, and had not written its status.
+setup: {crashes: 100, ingress: Skipper, timing: 10389}
+steps:
+- commit: {autoscaler: [1, 3], has_preview_header: true, limit: 1, min_ready_percent: 50, replicas: 1, routers: {external: false, http_route: true, ingress: true, route_group: false}, warm_limit: 1}
+- rest
+- commit: {traffic: [[1, 100]]}
+- work: {passes: 6, prompt: 0}
+- commit: {release: {config: 1, image: 3, version: 2}, traffic: []}
+- work: {passes: 8, prompt: 50}
+- delete: {kind: StackSet, place: 1}
+- rest
+- wait: 16
+- rest
+- commit: {replicas: 3}
+- work: {passes: 6, prompt: 100}
+- suspend
+- work: {passes: 12, prompt: 0}
+- garble_record
+- work: {passes: 6, prompt: 90}
+- edit_stack: [2, 1]
+- rest
+- wait: 16
+- rest
+- commit: {release: {config: 1, image: 5, version: 3}, traffic: [[3, 50], [1, 50]]}
+- work: {passes: 10, prompt: 90}
+- wait: 16
+- work: {passes: 8, prompt: 90}
+- mend
+- rest
+- wait: 16
+- rest

@@ -1,0 +1,35 @@
+# Each new leader rewrote the status of a set that comes after a stalled one.
+setup: {crashes: 100, ingress: Skipper, timing: 1239}
+steps:
+- commit: {autoscaler: [1, 8], config_maps: {texts: {is_kept: false, value: 1}}, has_preview_header: true, limit: 1, prescale: false, replicas: 3, routers: {external: false, http_route: false, ingress: false, route_group: true}, sets: {blog: {after: null, image: 0}, cart: {after: null, image: 1}}, ttl: 60}
+- commit: {recreates: true}
+- work: {passes: 8, prompt: 90}
+- pods_fail: {for_good: true, stack: [1, 0], survivors: 0}
+- pods_fail: {for_good: false, stack: [1, 1], survivors: 1}
+- rest
+- wait: 16
+- rest
+- commit: {traffic: [[1, 100]]}
+- work: {passes: 4, prompt: 100}
+- delete: {kind: RouteGroup, place: 2}
+- refuse: Service
+- work: {passes: 8, prompt: 100}
+- commit: {routers: {external: false, http_route: false, ingress: true, route_group: false}, sets: {blog: {after: null, image: 4}, cart: {after: null, image: 1}}}
+- commit: {config_maps: {limits: {is_kept: false, value: 5}, texts: {is_kept: false, value: 1}}, sets: {api: {after: null, image: 5}, blog: {after: null, image: 4}, cart: {after: null, image: 1}}}
+- work: {passes: 10, prompt: 100}
+- pods_fail: {for_good: true, stack: [1, 0], survivors: 1}
+- rest
+- commit: {is_urgent: true, release: {config: 1, image: 6, version: 2}, sets: {api: {after: null, image: 5}, cart: {after: null, image: 1}}, traffic: []}
+- rest
+- wait: 16
+- rest
+- commit: {autoscaler: null, is_urgent: false, sets: {api: {after: null, image: 7}, blog: {after: api, image: 7}, cart: {after: null, image: 1}}}
+- work: {passes: 4, prompt: 100}
+- git_is_down
+- work: {passes: 8, prompt: 90}
+- override: [0, 0]
+- work: {passes: 10, prompt: 90}
+- point_at_the_last_moment: {route: 0, stack: [2, 1]}
+- rest
+- wait: 16
+- rest

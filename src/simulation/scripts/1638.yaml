@@ -1,0 +1,36 @@
+# A removal failed its commit, although another commit of the fetch had broken the successor.
+setup: {crashes: 100, timing: 1638}
+steps:
+- commit: {config_maps: {limits: {is_kept: false, value: 1}}, limit: 1, replicas: 3, ttl: 60, warm_limit: 1, workers: {mailer: {after: null, config: limits, image: 1}}}
+- commit: {is_urgent: true, release: {config: 1, image: 2, version: 2}, traffic: [[2, 100]]}
+- work: {passes: 4, prompt: 100}
+- point: {route: 2, stack: [2, 0]}
+- commit: {is_urgent: false, traffic: [[1, 10], [2, 90]]}
+- no_data
+- work: {passes: 10, prompt: 50}
+- suspend
+- work: {passes: 8, prompt: 50}
+- mend
+- work: {passes: 10, prompt: 100}
+- commit: {}
+- work: {passes: 12, prompt: 90}
+- gateway: IsSilent
+- work: {passes: 4, prompt: 0}
+- gateway: IsSilent
+- work: {passes: 10, prompt: 0}
+- load: 11
+- rest
+- wait: 16
+- rest
+- commit: {replicas: 5}
+- commit: {config_maps: {}}
+- point: {route: 1, stack: [2, 1]}
+- rest
+- wait: 16
+- rest
+- commit: {release: {config: 1, image: 0, version: 3}, traffic: [[3, 10], [2, 90]]}
+- point: {route: 0, stack: [3, 0]}
+- work: {passes: 2, prompt: 100}
+- load: 8
+- point: {route: 0, stack: [2, 0]}
+- rest

@@ -1,0 +1,36 @@
+# Each new leader took back the stall of a Deployment that comes after a stalled set.
+setup: {crashes: 100, ingress: Skipper, lost_answers: 5, timing: 426}
+steps:
+- commit: {autoscaler: [2, 12], copies_a_secret: true, limit: 1, replicas: 1, ttl: 0, warm_limit: 1}
+- rest
+- commit: {release: {config: 1, image: 0, version: 2}, traffic: [[2, 50], [1, 50]]}
+- work: {passes: 4, prompt: 90}
+- refuse: Service
+- wait: 16
+- work: {passes: 8, prompt: 90}
+- gateway: IsSilent
+- rest
+- commit: {allows_pruning: true, release: {config: 1, image: 1, version: 1}, sets: {blog: {after: null, image: 3}}, traffic: []}
+- commit: {allows_pruning: false}
+- work: {passes: 10, prompt: 90}
+- delete: {kind: HorizontalPodAutoscaler, place: 5}
+- work: {passes: 10, prompt: 50}
+- point_at_the_last_moment: {route: 2, stack: [2, 1]}
+- work: {passes: 6, prompt: 90}
+- commit: {allows_pruning: true, flaw: SetDoesNotParse}
+- rest
+- commit: {allows_pruning: false, config_maps: {flags: {is_kept: false, value: 6}}, workers: {sender: {after: blog, config: flags, image: 6}}}
+- work: {passes: 10, prompt: 100}
+- git_is_down
+- rest
+- wait: 16
+- rest
+- commit: {allows_pruning: true, config_maps: {}, flaw: null, has_broken_file: true, sets: {blog: {after: null, image: 3}, cart: {after: blog, image: 7}}, workers: {}}
+- wait: 16
+- work: {passes: 6, prompt: 90}
+- scale: {replicas: 0, stack: [2, 1]}
+- work: {passes: 6, prompt: 90}
+- override: [1, 0]
+- work: {passes: 2, prompt: 100}
+- commit: {allows_pruning: false, has_broken_file: false, release: {config: 1, image: 0, version: 3}}
+- commit: {has_broken_file: true, sets: {blog: {after: null, image: 9}, cart: {after: blog, image: 9}}}

@@ -1,0 +1,55 @@
+# A second successor stalled, and only a restart made the set's status name it.
+setup: {crashes: 100, ingress: Plain, timing: 768}
+steps:
+- commit: {autoscaler: [3, 3], limit: 1, replicas: 4, routers: {external: false, http_route: false, ingress: false, route_group: false}, ttl: 0}
+- rest
+- commit: {config_maps: {flags: {is_kept: false, value: 2}}}
+- work: {passes: 2, prompt: 0}
+- edit_stack: [1, 1]
+- work: {passes: 6, prompt: 90}
+- wait: 14
+- work: {passes: 12, prompt: 0}
+- point: {route: 0, stack: [1, 0]}
+- rest
+- commit: {release: {config: 1, image: 0, version: 2}}
+- work: {passes: 4, prompt: 90}
+- override: [0, 0]
+- mend
+- work: {passes: 2, prompt: 0}
+- commit: {flaw: ConfigDoesNotParse, sets: {api: {after: null, image: 4}}}
+- work: {passes: 2, prompt: 90}
+- wait: 16
+- work: {passes: 6, prompt: 0}
+- clock_goes_back: 600
+- work: {passes: 4, prompt: 100}
+- point: {route: 1, stack: [1, 1]}
+- work: {passes: 4, prompt: 100}
+- commit: {config_maps: {flags: {is_kept: false, value: 2}, limits: {is_kept: false, value: 5}}, flaw: null, has_widget: true, sets: {}, workers: {pruner: {after: null, config: limits, image: 0}}}
+- work: {passes: 2, prompt: 90}
+- load: 5
+- work: {passes: 12, prompt: 50}
+- load: 12
+- work: {passes: 4, prompt: 100}
+- mend
+- work: {passes: 6, prompt: 50}
+- commit: {config_maps: {flags: {is_kept: false, value: 2}, limits: {is_kept: false, value: 5}, texts: {is_kept: false, value: 6}}, has_widget: false, traffic: [[1, 50], [2, 50]], workers: {mailer: {after: null, config: texts, image: 6}, pruner: {after: null, config: limits, image: 0}}}
+- work: {passes: 8, prompt: 90}
+- mend
+- pods_fail: {for_good: false, stack: [2, 0], survivors: 0}
+- work: {passes: 4, prompt: 0}
+- load: 1
+- rest
+- wait: 16
+- rest
+- commit: {flaw: UnknownVersion}
+- rest
+- commit: {}
+- work: {passes: 12, prompt: 0}
+- suspend
+- work: {passes: 10, prompt: 50}
+- point_at_the_last_moment: {route: 1, stack: [1, 1]}
+- work: {passes: 8, prompt: 100}
+- mend
+- rest
+- wait: 16
+- rest
