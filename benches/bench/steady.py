@@ -4,10 +4,11 @@ import json
 import statistics
 import time
 
+from rig import wait_for
 from rig.control_plane import ControlPlane
 
 from . import client
-from .agent import Agent, Audit
+from .agent import LONG, Agent, Audit
 from .repository import NAMESPACE, Repository, git, name
 from .table import duration, p99
 
@@ -159,6 +160,7 @@ class Scene:
             spec = {"replicas": 0, "paused": True, "selector": {"matchLabels": labels}, "template": pod}
             yield {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": {"key": "x" * 2048}}
             yield {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec}
+            yield {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": pod["spec"]}
 
         count = self.scaled(10_000)
         with self.agent() as agent:
@@ -167,7 +169,16 @@ class Scene:
             during = agent.mebibytes()
         with self.agent() as agent:
             said = f"{during:.0f} MiB, {agent.mebibytes():.0f} MiB after a restart"
-        self.table.add(f"Peak memory beside {count:,} foreign Secrets and Deployments", self.size, said, f"{before:.0f} MiB without them")
+            # Before it prunes a ConfigMap, the agent reads every pod of the namespace.
+            spare = self.repository.path / "spare.yaml"
+            spare.write_text("{apiVersion: v1, kind: ConfigMap, metadata: {name: spare}}")
+            self.release(agent, [], 0)
+            spare.unlink()
+            self.release(agent, [], 0)
+            names = f"/api/v1/namespaces/{NAMESPACE}/configmaps?fieldSelector=metadata.name=spare"
+            wait_for("the ConfigMap to go", lambda: not self.plane.api.get(names)["items"], LONG)
+            said += f", {agent.mebibytes():.0f} MiB after a removal"
+        self.table.add(f"Peak memory beside {count:,} foreign Secrets, Deployments and pods", self.size, said, f"{before:.0f} MiB without them")
 
 
 def measure(options, size, table):
