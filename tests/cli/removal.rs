@@ -102,3 +102,30 @@ fn plan_removes_nothing_while_another_file_is_at_fault() {
 
     assert_eq!(named(1), [false; 2]);
 }
+
+#[test]
+fn plan_says_that_what_the_repository_still_needs_stays() {
+    let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: team, annotations: {stackpull.dev/prune: 'true'}}}";
+    let notes = "{apiVersion: v1, kind: ConfigMap, metadata: {name: notes, namespace: team}}";
+    let web = "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web, namespace: team}, spec: {selector: {matchLabels: {app: web}},
+        template: {metadata: {labels: {app: web}}, spec: {containers: [{name: app, image: web, envFrom: [{configMapRef: {name: notes}}]}]}}}}";
+    let files = [
+        ("team.yaml", namespace),
+        ("notes.yaml", notes),
+        ("web.yaml", web),
+    ];
+    let folder = Folder::checkout(&files);
+    let count = |fate| {
+        folder
+            .run("plan --base HEAD")
+            .exits(0)
+            .matches(fate)
+            .count()
+    };
+
+    folder.git("rm -q team.yaml notes.yaml");
+    assert_eq!(["is removed", "stays in the cluster"].map(count), [0, 2]);
+
+    folder.git("rm -q web.yaml");
+    assert_eq!(["is removed", "stays in the cluster"].map(count), [3, 0]);
+}

@@ -12,7 +12,9 @@ use crate::manifest::{ConfigData, Content, Document, Lookup, Snapshot};
 use crate::model::{Fault, Kind, ObjectKey, SetId, Split, StackName, json};
 use crate::plan::base::Live;
 use crate::plan::object::generated;
-use crate::plan::rules::removal::{self, Cause, Change as Removal, Kept, Pruning, may_remove};
+use crate::plan::rules::removal::{
+    self, Cause, Change as Removal, Kept, Pruning, Users, dependents, may_remove,
+};
 use crate::release::Settings;
 use crate::release::catalog::Catalog;
 use crate::release::{Desired, Goal, Stack};
@@ -66,6 +68,7 @@ pub fn report(
         consent: Some(&consent),
         cluster: None,
     });
+    let is_needed = needs(before.snapshot, after.snapshot);
     let mut removed = 0;
     for key in BTreeSet::from_iter(before.snapshot.keys().chain(after.snapshot.objects.keys())) {
         let old = before.snapshot.objects.get(key).map(Arc::as_ref);
@@ -75,6 +78,7 @@ pub fn report(
             Lookup::Absent => match may_remove(key, &live(key), cause) {
                 Err(Kept::Held(removal::Hold::Unread(_))) => {}
                 Err(Kept::Marked) => report.note_removal(key, Fate::Kept, before),
+                _ if is_needed(key) => report.note_removal(key, Fate::Kept, before),
                 _ => {
                     removed += usize::from(workloads.contains(key));
                     report.note_removal(key, Fate::Removed, before);
@@ -210,6 +214,24 @@ impl SetChange {
             && self.in_place.is_empty()
             && self.restarts.is_empty()
             && self.retired.is_empty()
+    }
+}
+
+/// Whether what stays in the cluster needs an object, so that the agent would keep it without end.
+fn needs<'a>(before: &'a Snapshot, after: &'a Snapshot) -> impl Fn(&ObjectKey) -> bool {
+    let kept = before.objects.iter().filter(|(key, document)| {
+        !after.objects.contains_key(key) && removal::is_kept(key, &as_live(Some(document)))
+    });
+    let staying = Vec::from_iter(after.objects.iter().chain(kept));
+    // The stacks of a set that is kept have their own copies.
+    let workloads = staying.iter().filter(|(key, _)| {
+        removal::WORKLOADS.contains(&key.kind)
+            && (key.kind != Kind::STACK_SET || after.objects.contains_key(key))
+    });
+    let users = Users::of_workloads(workloads.map(|(key, it)| ((*key).clone(), as_live(Some(it)))));
+    move |key| {
+        !users.of(key).is_empty()
+            || (staying.iter()).any(|(other, _)| dependents::contains(key, other))
     }
 }
 
