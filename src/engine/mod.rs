@@ -266,6 +266,7 @@ impl Engine {
                 .chain(self.units.forget_history()),
         );
         if recorded.is_some_and(|it| it.is_first_of_term) {
+            self.units.forget_reads();
             self.order
                 .begin_term(&self.known, self.now.tick, &mut self.out);
             self.out.due.extend(self.known.units());
@@ -376,7 +377,7 @@ impl Engine {
             .inspect(|key| self.order.forget(key, &mut self.out));
         if let Unit::Set(set) = unit {
             self.measurements.forget(set);
-            self.out.due.push(Unit::Leftovers);
         }
+        (self.out.due).extend((*unit != Unit::Leftovers).then_some(Unit::Leftovers));
     }
 }

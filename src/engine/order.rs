@@ -163,6 +163,11 @@ impl Order {
             _ => Some(Health::Waiting),
         };
         self.set(&key, state, out);
+        // A set's removal also depends on why its successor is not healthy.
+        let waiting = self.waiting.get(&key).into_iter().flatten();
+        let has_left = |unit: &&Unit| unit.key().is_some_and(|it| !known.catalog.has(&it));
+        out.due
+            .extend(waiting.filter(|it| is_final && has_left(it)).cloned());
         for awaited in report.waits.iter().filter_map(Wait::awaited) {
             self.waiting
                 .entry(awaited)

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
 use super::Unit;
 use super::commits::Commits;
@@ -19,7 +20,7 @@ use crate::plan::base::config::Sources;
 use crate::plan::base::{Facts, Live, Look, Observed, Plan, PlanBuilder, Wait};
 use crate::plan::prune::Stays;
 use crate::plan::rules::removal::{self, Pruning};
-use crate::plan::rules::removal::{Origin, Surroundings, USER_KINDS, Unhealthy};
+use crate::plan::rules::removal::{Origin, Surroundings, USER_KINDS, Unhealthy, Users};
 use crate::plan::{object, prune, set};
 use crate::release::Desired;
 use crate::release::identity;
@@ -242,27 +243,21 @@ impl Planner<'_> {
         )
     }
 
-    /// Our StackSets and workloads in the namespace, which tell what pods need.
-    fn users_in(&self, namespace: &str) -> Vec<(ObjectKey, Live)> {
+    fn users_in(&self, namespaces: &BTreeSet<Arc<str>>) -> Users {
         let cache = &self.known.cache;
-        let kinds = USER_KINDS
-            .into_iter()
-            .chain([Kind::STACK_SET])
-            .filter(|_| !namespace.is_empty());
-        let keys = kinds.flat_map(|kind| cache.keys(&kind, namespace));
-        Vec::from_iter(keys.filter_map(|key| Some((key.clone(), cache.get(key)?))))
+        let namespaces = namespaces.iter().filter(|it| !it.is_empty());
+        let keys = namespaces.flat_map(|it| {
+            USER_KINDS
+                .into_iter()
+                .flat_map(|kind| cache.keys(&kind, it))
+        });
+        Users::of_workloads(keys.filter_map(|key| Some((key.clone(), cache.get(key)?))))
     }
 
     fn manifest(&self, key: &ObjectKey) -> Option<Plan> {
         let Known { catalog, cache, .. } = self.known;
         let document = catalog.manifests.get(key)?;
-        let mut objects = BTreeMap::from_iter(cache.manifest(key).map(|live| (key.clone(), live)));
-        if objects
-            .get(key)
-            .is_some_and(|live| object::keys::has_dropped(key, &document.body, live))
-        {
-            objects.extend(self.users_in(&key.namespace));
-        }
+        let objects = BTreeMap::from_iter(cache.manifest(key).map(|live| (key.clone(), live)));
         let observed = self.observe(objects);
         let state = self.commits.state();
         let replaced = state.map(|it| self.changes.replaced(&it.journal, key));
@@ -276,6 +271,7 @@ impl Planner<'_> {
             agent: &self.known.config.settings.id,
             adopt: !observed.foreign.is_empty() && catalog.is_config_of_adopter(key),
             autoscaler: catalog.autoscalers.get(key).copied(),
+            users: &|| self.users_in(&BTreeSet::from([key.namespace.clone()])),
             job: job.as_deref(),
             replaced: &replaced.unwrap_or_default(),
             facts: &self.facts(),
@@ -292,7 +288,7 @@ impl Planner<'_> {
         } = self.known;
         let read = |key: &ObjectKey| Some((key.clone(), cache.get(key)?));
         let leaving = Vec::from_iter(self.known.leaving());
-        let mut objects = BTreeMap::from_iter(leaving.iter().filter_map(read));
+        let objects = BTreeMap::from_iter(leaving.iter().filter_map(read));
         let plain = objects.iter().filter(|(key, live)| {
             key.kind != Kind::STACK_SET && !(live.is_released() && removal::is_kept(key, live))
         });
@@ -300,10 +296,13 @@ impl Planner<'_> {
         if namespaces.is_empty() || !self.commits.may_act() {
             return None;
         }
-        let Some(leaving) = self.origins(leaving.into_iter()) else {
+        // A write for the commit before may be about to give one of them a keep mark.
+        let is_in_flight =
+            |key: &ObjectKey| self.units.is_being_written(&Unit::Manifest(key.clone()));
+        let is_settled = !leaving.iter().any(is_in_flight);
+        let Some(leaving) = self.origins(leaving.into_iter()).filter(|_| is_settled) else {
             return Some(self.undecided(&Observed::default()));
         };
-        objects.extend(namespaces.iter().flat_map(|it| self.users_in(it)));
         let mut observed = self.observe(objects);
         // A controller may have copied our labels to the Secret that it made.
         (observed.foreign).extend(observed.looked.iter().map(Look::key).filter_map(read));
@@ -316,6 +315,11 @@ impl Planner<'_> {
             settings: &config.settings,
             last: self.last,
         };
-        Some(prune::leftovers(&input, &observed, self.now))
+        Some(prune::leftovers(
+            &input,
+            self.users_in(&namespaces),
+            &observed,
+            self.now,
+        ))
     }
 }

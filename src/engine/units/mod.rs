@@ -103,6 +103,11 @@ impl Units {
         }
     }
 
+    /// What we read in an earlier term, such as that no pod is left, may no longer be so.
+    pub fn forget_reads(&mut self) {
+        self.work.values_mut().for_each(Work::forget_others);
+    }
+
     /// History's answers hold for one commit. Returns the units that had asked.
     pub fn forget_history(&mut self) -> impl Iterator<Item = Unit> {
         (self.work.iter_mut())

@@ -92,14 +92,17 @@ impl Judge<'_> {
         let (evidence, Some(change)) = (self.evidence, self.changes.get(outcome)) else {
             return;
         };
-        let Some(mut open) = change
-            .open
-            .clone()
-            .or_else(|| self.subjects(outcome, &change.edits))
-        else {
+        let is_compared = change.compared_with.as_ref() == evidence.known.commit();
+        // A later commit may put back what this one has only consented to remove.
+        let may_shrink = change.edits.answers_for_pruning && !change.edits.answers_for_all;
+        let open = match &change.open {
+            Some(open) if is_compared || !may_shrink => Some(open.clone()),
+            Some(open) => (self.subjects(outcome, &change.edits)).map(|all| open & &all),
+            None => self.subjects(outcome, &change.edits),
+        };
+        let Some(mut open) = open else {
             return;
         };
-        let is_compared = change.compared_with.as_ref() == evidence.known.commit();
         let (overtaken_by, withdrawn) = match is_compared {
             true => (None, Vec::new()),
             false => self.compare_with_tip(outcome, &change.edits, &open),

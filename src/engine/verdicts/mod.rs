@@ -74,7 +74,7 @@ impl Verdicts {
             return wanted;
         }
         if self.tip.as_ref() != journal.history.first() {
-            let has_stalls = !journal.unhealthy.is_empty()
+            let has_stalls = !(journal.unhealthy.is_empty() && journal.leftovers.is_empty())
                 || (journal.outcomes.iter()).any(|it| it.is_open() && !it.problems.is_empty());
             let is_inherited = self.tip.is_none() && has_stalls;
             self.next_update.0 = match is_inherited {

@@ -7,10 +7,10 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use crate::model::Packed;
+use super::Input;
 use crate::model::{Kind, ObjectKey, members};
 use crate::plan::base::{Live, Notice, Obstacle, PlanBuilder, Poll, Remaining, Wait, drift};
-use crate::plan::rules::removal::{self, Users};
+use crate::plan::rules::removal::{self};
 
 const KEEPER: &str = "stackpull-kept-keys";
 const FIELDS: [&str; 2] = ["data", "binaryData"];
@@ -33,34 +33,28 @@ fn kept_fields(live: &Live) -> Option<&Value> {
     Some(&entries.find(|entry| entry["manager"] == KEEPER)?["fieldsV1"])
 }
 
-/// Whether the cluster has a key from us that `wanted` lacks. Only then does a plan need the users.
-pub fn has_dropped(key: &ObjectKey, body: &Packed, live: &Live) -> bool {
-    is_config(key) && {
-        let wanted = body.unpack();
-        [drift::our_fields(&live.value), kept_fields(live)]
-            .into_iter()
-            .any(|fields| !absent_from(&wanted, fields).is_empty())
-    }
-}
-
 fn is_config(key: &ObjectKey) -> bool {
     [Kind::CONFIG_MAP, Kind::SECRET].contains(&key.kind)
 }
 
 /// Returns what stays. None while the object must not be applied yet.
 pub fn keep(
-    key: &ObjectKey,
+    input: &Input,
     wanted: &Value,
     live: &Live,
-    last: Option<&Remaining>,
     plan: &mut PlanBuilder,
 ) -> Option<Option<Remaining>> {
+    let key = input.key;
     if !is_config(key) {
         return Some(None);
     }
     let leaving = absent_from(wanted, drift::our_fields(&live.value));
     let kept = absent_from(wanted, kept_fields(live));
-    let mut users = Users::of_workloads(plan.observed);
+    if leaving.is_empty() && kept.is_empty() {
+        return Some(None);
+    }
+    let last = input.facts.last.and_then(|last| last.remaining.get(key));
+    let mut users = (input.users)();
     let mut poll = None;
     if (leaving.iter().chain(&kept)).any(|(_, name)| users.of_key(key, name).is_empty()) {
         let earlier = last.and_then(|last| last.poll);

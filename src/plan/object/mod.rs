@@ -4,7 +4,7 @@ mod blanks;
 pub mod generated;
 mod health;
 pub mod jobs;
-pub mod keys;
+mod keys;
 mod replace;
 mod revisions;
 mod size;
@@ -20,7 +20,7 @@ use crate::model::SetId;
 use crate::model::{Kind, ObjectKey, Timestamp, json, marks, members};
 use crate::plan::base::Behind;
 use crate::plan::base::{Ask, Facts, PlanBuilder, ValuesToGenerate};
-use crate::plan::rules::removal::Cause;
+use crate::plan::rules::removal::{Cause, Users};
 use crate::release::autoscaler::Autoscaler;
 
 #[derive(Clone)]
@@ -38,6 +38,8 @@ pub struct Input<'a> {
     pub replaced: &'a [Option<&'a Document>],
     /// The set that has left Git, and still has an object of this name.
     pub holder: Option<&'a SetId>,
+    /// Our workloads in its namespace.
+    pub users: &'a dyn Fn() -> Users,
     /// None without `after`.
     pub permit: Option<Result<(), Behind>>,
     pub facts: &'a Facts<'a>,
@@ -138,9 +140,8 @@ pub fn plan(input: &Input, observed: &Observed, now: Timestamp) -> Plan {
             WriteState::Blocked
         }
         _ => {
-            let last = input.facts.last.and_then(|last| last.remaining.get(key));
             let kept = live.map_or(Some(None), |live| {
-                keys::keep(key, &object, live, last, &mut plan)
+                keys::keep(input, &object, live, &mut plan)
             });
             let may_apply = kept.is_some();
             remaining = kept.flatten();

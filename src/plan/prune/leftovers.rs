@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::manifest::Snapshot;
-use crate::model::{Kind, ObjectKey, Timestamp, after, marks};
+use crate::model::{Kind, ObjectKey, Timestamp, after};
 use crate::plan::base::{
     Dependents, Live, Notice, Observed, Obstacle, Plan, PlanBuilder, Poll, Rank, Remaining, Report,
     Wait, WriteState, rank,
@@ -22,7 +22,7 @@ const DRAINED: [Kind; 4] = [
     Kind::SERVICE,
 ];
 
-/// The plan observes all of `leaving`, and our StackSets and workloads in their namespaces.
+/// The plan observes all of `leaving`.
 pub struct Input<'a> {
     /// The plain objects and the sets that have left Git.
     pub leaving: &'a BTreeMap<ObjectKey, Origin>,
@@ -43,11 +43,17 @@ struct Pruner<'a> {
     remaining: BTreeMap<ObjectKey, Remaining>,
 }
 
-pub fn leftovers<'a>(input: &'a Input<'a>, observed: &'a Observed, now: Timestamp) -> Plan {
+/// `users` are our workloads in the namespaces of what has left.
+pub fn leftovers<'a>(
+    input: &'a Input<'a>,
+    users: Users,
+    observed: &'a Observed,
+    now: Timestamp,
+) -> Plan {
     let mut pruner = Pruner {
         input,
         plan: PlanBuilder::new(observed, now),
-        users: Users::of_workloads(observed),
+        users,
         earlier: Vec::new(),
         remaining: BTreeMap::new(),
     };
@@ -109,12 +115,8 @@ impl<'a> Pruner<'a> {
     /// Such a set's config is released with it. The user is one of its stacks or, once another agent
     /// has those, a pod.
     fn is_of_kept_set(&self, user: &ObjectKey) -> bool {
-        let Observed {
-            objects, foreign, ..
-        } = self.plan.observed;
-        let Some(set) =
-            (objects.get(user).or(foreign.get(user))).and_then(|live| live.label(marks::SET))
-        else {
+        let objects = &self.plan.observed.objects;
+        let Some(set) = self.users.set_of(user) else {
             return false;
         };
         let set = ObjectKey::new(Kind::STACK_SET, &user.namespace, set);

@@ -26,7 +26,8 @@ mod takeover;
 use super::base::{DesiredObject, Facts, Live, Observed, Permits, Plan, PlanBuilder, State, Wait};
 use super::rules::removal::Cause;
 use crate::manifest::stackset::StackSetSpec;
-use crate::model::{Fault, Kind, ObjectKey, SetId, Timestamp};
+use crate::model::{Fault, Kind, ObjectKey, SetId, Timestamp, marks};
+use crate::plan::base::pods::{self, Trouble};
 use crate::plan::rules::health;
 use crate::release::{Desired, Settings, Stack, identity};
 use intent::Intent;
@@ -116,6 +117,15 @@ impl<'a> SetContext<'a> {
 
     fn drained(&self, since: Timestamp) -> Timestamp {
         crate::model::after(since, self.settings.drain)
+    }
+
+    /// Why the pods of a stack's Deployment are not ready.
+    fn trouble(&self, deployment: &Live) -> Option<Trouble> {
+        let version = deployment.label(marks::STACK_VERSION);
+        let own =
+            (self.observed.ours(Kind::POD)).filter(|it| it.label(marks::STACK_VERSION) == version);
+        let observed = deployment.is_observed().then_some(&deployment.value);
+        pods::of_workload(observed, own.map(|pod| &pod.value))
     }
 }
 

@@ -8,7 +8,7 @@ use super::live_traffic::LiveTraffic;
 use super::recreate::Start;
 use super::rollout::RolloutTarget;
 use crate::model::{Kind, ObjectKey, Split, StackName, Weight, marks};
-use crate::plan::base::pods::{self, Trouble};
+use crate::plan::base::pods::Trouble;
 use crate::plan::base::{Ask, Live, Memory, PlanBuilder, Wait, WriteState, drift};
 use crate::plan::rules::way_back;
 use crate::release::{Recalled, Stack, Wanted, autoscaler, identity};
@@ -123,11 +123,7 @@ impl StackState<'_> {
     }
 
     pub fn trouble(&self, context: &SetContext) -> Option<Trouble> {
-        let version = self.deployment?.label(marks::STACK_VERSION);
-        let own = (context.observed.ours(Kind::POD))
-            .filter(|it| it.label(marks::STACK_VERSION) == version);
-        let deployment = self.deployment.filter(|it| it.is_observed());
-        pods::of_workload(deployment.map(|it| &it.value), own.map(|pod| &pod.value))
+        context.trouble(self.deployment?)
     }
 }
 

@@ -89,7 +89,7 @@ impl Checker {
             let is_idle = is_ready
                 && is_well
                 && replicas_in(cluster, stack) > 0
-                && !serving.iter().any(|shares| shares.contains_key(stack));
+                && !(serving.iter().chain(self.given.values())).any(|it| it.contains_key(stack));
             known.idle_at = is_idle.then(|| known.idle_at.unwrap_or(now.max(self.latest)));
             let has_drained = known.idle_at.is_some_and(|since| now > since + self.drain);
             if !has_drained || (may_idle && declared.contains(stack)) {

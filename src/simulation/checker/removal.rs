@@ -101,7 +101,13 @@ impl RepositoryChecker {
             "{} is deleted while Git has it, a file is at fault, or the guard holds",
             write.key
         );
-        require!(Removal, !is_kept(object), "{subject} has a keep mark");
+        // A later commit may bring it back with a mark, while the deletion is under way.
+        let is_back = self.is_so(|it| is_in(&it.commit, &subject));
+        require!(
+            Removal,
+            !is_kept(object) || is_back,
+            "{subject} has a keep mark"
+        );
         require!(
             Removal,
             !is_used(&subject, write.cluster) || !is_used(&subject, write.planned_on),

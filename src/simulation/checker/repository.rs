@@ -193,8 +193,12 @@ impl RepositoryChecker {
         let users = cluster
             .iter()
             .filter(|(_, object)| config_name(object) == config_map);
+        // One that is gone may be made again by a plan that has read the old value.
+        let known = (self.applied.iter())
+            .filter(|(_, all)| all.last().is_some_and(|(_, config)| config == config_map));
+        let names = users.map(|(key, _)| key.name.to_string());
         self.may_restart
-            .extend(users.map(|(key, _)| key.name.to_string()));
+            .extend(names.chain(known.map(|(name, _)| name.clone())));
     }
 
     fn route(&mut self, write: &Written, set: &str) -> Verdict {
@@ -205,7 +209,10 @@ impl RepositoryChecker {
             .and_then(|version| version[1..].parse().ok())
             .unwrap();
         self.unrouted.remove(set);
-        if self.routed.insert(set.into(), image) == Some(image) {
+        let status = write.planned_on.get(&key(Kind::STACK_SET, set));
+        let is_rebuilt = write.before.is_none()
+            && shares(&Kind::STACK_SET, status.map(|it| &**it)).contains_key(&stack);
+        if self.routed.insert(set.into(), image) == Some(image) || is_rebuilt {
             return Ok(());
         }
         require!(

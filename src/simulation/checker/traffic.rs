@@ -95,6 +95,18 @@ impl Checker {
         }
         if write.after.is_none() {
             self.given.remove(key);
+            // With no route left, an override to what the status still has is a move without a write.
+            let set = write.cluster.get(&super::key(Kind::STACK_SET, "shop"));
+            let marks = set.map(|set| &set["metadata"]["annotations"]["stackpull.dev/override"]);
+            let status = shares_in(write.cluster, &Kind::STACK_SET);
+            let named = marks
+                .and_then(|it| it.as_str())
+                .filter(|_| self.routes().is_empty());
+            if named.is_some_and(|name| status.keys().eq([name])) {
+                self.decided = status;
+            } else if self.routes().is_empty() && self.tip().routers.external {
+                self.left_to_external = Some(status);
+            }
             return Ok(());
         }
         require!(Readiness, !to.is_empty(), "{key} sends requests nowhere");
@@ -102,6 +114,7 @@ impl Checker {
         match self.judge(write, &from, &to) {
             Move::Decides => {
                 self.decision(write, &to)?;
+                self.left_to_external = None;
                 self.decided = to.clone();
             }
             Move::Repairs => {

@@ -342,6 +342,12 @@ impl RepositoryChecker {
                     .filter(|(key, _)| key.kind == Kind::DEPLOYMENT)
                     .map(|(key, _)| Subject::Worker(key.name.to_string())),
             );
+            let since = self.judged.iter().filter(|it| it.place >= *place);
+            let workers = since.flat_map(|it| &it.commit.workers);
+            own.extend(
+                (workers.filter(|(_, it)| is_restarted(&it.config)))
+                    .map(|(name, _)| Subject::Worker(name.clone())),
+            );
             let has_a_reason = own.iter().any(|it| !self.is_healthy(it, cluster, shop))
                 || (has_leftovers
                     && (judged.removes()

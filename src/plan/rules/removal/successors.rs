@@ -78,7 +78,7 @@ pub fn of(
         ((is_beside || other.key.name == key.name) && origin.changed.contains(other.key))
             || (is_beside && origin.selectors.iter().any(is_selected))
             // A rename may take two commits, and a host may move to another namespace.
-            || (is_beside && is_refused && other.key.kind == key.kind)
+            || (is_beside && is_refused && other.key.kind == key.kind && !other.has_traffic())
             || (is_beside && guard::has_pods_of(live, other.key, other.document))
             || (is_beside && takes_over(other, key))
             || guard::is_heir(&claims, other.key, other.document, settings)
@@ -97,16 +97,19 @@ impl Unhealthy<'_> {
     fn waits(&self) -> impl Iterator<Item = &Wait> {
         self.report.iter().flat_map(|report| &report.waits)
     }
+
+    fn has_traffic(&self) -> bool {
+        let mut stacks = self.report.iter().flat_map(|report| &report.stacks);
+        stacks.any(|it| it.actual_weight > 0.)
+    }
 }
 
 /// A takeover is refused until the old Deployment has left Git, which may be a commit later.
 fn takes_over(set: &Unhealthy, key: &ObjectKey) -> bool {
     let carries_requests = crate::release::router::KINDS.contains(&key.kind)
         || [Kind::SERVICE, Kind::DEPLOYMENT, Kind::AUTOSCALER].contains(&key.kind);
-    let has_served = set
-        .report
-        .is_some_and(|it| it.stacks.iter().any(|it| it.actual_weight > 0.))
-        && !set.waits().any(|wait| matches!(wait, Wait::TakingOver(_)));
+    let has_served =
+        set.has_traffic() && !set.waits().any(|wait| matches!(wait, Wait::TakingOver(_)));
     carries_requests
         && set.key.kind == Kind::STACK_SET
         && !has_served

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::model::{Kind, ObjectKey, items, members, text};
-use crate::plan::base::{Live, Look, Observed, PlanBuilder, PodFilter, pods};
+use crate::model::{Kind, ObjectKey, items, marks, members, text};
+use crate::plan::base::{Live, Look, PlanBuilder, PodFilter, pods};
 use crate::release::references;
 
 const SERVICE_ACCOUNT: Kind = Kind::known("", "ServiceAccount");
-/// The kinds whose objects a plan must observe, to know what our own workloads need.
+/// Those of our own objects that can need others.
 pub const USER_KINDS: [Kind; 6] = [
     Kind::STACK,
     Kind::DEPLOYMENT,
@@ -21,26 +21,30 @@ pub const USER_KINDS: [Kind; 6] = [
 /// Enough to tell why a workload's pods are not ready.
 const MOST_UNREADY: usize = 20;
 
-/// For each object, its users, each with the keys without which its pods would not start.
-#[derive(Clone, Default)]
-pub struct Users(BTreeMap<ObjectKey, BTreeMap<ObjectKey, BTreeSet<String>>>);
+#[derive(Default)]
+pub struct Users {
+    /// For each object, its users, each with the keys without which its pods would not start.
+    needs: BTreeMap<ObjectKey, BTreeMap<ObjectKey, BTreeSet<String>>>,
+    /// The StackSet of each user that has one.
+    sets: BTreeMap<ObjectKey, String>,
+}
 
 impl Users {
-    /// Our own, as far as they have pods or are to start some.
-    pub fn of_workloads(observed: &Observed) -> Self {
+    /// Our own, as far as they have pods or may start some. They come one by one, because those of
+    /// 1,000 sets would take 100 MiB at once.
+    pub fn of_workloads(workloads: impl Iterator<Item = (ObjectKey, Live)>) -> Self {
         let mut users = Self::default();
-        for (key, live) in &observed.objects {
+        for (key, live) in workloads {
             let has_pods = || live.replicas().max(live.count("/status/replicas")) > 0;
             let is_active = match &key.kind {
-                kind if !USER_KINDS.contains(kind) => false,
                 kind if *kind == Kind::STACK => !live.is_asleep(),
                 kind if *kind == Kind::JOB => !live.is_complete() && live.failure().is_none(),
                 // A plain workload at zero may be scaled up at any time.
-                _ if live.label(crate::model::marks::STACK_VERSION).is_some() => has_pods(),
+                _ if live.label(marks::STACK_VERSION).is_some() => has_pods(),
                 _ => true,
             };
             // A stack's Deployment has the stack's name, and outlasts its sleep by a moment.
-            let user = match live.label(crate::model::marks::STACK_VERSION) {
+            let user = match live.label(marks::STACK_VERSION) {
                 Some(_) if key.kind == Kind::DEPLOYMENT => ObjectKey {
                     kind: Kind::STACK,
                     ..key.clone()
@@ -48,15 +52,16 @@ impl Users {
                 _ => key.clone(),
             };
             if is_active && !live.is_terminating() {
-                users.add(&user, pod_template(&live.value));
+                users.add(&user, &live);
             }
         }
         users
     }
 
-    fn add(&mut self, user: &ObjectKey, template: &Value) {
-        for (key, keys) in needs_of(&user.namespace, template) {
-            self.0
+    fn add(&mut self, user: &ObjectKey, live: &Live) {
+        (self.sets).extend(live.label(marks::SET).map(|set| (user.clone(), set.into())));
+        for (key, keys) in needs_of(&user.namespace, pod_template(&live.value)) {
+            self.needs
                 .entry(key)
                 .or_default()
                 .entry(user.clone())
@@ -81,7 +86,7 @@ impl Users {
             )
         }))?;
         for (key, pod) in plan.observed.foreign_of_kind(Kind::POD) {
-            self.add(key, &pod.value);
+            self.add(key, pod);
         }
         Some(())
     }
@@ -95,7 +100,7 @@ impl Users {
     ) -> Option<()> {
         let is_near =
             |key: &&ObjectKey| key.kind == Kind::SECRET && namespaces.contains(&*key.namespace);
-        let secrets = Vec::from_iter(self.0.keys().filter(is_near).cloned());
+        let secrets = Vec::from_iter(self.needs.keys().filter(is_near).cloned());
         plan.look(secrets.iter().cloned().map(Look::One))?;
         for (secret, live) in secrets
             .iter()
@@ -109,7 +114,7 @@ impl Users {
             for owner in items(&live.value["metadata"]["ownerReferences"]) {
                 let kind = Kind::new(text(&owner["apiVersion"]), text(&owner["kind"]));
                 let owner = ObjectKey::new(kind, &secret.namespace, text(&owner["name"]));
-                self.0.entry(owner).or_default().extend(users.clone());
+                self.needs.entry(owner).or_default().extend(users.clone());
             }
         }
         Some(())
@@ -117,7 +122,7 @@ impl Users {
 
     pub fn of(&self, key: &ObjectKey) -> Vec<ObjectKey> {
         Vec::from_iter(
-            self.0
+            self.needs
                 .get(key)
                 .into_iter()
                 .flat_map(BTreeMap::keys)
@@ -125,9 +130,13 @@ impl Users {
         )
     }
 
+    pub fn set_of(&self, user: &ObjectKey) -> Option<&str> {
+        self.sets.get(user).map(String::as_str)
+    }
+
     /// Those that name this key of a ConfigMap or Secret. A pod that takes all keys starts without it.
     pub fn of_key(&self, key: &ObjectKey, name: &str) -> Vec<ObjectKey> {
-        let users = self.0.get(key).into_iter().flatten();
+        let users = self.needs.get(key).into_iter().flatten();
         Vec::from_iter(
             users
                 .filter(|(_, keys)| keys.contains(name))

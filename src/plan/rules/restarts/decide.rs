@@ -166,6 +166,13 @@ fn compare(
                 restarted: true,
                 ..fresh
             };
+            // The new pods may get a later value than we have read, and must not restart for that again.
+            for object in objects
+                .iter()
+                .filter(|it| it.source.pending_since.is_some())
+            {
+                record.objects.remove(&object.entry_name());
+            }
         }
     }
     verdict.record = Some(record);

@@ -147,11 +147,21 @@ pub(super) fn steer(
         && record.rejection(&canaries, desired.retry()).is_none();
     if actual.is_empty()
         && !canaries.is_empty()
-        && !is_urgent
         && desired.rollout.is_some()
         && let Some(split) = split
     {
-        return Some(rebuild(desired, record, &split, plan));
+        if !is_urgent {
+            return Some(rebuild(desired, record, &split, plan));
+        }
+        // The next leader may not read the commit that has the trailer.
+        record.current = Some(RolloutState {
+            stacks: canaries.clone(),
+            from: split,
+            to: goal.split.clone(),
+            urgent: true,
+            commit: record.current.and_then(|it| it.commit),
+            ..RolloutState::default()
+        });
     }
     let Some(rollout) = rollout.filter(|_| !canaries.is_empty()) else {
         // An abandoned rollout is kept until its weight is gone, or that would look like carried.
@@ -176,31 +186,36 @@ pub(super) fn steer(
     aim.standing_by.extend(progress.from.stacks().cloned());
     let has_failed = progress.failure.is_some();
     record.current = Some(progress);
-    if stored.as_ref() != Some(&record) {
+    let is_recorded = stored.as_ref() == Some(&record);
+    if !is_recorded {
         let mut status = context.live.status().clone();
         json::set(&mut status, &["rollout"], record.json());
         if plan.status(&context.set.key(), context.live, status, notice) != WriteState::Blocked {
             return None;
         }
-        // Nothing goes forward unrecorded, but a failure is undone all the same.
-        if record
-            .current
-            .as_ref()
-            .is_some_and(|progress| progress.failure.is_none())
-        {
+        // Under `Recreate`, to go back for the deadline's clock would stop the pods that have started it.
+        let may_go_on = desired.current().spec.recreates()
+            && stored.map(without_start) == Some(without_start(record.clone()));
+        // Nothing else goes forward unrecorded, but a failure is undone all the same.
+        if !has_failed && !may_go_on {
             aim.target = Some(actual.clone());
         }
     }
     // The backup is never ahead of the status. It comes before the first step, for a set that is
     // lost without it gives the canary all traffic.
-    match (stored.as_ref() == Some(&record), has_failed) {
+    match (is_recorded, has_failed) {
         (true, false) => backup::keep(&record, actual, context, plan),
-        (is_recorded, _) => aim.needs_backup = is_recorded,
+        _ => aim.needs_backup = is_recorded,
     }
     Some(RolloutTarget {
         record: Some(record),
         ..aim
     })
+}
+
+fn without_start(mut record: Record) -> Record {
+    (record.current.iter_mut()).for_each(|progress| progress.started_at = None);
+    record
 }
 
 /// Time in which nothing may move counts neither for a hold nor for the deadline.

@@ -2,10 +2,10 @@
 
 use super::RolloutTarget;
 use super::checks::{self, Round};
-use crate::model::{Kind, Split, StackName, Timestamp, Weight, after, marks};
+use crate::model::{Kind, Split, StackName, Timestamp, Weight, after};
 use crate::model::{json, parse_stamp};
 use crate::plan::base::record::{Percent, RolloutState, StepReport, Verdict};
-use crate::plan::base::{Live, Notice, PlanBuilder, Rollout as Phase, Wait, drift, pods};
+use crate::plan::base::{Live, Notice, PlanBuilder, Rollout as Phase, Wait, drift};
 use crate::plan::set::live_traffic;
 use crate::plan::set::{SetContext, routes, size};
 use crate::release::Goal;
@@ -202,7 +202,7 @@ impl Walk<'_> {
         let has_begun = progress.serving_since.is_some();
         let lacks_route = route_wait.is_some_and(|wait| wait.stalls() || !has_begun)
             || (!has_begun && self.has_a_route_behind())
-            || self.is_routed_around(&stacks);
+            || self.is_routed_elsewhere();
         if lacking.is_some() || lacks_route {
             return self.interrupt(progress, lacking, plan).map(|()| false);
         }
@@ -291,15 +291,12 @@ impl Walk<'_> {
         splits.any(|split| split != *self.actual)
     }
 
-    /// Someone has pointed a route away from a canary to which our record gives weight.
-    fn is_routed_around(&self, canaries: &[StackName]) -> bool {
+    /// Someone has pointed a route away from a stack to which our record gives weight.
+    fn is_routed_elsewhere(&self) -> bool {
         self.routes().any(|route| {
-            let (given, reached) = (
-                live_traffic::recorded(route),
-                routes::backends(&route.value),
-            );
+            let reached = routes::backends(&route.value);
             let is_left_out = |it: &StackName| !reached.is_empty() && !reached.contains(it);
-            given.is_some_and(|given| canaries.iter().filter(|it| given.has(it)).any(is_left_out))
+            live_traffic::recorded(route).is_some_and(|given| given.stacks().any(is_left_out))
         })
     }
 
@@ -332,11 +329,7 @@ impl Walk<'_> {
         let needed = size::percent_of(count("/spec/replicas").min(most), percent);
         let available = count("/status/availableReplicas").min(count("/spec/replicas"));
         (available < needed).then(|| {
-            let version = deployment.and_then(|live| live.label(marks::STACK_VERSION));
-            let all = self.context.observed.ours(Kind::POD);
-            let own = all.filter(|pod| pod.label(marks::STACK_VERSION) == version);
-            let trouble =
-                pods::of_workload(deployment.map(|it| &it.value), own.map(|it| &it.value));
+            let trouble = deployment.and_then(|it| self.context.trouble(it));
             Wait::Pods {
                 stack: stack.clone(),
                 available,

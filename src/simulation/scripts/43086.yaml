@@ -1,0 +1,49 @@
+# A deleted set whose urgent release could not start got its last good split only after a restart.
+setup: {crashes: 100, ingress: Skipper, lost_answers: 5, timing: 43086}
+steps:
+- commit: {autoscaler: [1, 4], replicas: 4, rollout: {failure_limit: 1, freezes: false, has_deadline: false, has_query: false, has_request: false, steps: [5, 25]}, routers: {external: true, http_route: false, ingress: true, route_group: false}, warm_limit: 0}
+- rest
+- commit: {release: {config: 1, image: 0, version: 2}, traffic: [[2, 100]]}
+- gateway: IsSilent
+- work: {passes: 8, prompt: 90}
+- delete: {kind: StackSet, place: 3}
+- work: {passes: 4, prompt: 0}
+- commit: {release: {config: 3, image: 0, version: 2}}
+- work: {passes: 4, prompt: 90}
+- suspend
+- work: {passes: 4, prompt: 90}
+- pods_fail: {for_good: false, stack: [2, 1], survivors: 1}
+- work: {passes: 8, prompt: 90}
+- no_data
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {is_urgent: true, release: {config: 3, image: 4, version: 3}, traffic: [[3, 25], [2, 50], [1, 25]]}
+- work: {passes: 8, prompt: 100}
+- pods_fail: {for_good: true, stack: [2, 0], survivors: 1}
+- work: {passes: 2, prompt: 90}
+- point: {route: 0, stack: [3, 1]}
+- work: {passes: 6, prompt: 50}
+- pods_fail: {for_good: false, stack: [2, 1], survivors: 0}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {is_urgent: false, release: {config: 3, image: 1005, version: 4}, traffic: []}
+- work: {passes: 6, prompt: 50}
+- scale: {replicas: 4, stack: [2, 0]}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {is_urgent: true, release: {config: 3, image: 4, version: 3}, traffic: [[3, 25], [2, 50], [1, 25]]}
+- work: {passes: 2, prompt: 90}
+- wait: 301
+- wait: 301
+- work: {passes: 8, prompt: 90}
+- point_at_the_last_moment: {route: 0, stack: [4, 0]}
+- work: {passes: 12, prompt: 100}

@@ -1,0 +1,46 @@
+# A set that had left Git went on waiting for another whose refused write had long passed.
+setup: {ingress: Plain, lost_answers: 5, timing: 49630}
+steps:
+- commit: {allows_pruning: true, config_maps: {limits: {is_kept: false, value: 1}}, limit: 2, replicas: 3, routers: {external: false, http_route: true, ingress: true, route_group: true}, ttl: 0, warm_limit: 1, workers: {mailer: {after: null, config: limits, image: 1}}}
+- rest
+- commit: {allows_pruning: false, config_maps: {flags: {is_kept: true, value: 2}, limits: {is_kept: false, value: 1}}, sets: {blog: {after: null, image: 2}}, workers: {mailer: {after: blog, config: flags, image: 2}}}
+- work: {passes: 5, prompt: 0}
+- wait: 301
+- work: {passes: 1, prompt: 50}
+- delete: {kind: Deployment, place: 1}
+- work: {passes: 3, prompt: 50}
+- pods_fail: {for_good: false, stack: [1, 1], survivors: 0}
+- rest
+- wait: 16
+- rest
+- commit: {routers: {external: true, http_route: false, ingress: true, route_group: false}}
+- rest
+- commit: {}
+- delete: {kind: Stack, place: 4}
+- work: {passes: 2, prompt: 0}
+- point: {route: 1, stack: [1, 1]}
+- work: {passes: 5, prompt: 50}
+- delete: {kind: HorizontalPodAutoscaler, place: 5}
+- rest
+- commit: {release: {config: 1, image: 0, version: 2}}
+- rest
+- commit: {}
+- work: {passes: 6, prompt: 0}
+- point: {route: 0, stack: [1, 0]}
+- work: {passes: 1, prompt: 90}
+- gateway: Rejects
+- commit: {}
+- work: {passes: 2, prompt: 0}
+- refuse: Stack
+- work: {passes: 6, prompt: 0}
+- override: [1, 1]
+- rest
+- wait: 16
+- rest
+- commit: {config_maps: {limits: {is_kept: false, value: 1}}}
+- commit: {has_widget: true, sets: {}, workers: {mailer: {after: null, config: flags, image: 2}, pruner: {after: null, config: limits, image: 9}}}
+- work: {passes: 3, prompt: 90}
+- no_data
+- rest
+- wait: 16
+- rest

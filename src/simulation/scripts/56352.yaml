@@ -1,0 +1,36 @@
+# Each new leader rewrote the list of what waits to be pruned.
+setup: {crashes: 100, timing: 56352}
+steps:
+- commit: {has_broken_file: true, limit: 2, prescale: false, recreates: true, replicas: 3, routers: {external: false, http_route: false, ingress: true, route_group: true}, sets: {api: {after: null, image: 1}, blog: {after: null, image: 1}}, ttl: 60, warm_limit: 1}
+- rest
+- commit: {allows_pruning: true, config_maps: {texts: {is_kept: false, value: 2}}, release: {config: 1, image: 2, version: 2}, workers: {mailer: {after: null, config: texts, image: 2}}}
+- rest
+- commit: {allows_pruning: false, config_maps: {}}
+- work: {passes: 10, prompt: 90}
+- delete: {kind: RouteGroup, place: 5}
+- work: {passes: 8, prompt: 100}
+- wait: 16
+- work: {passes: 2, prompt: 100}
+- gateway: Rejects
+- work: {passes: 12, prompt: 90}
+- commit: {routers: {external: false, http_route: false, ingress: false, route_group: false}}
+- work: {passes: 12, prompt: 90}
+- refuse: ConfigMap
+- work: {passes: 6, prompt: 0}
+- wait: 301
+- work: {passes: 10, prompt: 90}
+- clock_goes_back: 10
+- commit: {config_maps: {flags: {is_kept: false, value: 5}}, has_broken_file: false, replicas: 2, workers: {sender: {after: blog, config: flags, image: 5}}}
+- work: {passes: 6, prompt: 0}
+- load: 5
+- work: {passes: 8, prompt: 50}
+- scale_during_a_repair: [2, 1]
+- rest
+- commit: {release: {config: 6, image: 2, version: 2}}
+- gateway: IsSilent
+- wait: 4000
+- rest
+- wait: 16
+- rest
+- commit: {config_maps: {flags: {is_kept: false, value: 5}, limits: {is_kept: false, value: 7}}, has_widget: true, traffic: [[1, 50], [2, 50]], workers: {pruner: {after: blog, config: limits, image: 7}, sender: {after: blog, config: flags, image: 5}}}
+- work: {passes: 8, prompt: 0}

@@ -1,0 +1,37 @@
+# A hold began while a hand edit had given the canary all traffic.
+setup: {crashes: 10, ingress: Skipper, timing: 73970}
+steps:
+- commit: {autoscaler: [3, 9], config_maps: {flags: {is_kept: false, value: 1}}, has_preview_header: true, min_ready_percent: 85, replicas: 3, rollout: {failure_limit: 1, freezes: false, has_deadline: false, has_query: true, has_request: false, steps: [20]}, routers: {external: true, http_route: true, ingress: false, route_group: false}}
+- commit: {replicas: 6}
+- work: {passes: 1, prompt: 0}
+- wait: 5
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {config_maps: {}, sets: {api: {after: null, image: 3}}, traffic: [[1, 100]]}
+- gateway: Rejects
+- gateway: Rejects
+- no_data
+- work: {passes: 4, prompt: 100}
+- commit: {release: {config: 1, image: 4, version: 2}, traffic: []}
+- work: {passes: 2, prompt: 100}
+- wait: 16
+- work: {passes: 4, prompt: 50}
+- gateway: IsSilent
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {autoscaler: [2, 11], sets: {api: {after: null, image: 3}, blog: {after: null, image: 5}}}
+- refuse: HTTPRoute
+- work: {passes: 2, prompt: 90}
+- no_data
+- point: {route: 2, stack: [2, 0]}
+- rest
+- wait: 61
+- rest

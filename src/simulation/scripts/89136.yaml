@@ -1,0 +1,31 @@
+# A restart lost the urgency of a release whose StackSet had been deleted, and whose Job had failed.
+setup: {crashes: 100, timing: 89136}
+steps:
+- commit: {autoscaler: [2, 10], limit: 1, migrates: true, prescale: true, recreates: true, replicas: 1, rollout: {failure_limit: 0, freezes: true, has_deadline: true, has_query: false, has_request: true, steps: []}, routers: {external: true, http_route: false, ingress: true, route_group: false}, ttl: 0, warm_limit: 0}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 0], [1, 100]]}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 3, version: 3}, traffic: []}
+- work: {passes: 12, prompt: 0}
+- delete: {kind: StackSet, place: 0}
+- work: {passes: 10, prompt: 90}
+- suspend
+- work: {passes: 10, prompt: 50}
+- wait: 14
+- work: {passes: 10, prompt: 100}
+- commit: {release: {config: 1, image: 1004, version: 4}}
+- work: {passes: 4, prompt: 90}
+- commit: {retry: 5}
+- work: {passes: 6, prompt: 90}
+- gateway: IsSilent
+- rest
+- wait: 61
+- rest
+- commit: {is_urgent: true, release: {config: 1, image: 1006, version: 5}}
+- work: {passes: 8, prompt: 100}
+- foreign_pod: flags
+- work: {passes: 4, prompt: 50}
