@@ -408,6 +408,74 @@ spec:
                       x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-preserve-unknown-fields: true
                 x-kubernetes-list-type: atomic
+              grpcRoute:
+                type: object
+                description: Hosts and rules to serve through a Gateway API GRPCRoute.
+                properties:
+                  metadata:
+                    type: object
+                    properties:
+                      annotations:
+                        type: object
+                        additionalProperties:
+                          type: string
+                      labels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: Beside the StackSet's own.
+                    x-kubernetes-preserve-unknown-fields: true
+                  backendPort:
+                    description: A port of the stack's Service, by number or name. It may differ from that of other routes.
+                    x-kubernetes-preserve-unknown-fields: true
+                  hostnames:
+                    type: array
+                    items:
+                      type: string
+                    x-kubernetes-list-type: atomic
+                  parentRefs:
+                    type: array
+                    description: The Gateways to attach to. Without it, the one named by --gateway.
+                    items:
+                      type: object
+                      properties:
+                        kind:
+                          type: string
+                        name:
+                          type: string
+                        namespace:
+                          type: string
+                        group:
+                          type: string
+                        port:
+                          type: integer
+                        sectionName:
+                          type: string
+                      x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-list-type: atomic
+                  rules:
+                    type: array
+                    description: "Rules without backends: stackpull adds them. Without it, one rule for every method."
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          type: string
+                        filters:
+                          type: array
+                          description: As in a GRPCRoute.
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-list-type: atomic
+                        matches:
+                          type: array
+                          description: As in a GRPCRoute.
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                          x-kubernetes-list-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
+                    x-kubernetes-list-type: atomic
+                x-kubernetes-preserve-unknown-fields: true
               httpRoute:
                 type: object
                 description: Hosts and rules to serve through a Gateway API HTTPRoute.
@@ -419,6 +487,11 @@ spec:
                         type: object
                         additionalProperties:
                           type: string
+                      labels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: Beside the StackSet's own.
                     x-kubernetes-preserve-unknown-fields: true
                   backendPort:
                     description: A port of the stack's Service, by number or name. Needless where there is only one.
@@ -487,6 +560,11 @@ spec:
                         type: object
                         additionalProperties:
                           type: string
+                      labels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: Beside the StackSet's own.
                     x-kubernetes-preserve-unknown-fields: true
                   backendPort:
                     description: A port of the stack's Service, by number or name. Needless where there is only one.
@@ -500,6 +578,9 @@ spec:
                     type: string
                   path:
                     type: string
+                  pathType:
+                    type: string
+                    description: Prefix, Exact or ImplementationSpecific (ImplementationSpecific).
                   tls:
                     type: array
                     items:
@@ -600,6 +681,11 @@ spec:
                         type: object
                         additionalProperties:
                           type: string
+                      labels:
+                        type: object
+                        additionalProperties:
+                          type: string
+                        description: Beside the StackSet's own.
                     x-kubernetes-preserve-unknown-fields: true
                   additionalBackends:
                     type: array
@@ -1328,6 +1414,18 @@ rules:
   - gateway.networking.k8s.io
   resources:
   - httproutes
+  - grpcroutes
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - discovery.k8s.io
+  resources:
+  - endpointslices
   verbs:
   - get
   - list

@@ -1,4 +1,4 @@
-"""A stand-in for a Gateway's controller. It routes nothing: it only writes the status of HTTPRoutes.
+"""A stand-in for a Gateway's controller. It routes nothing: it only writes the status of routes.
 
 Each parent of a route accepts its current generation at once, unless the RULE annotation of the
 route's Namespace says otherwise:
@@ -21,10 +21,11 @@ RULE = "stand-in.stackpull.dev/gateway"
 IN_FORCE = "stand-in.stackpull.dev/gateway-in-force"
 CONTROLLER = "stand-in.stackpull.dev/gateway"
 GROUP = "/apis/gateway.networking.k8s.io/v1"
+ROUTES = ("httproutes", "grpcroutes")
 RETRY_SECONDS = 0.2
 
 Object = dict[str, Any]
-# A route's namespace and name. With an empty name, it is the Namespace itself.
+# A route's namespace, and its kind and name. With nothing after the namespace, it is that itself.
 Key = tuple[str, str]
 
 
@@ -58,6 +59,10 @@ def parents(route: Object, rule: str | None) -> list[Object]:
     ]
 
 
+def path_of(route: Object) -> str:
+    return f"{route['kind'].lower()}s/{route['metadata']['name']}"
+
+
 def reported(route: Object) -> list[Object]:
     return list(route.get("status", {}).get("parents", []))
 
@@ -72,7 +77,7 @@ class StandIn:
         self._due: dict[Key, None] = {}  # A set that keeps its order.
 
     def start(self) -> None:
-        for path in ("/api/v1/namespaces", f"{GROUP}/httproutes"):
+        for path in ("/api/v1/namespaces", *(f"{GROUP}/{routes}" for routes in ROUTES)):
             threading.Thread(target=self._watch, args=[path], daemon=True).start()
         threading.Thread(target=self._work, daemon=True).start()
 
@@ -100,7 +105,7 @@ class StandIn:
     def _note(self, change: str, item: Object) -> None:
         metadata = item["metadata"]
         is_route = "namespace" in metadata
-        key = (metadata["namespace"], metadata["name"]) if is_route else (metadata["name"], "")
+        key = (metadata["namespace"], path_of(item)) if is_route else (metadata["name"], "")
         if change == "DELETED":
             self._objects.pop(key, None)
             self._due.pop(key, None)
@@ -117,16 +122,17 @@ class StandIn:
             self._answer(self._objects[key], rule)
         elif rule != annotations.get(IN_FORCE):
             # From the server, since the watch may not have brought the latest yet.
-            found = self._api.get(f"{GROUP}/namespaces/{namespace}/httproutes") or {"items": []}
-            for route in found["items"]:
-                self._answer(route, rule)
+            for routes in ROUTES:
+                found = self._api.get(f"{GROUP}/namespaces/{namespace}/{routes}") or {"items": []}
+                for route in found["items"]:
+                    self._answer(route, rule)
             self._merge(f"/api/v1/namespaces/{namespace}", {"metadata": {"annotations": {IN_FORCE: rule}}})
 
     def _answer(self, route: Object, rule: str | None) -> None:
         wanted = parents(route, rule)
         if rule != "Silent" and wanted != reported(route):
             metadata = route["metadata"]
-            path = f"{GROUP}/namespaces/{metadata['namespace']}/httproutes/{metadata['name']}/status"
+            path = f"{GROUP}/namespaces/{metadata['namespace']}/{path_of(route)}/status"
             # With the version, so that an answer to an older state is refused.
             version = {"resourceVersion": metadata["resourceVersion"]}
             self._merge(path, {"metadata": version, "status": {"parents": wanted}})

@@ -9,6 +9,9 @@ A pod becomes Ready at once, unless
   "Unready" (it runs, and fails its readiness probe) or to a reason such as "CrashLoopBackOff"
   (running pods fail too). Once they are in force, the stand-in copies them to the IN_FORCE
   annotation.
+
+Only a pod with the annotation ADDRESS gets an IP address. There are no nodes, so Kubernetes'
+controller of EndpointSlices would keep failing over the others.
 """
 
 import json
@@ -20,6 +23,7 @@ from .api import UNREACHABLE, ApiError
 
 RULES = "stand-in.stackpull.dev/rules"
 IN_FORCE = "stand-in.stackpull.dev/rules-in-force"
+ADDRESS = "stand-in.stackpull.dev/address"
 RETRY_SECONDS = 0.2
 MISSING_CONFIG = "CreateContainerConfigError"
 
@@ -64,7 +68,10 @@ def status(pod, state, message):
         if running
         else {"waiting": {"reason": state, "message": message}}
     )
+    address = "10.{}.{}.{}".format(*bytes.fromhex(pod["metadata"]["uid"][:6]))
+    has_address = ADDRESS in pod["metadata"].get("annotations", {})
     return {
+        **({"podIP": address, "podIPs": [{"ip": address}]} if has_address else {}),
         "phase": "Running" if running or state == "CrashLoopBackOff" else "Pending",
         "conditions": [
             {"type": kind, "status": str(ready), "lastTransitionTime": now}

@@ -10,6 +10,7 @@ use super::workspace::{Refusal, Workspace, harmless, print};
 use crate::model::{Kind, ObjectKey, json, marks};
 use crate::plan::object::{self, generated};
 use crate::plan::set;
+use crate::release::companions::Role;
 use crate::release::{Goal, IngressRouter};
 use crate::yaml::to_yaml;
 
@@ -61,11 +62,23 @@ impl Render {
         }
 
         let mut others = Vec::from_iter(&catalog.manifests);
+        others.retain(|(key, _)| !matches!(catalog.companions.role(key), Some(Role::Template(_))));
         others.sort_by_key(|(key, _)| crate::plan::base::rank(&key.kind));
         let mut objects: Vec<Value> = others
             .into_iter()
             .map(|(key, document)| {
-                let mut object = object::object(key, document, &settings.id);
+                let role = catalog.companions.role(key);
+                let mut object = object::object(key, document, role, &settings.id);
+                if let Some(Role::Service(id)) = role
+                    && let Some((_, goal)) = sets.get(id)
+                    && let Some(stack) = goal.split.heaviest().and_then(|it| goal.stacks.get(it))
+                {
+                    json::set(
+                        &mut object,
+                        &["spec", "selector"],
+                        json!(set::selector(id, stack)),
+                    );
+                }
                 generated::prepare(document, None, false, &mut object);
                 object
             })

@@ -64,6 +64,8 @@ struct Stack {
     phase: String,
     desired_weight: f64,
     actual_weight: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    share: Option<f64>,
     available_pods: u64,
     wanted_pods: u64,
 }
@@ -106,6 +108,7 @@ impl Stack {
             phase: status["phase"].as_str().unwrap_or("Starting").into(),
             desired_weight: status["desiredTrafficWeight"].as_f64().unwrap_or(0.),
             actual_weight: status["actualTrafficWeight"].as_f64().unwrap_or(0.),
+            share: status["actualTrafficShare"].as_f64(),
             available_pods: status["availableReplicas"].as_u64().unwrap_or(0),
             wanted_pods: status["desiredReplicas"].as_u64().unwrap_or(0),
         }
@@ -374,6 +377,16 @@ impl Status {
             _ if set.message.is_empty() => {}
             _ => lines.push(format!("  {}: {}", set.reason, set.message)),
         }
+        // A set that is ready says so in its message, unless the share is the split.
+        let shares = set
+            .stacks
+            .iter()
+            .filter_map(|it| Some(format!("{} {}%", it.name, it.share?)));
+        let shares = Vec::from_iter(shares.filter(|_| set.state != "Ready")).join(", ");
+        lines.extend(
+            (!shares.is_empty())
+                .then(|| format!("  as a ratio of pods, its Service gives {shares}")),
+        );
         let progress = set
             .rollout
             .iter()

@@ -73,6 +73,7 @@ impl Validate {
             warnings.extend(missing::warnings(desired, goal, snapshot));
             warnings.extend(exclusive::warnings(desired, snapshot));
             warnings.extend(header::warnings(desired));
+            warnings.extend(desired.companions.warnings.iter().cloned());
         }
         let documents = snapshot.objects.values();
         warnings

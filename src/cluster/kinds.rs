@@ -43,7 +43,12 @@ pub async fn watch(
         is_namespaced: resource.is_namespaced,
         watches: namespaces.len(),
     });
-    let select = Select::Labels(format!("{}={agent}", marks::AGENT));
+    let mut labels = format!("{}={agent}", marks::AGENT);
+    // Kubernetes copies a Service's labels to the slices that it makes for it.
+    if *kind == Kind::ENDPOINT_SLICE {
+        labels += ",endpointslice.kubernetes.io/managed-by notin (endpointslice-controller.k8s.io,endpointslicemirroring-controller.k8s.io)";
+    }
+    let select = Select::Labels(labels);
     let streams = namespaces.into_iter().map(|namespace| {
         changes(api, &resource, &namespace, &select).map(move |change| (namespace.clone(), change))
     });

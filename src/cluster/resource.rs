@@ -18,7 +18,7 @@ pub struct Resource {
 }
 
 /// The kinds that the planner names, which need no discovery.
-const KNOWN: [(Kind, &str, &str); 18] = [
+const KNOWN: [(Kind, &str, &str); 20] = [
     (Kind::STORAGE_CLASS, "v1", "storageclasses"),
     (Kind::STACK_SET, "v1", "stacksets"),
     (Kind::STACK, "v1", "stacks"),
@@ -32,6 +32,8 @@ const KNOWN: [(Kind, &str, &str); 18] = [
     (Kind::SECRET, "v1", "secrets"),
     (Kind::INGRESS, "v1", "ingresses"),
     (Kind::HTTP_ROUTE, "v1", "httproutes"),
+    (Kind::GRPC_ROUTE, "v1", "grpcroutes"),
+    (Kind::ENDPOINT_SLICE, "v1", "endpointslices"),
     (Kind::ROUTE_GROUP, "v1", "routegroups"),
     (Kind::REPLICA_SET, "v1", "replicasets"),
     (Kind::JOB, "v1", "jobs"),

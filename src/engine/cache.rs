@@ -17,6 +17,7 @@ struct Entry {
     uid: Arc<str>,
     version: u64,
     set: Option<SetId>,
+    follows: Option<SetId>,
     content: Packed,
     just_applied: bool,
     /// We have deleted it, and the watch has not yet said so.
@@ -28,6 +29,7 @@ struct Entry {
 #[derive(Default)]
 pub struct Cache {
     entries: BTreeMap<ObjectKey, Entry>,
+    /// Each set's objects, and those of Git's that follow it.
     members: BTreeMap<SetId, BTreeSet<ObjectKey>>,
     /// The versions at which objects went, so that a late answer does not bring one back.
     tombstones: BTreeMap<ObjectKey, u64>,
@@ -48,6 +50,7 @@ impl Cache {
             version,
             set,
             is_manifest,
+            follows,
             content,
         } = object;
         let Some(content) = content else {
@@ -71,8 +74,9 @@ impl Cache {
         let deleted = earlier.is_some_and(|entry| entry.deleted);
         let mut all = self.remove(&key);
         all.push(affected(&key, set.as_ref()));
+        all.extend(follows.clone().map(Unit::Set));
         all.dedup();
-        if let Some(set) = &set {
+        if let Some(set) = set.as_ref().or(follows.as_ref()) {
             self.members
                 .entry(set.clone())
                 .or_default()
@@ -84,6 +88,7 @@ impl Cache {
                 uid,
                 version,
                 set,
+                follows,
                 content,
                 just_applied,
                 deleted,
@@ -132,14 +137,18 @@ impl Cache {
         let Some(entry) = self.entries.remove(key) else {
             return Vec::new();
         };
-        if let Some(set) = &entry.set
+        if let Some(set) = entry.set.as_ref().or(entry.follows.as_ref())
             && let Some(members) = self.members.get_mut(set)
             && members.remove(key)
             && members.is_empty()
         {
             self.members.remove(set);
         }
-        vec![affected(key, entry.set.as_ref())]
+        let own = affected(key, entry.set.as_ref());
+        [own]
+            .into_iter()
+            .chain(entry.follows.map(Unit::Set))
+            .collect()
     }
 
     pub fn mark_deleted(&mut self, key: &ObjectKey, uid: &str) {
@@ -204,6 +213,19 @@ impl Cache {
 
     pub fn set_of(&self, key: &ObjectKey) -> Option<&SetId> {
         self.entries.get(key)?.set.as_ref()
+    }
+
+    /// The set that an object of Git's followed when it was last applied.
+    pub fn follows(&self, key: &ObjectKey) -> Option<&SetId> {
+        self.entries.get(key)?.follows.as_ref()
+    }
+
+    pub fn followers(&self) -> impl Iterator<Item = &ObjectKey> {
+        let following = self
+            .entries
+            .iter()
+            .filter(|(_, entry)| entry.follows.is_some());
+        following.map(|(key, _)| key)
     }
 
     /// The objects that belong to no StackSet.

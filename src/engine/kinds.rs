@@ -102,9 +102,7 @@ pub struct Kinds {
 impl Kinds {
     pub fn start(&mut self, out: &mut Outbox) {
         self.want(BTreeSet::new(), BTreeSet::new(), out);
-        router::KINDS
-            .into_iter()
-            .for_each(|kind| self.watch(kind, out));
+        of_traffic().for_each(|kind| self.watch(kind, out));
     }
 
     pub fn want(&mut self, needed: BTreeSet<Kind>, recorded: BTreeSet<Kind>, out: &mut Outbox) {
@@ -241,7 +239,7 @@ impl Kinds {
     }
 
     pub fn can_plan_sets(&self) -> bool {
-        self.is_core_synced() && !router::KINDS.iter().any(|kind| self.is_starting(kind))
+        self.is_core_synced() && !of_traffic().any(|kind| self.is_starting(&kind))
     }
 
     pub fn unavailable(&self) -> BTreeMap<Kind, String> {
@@ -260,7 +258,7 @@ impl Kinds {
                 Some(unavailable) => unavailable.is_missing,
                 None => {
                     watched.is_synced()
-                        && !cache.manifests().any(|key| key.kind == *kind)
+                        && cache.keys(kind, "").next().is_none()
                         && !self.needed.contains(kind)
                 }
             })
@@ -284,6 +282,11 @@ impl Kinds {
             .filter_map(|kind| self.watched.get(kind))
             .any(|watched| (1..FAIR_TRIES).contains(&watched.failures))
     }
+}
+
+/// These tell where a set's requests go, whatever Git says now. A cluster may lack them.
+fn of_traffic() -> impl Iterator<Item = Kind> {
+    router::KINDS.into_iter().chain([Kind::ENDPOINT_SLICE])
 }
 
 fn missing(kind: &Kind) -> Unavailable {

@@ -75,7 +75,7 @@ impl Known {
         let plain = self
             .cache
             .manifests()
-            .filter(|key| !self.catalog.is_in_git(key));
+            .filter(|key| !self.catalog.is_in_git(key) && !self.passes_to_its_set(key));
         sets.map(|set| set.key())
             .chain(plain.filter(is_applied).cloned())
     }

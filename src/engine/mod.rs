@@ -3,6 +3,7 @@
 
 mod cache;
 mod commits;
+mod companions;
 pub mod journal;
 pub mod kinds;
 mod known;
@@ -33,6 +34,7 @@ pub use status::Status;
 use crate::model::{Kind, Now, Tick};
 use crate::plan::base::{Rank, Report, rank};
 use crate::plan::rules::removal::WORKLOADS;
+use crate::release::companions::Role;
 use crate::release::router;
 use commits::{Adoption, Commits};
 use known::Known;
@@ -316,6 +318,20 @@ impl Engine {
             }) => self.commits.gone_jobs.on_gone(key, &job.unpack().into()),
             _ => {}
         }
+        if let kinds::News::Put(_, object) | kinds::News::Gone(object) = &news {
+            let is_gone = matches!(news, kinds::News::Gone(_));
+            let originals = self
+                .known
+                .originals_of(object, is_gone)
+                .into_iter()
+                .map(Unit::Manifest);
+            self.out.due.extend(
+                originals.filter(|it| self.units.get(it).is_some_and(|it| it.follows_copies)),
+            );
+            if let Some(set) = object.set.as_ref().filter(|_| *kind == Kind::POD) {
+                self.units.on_pod_change(set, &mut self.out);
+            }
+        }
         let Known { kinds, cache, .. } = &mut self.known;
         let was_trying = kinds.is_still_trying();
         let (affected, is_availability_changed) = kinds.on_news(kind, news, cache, self.now.tick);
@@ -342,6 +358,10 @@ impl Engine {
                 continue;
             };
             self.live.mark_stale(&key, &self.known, self.now);
+            // Its label does not tell of a Service that has only just come to follow.
+            if let Some(Role::Service(set)) = catalog.companions.role(&key) {
+                self.out.due.push(Unit::Set(set.clone()));
+            }
             // The state records that a Job has run, before its TTL removes it.
             self.commits.is_state_outdated |= key.kind == Kind::JOB;
             if key.kind == Kind::SERVICE && !cache.contains(&key) {
@@ -431,6 +451,7 @@ impl Engine {
         let removable = recorded.iter().flat_map(|it| it.newly_removable.clone());
         let sets = BTreeSet::from_iter(changes.sets.into_iter().chain(takeovers).chain(removable));
         let manifests = changes.manifests.into_iter().map(Unit::Manifest);
+        self.out.due.extend(known.following_by_their_labels());
         let is_small =
             self.on_git_changes(manifests.chain(sets.into_iter().map(Unit::Set)).collect());
         self.units.work(&Unit::Leftovers).is_of_small_commit = is_small;

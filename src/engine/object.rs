@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::model::{Kind, ObjectKey, Packed, SetId, json, marks, text};
 use crate::plan::base::pods;
+use crate::release::companions::SERVICE_MONITOR;
 
 #[derive(Clone, Debug)]
 pub struct Object {
@@ -17,6 +18,8 @@ pub struct Object {
     pub set: Option<SetId>,
     /// Git defines it by itself.
     pub is_manifest: bool,
+    /// For a Service or a monitor of Git's: the set that it follows.
+    pub follows: Option<SetId>,
     /// None for a stack's pod that is doing well.
     pub content: Option<Packed>,
 }
@@ -29,12 +32,13 @@ pub struct Item {
     uid: Arc<str>,
     version: u64,
     set: Option<Arc<str>>,
+    follows: Option<Arc<str>>,
     is_manifest: bool,
     content: Packed,
 }
 
 /// The kinds whose content a planner or a command reads. ConfigMaps and Secrets come as metadata.
-const WHOLE: [Kind; 16] = [
+const WHOLE: [Kind; 17] = [
     Kind::STACK_SET,
     Kind::STACK,
     Kind::DEPLOYMENT,
@@ -47,6 +51,7 @@ const WHOLE: [Kind; 16] = [
     Kind::AUTOSCALER,
     Kind::INGRESS,
     Kind::HTTP_ROUTE,
+    Kind::GRPC_ROUTE,
     Kind::ROUTE_GROUP,
     Kind::CONFIG_MAP,
     Kind::SECRET,
@@ -61,6 +66,7 @@ fn cut_down(mut object: Value) -> Value {
         "storageClassName",
         "jobTemplate",
         "finalizers",
+        "maxReplicaCount",
     ]
     .map(|field| ["spec", field]);
     let of_status =
@@ -112,6 +118,7 @@ impl Item {
             uid: text(&metadata["uid"]).into(),
             version: text(&metadata["resourceVersion"]).parse().unwrap_or(0),
             set: metadata["labels"][marks::SET].as_str().map(Arc::from),
+            follows: metadata["labels"][marks::FOLLOWS].as_str().map(Arc::from),
             is_manifest: !metadata["labels"][marks::MANIFEST].is_null(),
             content: Packed::new(&value),
         }
@@ -124,6 +131,7 @@ impl Item {
             uid,
             version,
             set,
+            follows,
             is_manifest,
             content,
         } = self;
@@ -139,11 +147,15 @@ impl Item {
             _ if WHOLE.contains(kind) => Some(content),
             _ => Some(Packed::new(&cut_down(content.unpack()))),
         };
+        let id = |name| SetId {
+            namespace: namespace.clone(),
+            name,
+        };
         Object {
-            set: set.filter(|_| !is_manifest).map(|name| SetId {
-                namespace: namespace.clone(),
-                name,
-            }),
+            set: set.filter(|_| !is_manifest).map(id),
+            follows: follows
+                .filter(|_| is_manifest && [Kind::SERVICE, SERVICE_MONITOR].contains(kind))
+                .map(id),
             key: ObjectKey {
                 kind: kind.clone(),
                 namespace,

@@ -23,6 +23,7 @@ use crate::plan::rules::removal::{self, Pruning};
 use crate::plan::rules::removal::{Origin, Surroundings, USER_KINDS, Unhealthy, Users};
 use crate::plan::{object, prune, set};
 use crate::release::Desired;
+use crate::release::companions::Role;
 use crate::release::identity;
 use crate::release::router::{self, claims::Claim};
 
@@ -61,12 +62,14 @@ impl Planner<'_> {
     }
 
     fn observe(&self, objects: BTreeMap<ObjectKey, Live>) -> Observed {
+        let catalog = &self.known.catalog;
         let mut foreign = self.work.foreign.clone();
         foreign.retain(|key, _| !objects.contains_key(key));
         let keys = foreign.keys().chain(objects.keys());
         Observed {
             in_git: keys
-                .filter(|key| self.known.catalog.manifests.contains_key(key))
+                .filter(|key| catalog.manifests.contains_key(key))
+                .filter(|key| !matches!(catalog.companions.role(key), Some(Role::Template(_))))
                 .cloned()
                 .collect(),
             objects,
@@ -102,8 +105,8 @@ impl Planner<'_> {
     }
 
     fn set(&self, id: &SetId, plan_set: SetPlanner) -> Option<Plan> {
-        let Known { catalog, cache, .. } = self.known;
-        let observed = self.observe(cache.of_set(id));
+        let catalog = &self.known.catalog;
+        let observed = self.observe(self.known.objects_of(id));
         let live = observed.objects.get(&id.key());
         let (held, mut obstacle) = (&mut Vec::new(), None);
         let desired = match catalog.has_set(id) {
@@ -121,6 +124,7 @@ impl Planner<'_> {
             author: self.commits.authors.get(id),
             readings: (self.measurements.readings.get(id)).unwrap_or(Facts::NONE.readings),
             obstacle: obstacle.as_ref(),
+            companions: catalog.companions_of(id),
             heir: &|claims| self.heir(id, claims),
             ..self.facts()
         };
@@ -231,8 +235,11 @@ impl Planner<'_> {
         };
         let named = [Kind::SERVICE].into_iter().chain(router::KINDS);
         let mut named = named.map(|kind| id.beside(kind, &identity::dashed(&id.name)));
-        let has_given_back =
-            named.any(|key| catalog.manifests.contains_key(&key) && cache.manifest(&key).is_some());
+        let has_given_back = named.any(|key| {
+            catalog.manifests.contains_key(&key)
+                && cache.manifest(&key).is_some()
+                && cache.follows(&key) != Some(id)
+        });
         prune::set(
             (id, live),
             pruning,
@@ -257,8 +264,12 @@ impl Planner<'_> {
     fn manifest(&self, key: &ObjectKey) -> Option<Plan> {
         let Known { catalog, cache, .. } = self.known;
         let document = catalog.manifests.get(key)?;
-        let objects = BTreeMap::from_iter(cache.manifest(key).map(|live| (key.clone(), live)));
-        let observed = self.observe(objects);
+        let live = cache
+            .get(key)
+            .filter(|_| cache.set_of(key).is_none() || self.known.passes_to_git(key));
+        let observed = self.observe(BTreeMap::from_iter(live.map(|live| (key.clone(), live))));
+        let role = self.known.role(key);
+        let is_copied = self.known.is_copied(key, role.as_ref());
         let state = self.commits.state();
         let replaced = state.map(|it| self.changes.replaced(&it.journal, key));
         let job = state.and_then(|it| self.commits.gone_jobs.record(key, &it.jobs));
@@ -269,7 +280,9 @@ impl Planner<'_> {
                 .filter(|set| prune::is_given_back(key) && self.known.is_to_be_pruned(set)),
             permit: (catalog.after.get(key)).map(|after| self.order.permit(after, self.known)),
             agent: &self.known.config.settings.id,
-            adopt: !observed.foreign.is_empty() && catalog.is_config_of_adopter(key),
+            adopt: (is_copied || !observed.foreign.is_empty()) && catalog.is_of_adopter(key),
+            role: role.as_ref(),
+            is_copied,
             autoscaler: catalog.autoscalers.get(key).copied(),
             users: &|| self.users_in(&BTreeSet::from([key.namespace.clone()])),
             job: job.as_deref(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::report::{FILL_IT_IN, Report, has_placeholder};
-use crate::model::{Kind, json, members, shown};
+use crate::model::{Kind, json, marks, members, shown};
 use crate::yaml::escape;
 
 const SERVER_FIELDS: [&str; 8] = [
@@ -102,6 +102,17 @@ pub fn check(report: &mut Report<'_>, kind: &Kind, metadata: &Value) {
         );
     }
     check_maps(report, "/metadata", metadata);
+    let follow = metadata["annotations"][marks::FOLLOW].as_str();
+    if follow.is_some_and(|it| it != "true" && it != "false") {
+        report.add(
+            "/metadata/annotations/stackpull.dev~1follow",
+            format!(
+                "the annotation `{}` is neither \"true\" nor \"false\"",
+                marks::FOLLOW
+            ),
+            "write one of the two, in quotes",
+        );
+    }
 }
 
 fn check_name(report: &mut Report<'_>, pointer: &str, name: &str, valid: bool, rule: &str) {

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::check::check;
 use super::metadata::{check_maps, placeholder};
 use super::report::Report;
-use super::stackset::{MetricType, StackSetSpec};
+use super::stackset::{MetricType, ROUTE_FIELDS, StackSetSpec};
 use super::{config, shape};
 use crate::model::{items, json, members};
 use crate::yaml::escape;
@@ -29,9 +29,7 @@ pub fn stack_set(report: &mut Report<'_>, body: &mut Value) -> Option<StackSetSp
     let owners = templates.iter().flat_map(|template| {
         ["", "/spec/podTemplate", "/spec/service"].map(|part| format!("{template}{part}"))
     });
-    for owner in
-        owners.chain(["ingress", "routegroup", "httpRoute"].map(|route| format!("/spec/{route}")))
-    {
+    for owner in owners.chain(ROUTE_FIELDS.map(|route| format!("/spec/{route}"))) {
         let pointer = format!("{owner}/metadata");
         if let Some(metadata) = body.pointer(&pointer) {
             check_maps(report, &pointer, metadata);

@@ -15,6 +15,9 @@ use serde_json::Value;
 
 use crate::model::Packed;
 
+/// The fields of `spec` that each make a route.
+pub const ROUTE_FIELDS: [&str; 4] = ["ingress", "httpRoute", "routegroup", "grpcRoute"];
+
 macro_rules! format_types {
     ($($item:item)*) => {$(
         #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -32,6 +35,8 @@ format_types! {
         pub routegroup: Option<RouteGroup>,
         /// Hosts and rules to serve through a Gateway API HTTPRoute.
         pub http_route: Option<HttpRoute>,
+        /// Hosts and rules to serve through a Gateway API GRPCRoute.
+        pub grpc_route: Option<GrpcRoute>,
         /// Another controller routes, by reading status.traffic.
         pub external_ingress: Option<ExternalIngress>,
         /// The split between versions. Without it, the current template gets all traffic.
@@ -113,13 +118,24 @@ format_types! {
         pub annotations: BTreeMap<String, String>,
     }
 
+    #[derive(Default)]
+    pub struct RouteMetadata {
+        #[serde(default)]
+        pub annotations: BTreeMap<String, String>,
+        /// Beside the StackSet's own.
+        #[serde(default)]
+        pub labels: BTreeMap<String, String>,
+    }
+
     pub struct Ingress {
         #[serde(default)]
-        pub metadata: Annotated,
+        pub metadata: RouteMetadata,
         pub hosts: Vec<String>,
         /// A port of the stack's Service, by number or name. Needless where there is only one.
         pub backend_port: Option<IntOrString>,
         pub path: Option<String>,
+        /// Prefix, Exact or ImplementationSpecific (ImplementationSpecific).
+        pub path_type: Option<PathType>,
         pub ingress_class_name: Option<String>,
         #[schemars(with = "Option<Vec<IngressTLS>>")]
         pub tls: Option<Value>,
@@ -127,7 +143,7 @@ format_types! {
 
     pub struct RouteGroup {
         #[serde(default)]
-        pub metadata: Annotated,
+        pub metadata: RouteMetadata,
         pub hosts: Vec<String>,
         /// A port of the stack's Service. Needless where there is only one.
         pub backend_port: Option<IntOrString>,
@@ -166,7 +182,7 @@ format_types! {
 
     pub struct HttpRoute {
         #[serde(default)]
-        pub metadata: Annotated,
+        pub metadata: RouteMetadata,
         /// The Gateways to attach to. Without it, the one named by --gateway.
         #[serde(default)]
         pub parent_refs: Vec<ParentRef>,
@@ -197,6 +213,29 @@ format_types! {
         pub filters: Option<Vec<Value>>,
         /// As in an HTTPRoute.
         pub timeouts: Option<BTreeMap<String, String>>,
+    }
+
+    pub struct GrpcRoute {
+        #[serde(default)]
+        pub metadata: RouteMetadata,
+        /// The Gateways to attach to. Without it, the one named by --gateway.
+        #[serde(default)]
+        pub parent_refs: Vec<ParentRef>,
+        #[serde(default)]
+        pub hostnames: Vec<String>,
+        /// A port of the stack's Service, by number or name. It may differ from that of other routes.
+        pub backend_port: Option<IntOrString>,
+        /// Rules without backends: stackpull adds them. Without it, one rule for every method.
+        #[serde(default)]
+        pub rules: Vec<GrpcRule>,
+    }
+
+    pub struct GrpcRule {
+        pub name: Option<String>,
+        /// As in a GRPCRoute.
+        pub matches: Option<Vec<Value>>,
+        /// As in a GRPCRoute.
+        pub filters: Option<Vec<Value>>,
     }
 
     pub struct ExternalIngress {
@@ -262,6 +301,9 @@ format_types! {
         pub ingress: Option<PreviewOverride>,
         /// Overrides for this stack's preview RouteGroup (an older spelling).
         pub routegroup: Option<PreviewOverride>,
+        /// No part of the format: they come from an autoscaler that Git has beside the set.
+        #[serde(skip)]
+        pub followed_bounds: Option<FollowedBounds>,
     }
 
     pub struct Service {
@@ -402,6 +444,14 @@ format_types! {
     }
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FollowedBounds {
+    pub min: u32,
+    pub max: u32,
+    /// With nothing to do, the autoscaler takes all pods, whatever `min` says.
+    pub reaches_zero: bool,
+}
+
 impl StackSpec {
     /// Whether its pods never run beside those of another stack.
     pub fn recreates(&self) -> bool {
@@ -435,4 +485,11 @@ pub enum MetricType {
 pub enum OnFailure {
     Rollback,
     Hold,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub enum PathType {
+    Prefix,
+    Exact,
+    ImplementationSpecific,
 }

@@ -8,8 +8,10 @@ pub const SET: &str = "stackset";
 pub const STACK_VERSION: &str = "stack-version";
 /// Label: the plain version.
 pub const VERSION: &str = "stackpull.dev/version";
-/// Label: `main`, on the Service that is named after the set.
+/// Label: `main`, on the Service that is named after the set. `other` or `metrics` on its companions.
 pub const SERVICE: &str = "stackpull.dev/service";
+/// Label: the StackSet that a Service or a monitor of Git's follows.
+pub const FOLLOWS: &str = "stackpull.dev/follows";
 /// Label: the version that a preview route shows.
 pub const PREVIEW: &str = "stackpull.dev/preview";
 /// Label: `true`, on an object that Git defines by itself, outside any StackSet.
@@ -31,7 +33,7 @@ pub const TRAFFIC: &str = "stackpull.dev/traffic";
 pub const ROLLOUT: &str = "stackpull.dev/rollout";
 /// On a route: the stack that each value of the preview header reaches. It changes with their rules.
 pub const HEADER_RULES: &str = "stackpull.dev/header-rules";
-/// On a copy: the name of the ConfigMap or Secret that it was made from.
+/// On a copy: the name of the object in Git that it was made from.
 pub const COPY_OF: &str = "stackpull.dev/copy-of";
 /// On a Job that runs before a stack: why its pod does not start.
 pub const STUCK: &str = "stackpull.dev/stuck";
@@ -53,6 +55,10 @@ pub const POD_AGENT: &str = "stackpull.dev/pod-agent";
 pub const HEALTH: &str = "stackpull.dev/health";
 /// In Git, on a ConfigMap or Secret: whether stacks get a copy of it.
 pub const COPY: &str = "stackpull.dev/copy";
+/// In Git: `"false"` applies a companion as it is written.
+pub const FOLLOW: &str = "stackpull.dev/follow";
+/// In Git, on a StackSet: whether the Service of its name has the split too.
+pub const SPLIT_SERVICE: &str = "stackpull.dev/split-service";
 /// In Git: take over what is in the way.
 pub const ADOPT: &str = "stackpull.dev/adopt";
 /// On the live StackSet: give all traffic to this stack.

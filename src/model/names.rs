@@ -151,6 +151,9 @@ impl Kind {
     pub const AUTOSCALER: Self = Self::known("autoscaling", "HorizontalPodAutoscaler");
     pub const INGRESS: Self = Self::known("networking.k8s.io", "Ingress");
     pub const HTTP_ROUTE: Self = Self::known("gateway.networking.k8s.io", "HTTPRoute");
+    pub const GRPC_ROUTE: Self = Self::known("gateway.networking.k8s.io", "GRPCRoute");
+    pub const ENDPOINT_SLICE: Self = Self::known("discovery.k8s.io", "EndpointSlice");
+    pub const BUDGET: Self = Self::known("policy", "PodDisruptionBudget");
     pub const ROUTE_GROUP: Self = Self::known("zalando.org", "RouteGroup");
     pub const STACK_SET: Self = Self::known("zalando.org", "StackSet");
     pub const STACK: Self = Self::known("zalando.org", "Stack");

@@ -18,7 +18,7 @@ pub fn bounds(spec: &StackSpec) -> Option<Bounds> {
     let (min, max) = match (&spec.autoscaler, &spec.horizontal_pod_autoscaler) {
         (Some(a), _) => (a.min_replicas, a.max_replicas),
         (None, Some(a)) => (a.min_replicas, a.max_replicas),
-        (None, None) => return None,
+        (None, None) => spec.followed_bounds.map(|it| (Some(it.min), it.max))?,
     };
     Some(Bounds {
         min: min.unwrap_or(1),
@@ -40,6 +40,11 @@ pub fn own_size(spec: &StackSpec) -> u32 {
         (replicas, Some(Bounds { min, max })) => replicas.max(min).min(max),
         (replicas, None) => replicas,
     }
+}
+
+/// Whether its autoscaler may leave it with no pods.
+pub fn reaches_zero(spec: &StackSpec) -> bool {
+    spec.followed_bounds.is_some_and(|it| it.reaches_zero)
 }
 
 /// Pointers are from the stack's `spec`.
@@ -74,12 +79,19 @@ fn check_bounds(spec: &StackSpec, at: &str) -> Result<(), Mistake> {
 }
 
 /// Gives a stack the size that a `traffic` entry asks for. Pointers are from the entry.
-pub(super) fn rescale(spec: &mut StackSpec, entry: &TrafficEntry) -> Result<(), Mistake> {
+pub fn rescale(spec: &mut StackSpec, entry: &TrafficEntry) -> Result<(), Mistake> {
     spec.replicas = entry.replicas.or(spec.replicas);
     let (min, max) = match (&mut spec.autoscaler, &mut spec.horizontal_pod_autoscaler) {
         (Some(a), _) => (&mut a.min_replicas, &mut a.max_replicas),
         (None, Some(a)) => (&mut a.min_replicas, &mut a.max_replicas),
-        (None, None) if entry.min_replicas.or(entry.max_replicas).is_some() => {
+        (None, None) if entry.min_replicas.or(entry.max_replicas).is_none() => return Ok(()),
+        (None, None) if let Some(bounds) = &mut spec.followed_bounds => {
+            bounds.min = entry.min_replicas.unwrap_or(bounds.min);
+            bounds.max = entry.max_replicas.unwrap_or(bounds.max);
+            bounds.reaches_zero &= entry.min_replicas.is_none();
+            return check_bounds(spec, "");
+        }
+        (None, None) => {
             return Err(Mistake::at(
                 "",
                 format!(
@@ -89,7 +101,6 @@ pub(super) fn rescale(spec: &mut StackSpec, entry: &TrafficEntry) -> Result<(), 
                 "use `replicas`",
             ));
         }
-        (None, None) => return Ok(()),
     };
     *min = entry.min_replicas.or(*min);
     *max = entry.max_replicas.unwrap_or(*max);

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::autoscaler::{Autoscaler, SCALED_OBJECT};
+use super::companions::{self, Companions};
 use super::router::claims;
 use super::{Desired, Goal, Recalled, Settings, Wanted, order};
 use crate::manifest::{Content, Document, Lookup, Snapshot};
@@ -24,6 +25,7 @@ pub struct Catalog {
     pub autoscalers: BTreeMap<ObjectKey, Autoscaler>,
     /// What each of `manifests` that has `after` waits for.
     pub after: BTreeMap<ObjectKey, Vec<ObjectKey>>,
+    pub companions: companions::Index,
     sets: BTreeMap<SetId, Entry>,
     collisions: BTreeMap<SetId, Fault>,
     settings: Settings,
@@ -116,6 +118,14 @@ impl Catalog {
             }
         }
         changed.extend(before.into_keys());
+        let (accompanied, mut manifests) = self.companions.advance(&snapshot);
+        may_collide |= !accompanied.is_empty();
+        changed.extend(
+            accompanied
+                .into_iter()
+                .filter(|set| self.sets.contains_key(set)),
+        );
+        self.give_companions(&changed);
         if may_collide {
             changed.extend(self.find_collisions());
         }
@@ -126,11 +136,30 @@ impl Catalog {
         let questions = self.sets.values().flat_map(|entry| entry.answers.keys());
         let questions = Vec::from_iter(questions.cloned());
         self.unanswered = questions.iter().cloned().collect();
+        let placed = self.place_manifests();
+        manifests.retain(|key| self.manifests.contains_key(key) && !placed.contains(key));
+        manifests.extend(placed);
         Changes {
-            manifests: self.place_manifests(),
+            manifests,
             sets: changed,
             questions,
         }
+    }
+
+    fn give_companions(&mut self, sets: &BTreeSet<SetId>) {
+        for set in sets {
+            let outcome = self.sets.get_mut(set).and_then(|it| it.outcome.as_mut());
+            if let Some(Ok(desired)) = outcome {
+                desired.companions = self.companions.of(set).cloned().unwrap_or_default();
+            }
+        }
+    }
+
+    /// Also of a set that is at fault: those that name it.
+    pub fn companions_of(&self, set: &SetId) -> &Companions {
+        self.companions
+            .of(set)
+            .map_or(const { &Companions::NONE }, Arc::as_ref)
     }
 
     /// Git alone cannot tell that another project's kind has no namespace. Returns the keys that change.
@@ -218,6 +247,7 @@ impl Catalog {
         for (set, entry) in (self.sets.iter_mut()).filter(|(set, _)| changed.contains(set)) {
             entry.compute(set, &self.snapshot, &self.settings);
         }
+        self.give_companions(&changed);
         if !changed.is_empty() {
             changed.extend(self.find_collisions());
             changed.extend(self.find_clashes());
@@ -345,15 +375,20 @@ impl Catalog {
         (sets, faults)
     }
 
-    /// A set that takes over what ran before it also takes over that one's config.
-    pub fn is_config_of_adopter(&self, key: &ObjectKey) -> bool {
-        let adopting = self
-            .sets
-            .values()
-            .filter(|entry| matches!(&entry.outcome, Some(Ok(desired)) if desired.adopts()));
-        adopting
-            .flat_map(|entry| &entry.sources)
-            .any(|(source, _)| source == key)
+    /// A set that takes over what ran before it also takes over that one's config and companions.
+    pub fn is_of_adopter(&self, key: &ObjectKey) -> bool {
+        let adopts =
+            |entry: &&Entry| matches!(&entry.outcome, Some(Ok(desired)) if desired.adopts());
+        match self.companions.role(key) {
+            Some(role) => role
+                .sets()
+                .iter()
+                .filter_map(|set| self.sets.get(set))
+                .any(|it| adopts(&it)),
+            None => (self.sets.values().filter(adopts))
+                .flat_map(|entry| &entry.sources)
+                .any(|(source, _)| source == key),
+        }
     }
 
     /// The kinds of manifests and routes that the commit has.
@@ -362,7 +397,14 @@ impl Catalog {
             .valid_sets()
             .flat_map(|desired| desired.routing.routers.iter().map(|router| router.kind()));
         let kinds = self.snapshot.objects.keys().map(|key| &key.kind);
-        kinds.cloned().chain(routes).collect()
+        let may_split = |it: &Desired| {
+            it.splits_service() && (it.spec.traffic.len() > 1 || it.rollout.is_some())
+        };
+        let slices = self
+            .valid_sets()
+            .any(may_split)
+            .then_some(Kind::ENDPOINT_SLICE);
+        kinds.cloned().chain(routes).chain(slices).collect()
     }
 }
 

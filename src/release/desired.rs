@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::companions::{Companions, MainService};
 use super::order::Order;
 use super::rollout::Rollout;
 use super::router::claims::{self, Claim, Clash};
@@ -33,6 +34,8 @@ pub struct Desired {
     pub claims: Vec<Claim>,
     /// Those that another set claims too. Only who has all sets can fill it in, from `claims::clashes`.
     pub clashes: Vec<Clash>,
+    /// The same goes for these, from `companions::Index`.
+    pub companions: Arc<Companions>,
     /// What Git knows of each entry of `traffic`.
     named: Vec<Option<Recalled>>,
 }
@@ -136,6 +139,7 @@ pub fn desired(
         mirrored,
         claims,
         clashes: Vec::new(),
+        companions: Arc::default(),
         named,
         declared,
     };
@@ -160,8 +164,8 @@ impl Desired {
         let mut stacks: BTreeMap<StackName, Arc<Stack>> = self
             .declared
             .iter()
-            .map(|stack| (stack.name.clone(), stack.clone()))
-            .collect();
+            .map(|stack| Ok((stack.name.clone(), self.scaled(stack)?)))
+            .collect::<Result<_, Vec<Fault>>>()?;
         let current = self.current().name.clone();
         let of_set = |mistake: Mistake| mistake.place(&self.document, "");
         let mut weights = Vec::new();
@@ -181,6 +185,7 @@ impl Desired {
             };
             let place =
                 |mistake: Mistake| mistake.place(&self.document, &format!("/spec/traffic/{index}"));
+            let found = self.scaled(found)?;
             let slot = stacks
                 .entry(found.name.clone())
                 .or_insert_with(|| found.clone());
@@ -212,6 +217,16 @@ impl Desired {
         }
     }
 
+    /// The stack within the bounds of the autoscaler that Git has beside the set.
+    fn scaled(&self, stack: &Arc<Stack>) -> Result<Arc<Stack>, Vec<Fault>> {
+        let mut stack = stack.clone();
+        if self.companions.autoscaler.is_some() {
+            let spec = &mut Arc::make_mut(&mut stack).spec;
+            self.companions.scale(spec).map_err(|fault| vec![fault])?;
+        }
+        Ok(stack)
+    }
+
     /// Weight on a stack without pods would send requests to nothing.
     fn parked(&self, stacks: &BTreeMap<StackName, Arc<Stack>>, split: &Split) -> Option<Fault> {
         let mut weighted = stacks
@@ -236,6 +251,16 @@ impl Desired {
 
     pub fn adopts(&self) -> bool {
         self.document.annotation(marks::ADOPT) == Some("true")
+    }
+
+    /// Whether callers of the Service `<set>` get the split too.
+    pub fn splits_service(&self) -> bool {
+        let has_service =
+            !self.current().ports().is_empty() || self.companions.main_service == MainService::Git;
+        has_service
+            && self
+                .routing
+                .splits_service(self.document.annotation(marks::SPLIT_SERVICE))
     }
 
     pub fn retry(&self) -> Option<&str> {
@@ -314,10 +339,14 @@ fn check(document: &Document, spec: &StackSetSpec) -> Vec<Mistake> {
                 "belongs on the live StackSet, not in Git",
                 "remove it, and use `kubectl annotate`",
             ),
-            marks::ADOPT | marks::PRESCALE if value != "true" && value != "false" => (
-                "is neither \"true\" nor \"false\"",
-                "write one of the two, in quotes",
-            ),
+            marks::ADOPT | marks::PRESCALE | marks::SPLIT_SERVICE
+                if value != "true" && value != "false" =>
+            {
+                (
+                    "is neither \"true\" nor \"false\"",
+                    "write one of the two, in quotes",
+                )
+            }
             marks::PRESCALE_DELAY if crate::model::parse_duration(value).is_err() => {
                 ("is not a duration", "write one such as 10m or 1h30m")
             }
@@ -372,7 +401,9 @@ pub fn collisions<'a>(
     };
     for set in sets {
         for key in set.named_objects() {
-            if let Some(other) = snapshot.objects.get(&key) {
+            let is_its_own =
+                key.kind == Kind::SERVICE && set.companions.main_service == MainService::Git;
+            if let Some(other) = snapshot.objects.get(&key).filter(|_| !is_its_own) {
                 report(set, &key, other);
             }
             match claimed.entry(key) {

@@ -104,6 +104,12 @@ pub fn copy_name(original: &str, digest: &Digest) -> String {
     hashed(&dashed(original), digest, COPY_NAME_LIMIT)
 }
 
+/// A stack's name, cut to `limit` characters before its hash.
+pub fn shortened(stack: &StackName, limit: usize) -> String {
+    let (start, hash) = stack.as_str().rsplit_once('-').unwrap_or_default();
+    format!("{}-{hash}", stem(start, limit))
+}
+
 /// The value of the `stack-version` label.
 pub fn stack_version(version: Option<&str>, digest: &Digest) -> String {
     match version {

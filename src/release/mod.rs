@@ -3,6 +3,7 @@
 mod after;
 pub mod autoscaler;
 pub mod catalog;
+pub mod companions;
 mod config;
 mod desired;
 pub mod edits;

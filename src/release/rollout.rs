@@ -74,13 +74,7 @@ impl Rollout {
                 hold: hold.unwrap_or_default(),
             });
         }
-        if !steps.is_empty() && !routing.is_routed() {
-            found.add(
-                "/steps",
-                "steps share out requests, and this StackSet has no routing",
-                "remove `steps`",
-            );
-        } else if !routing.can_split() && steps.iter().any(|step| step.ceiling < Weight::ALL) {
+        if !routing.can_split() && steps.iter().any(|step| step.ceiling < Weight::ALL) {
             found.add("/steps", "a plain Ingress cannot split traffic between stacks", "run with --gateway NAMESPACE/NAME or --router skipper, or keep only a step of weight 100");
         }
         if written.checks.len() > MOST_CHECKS {

@@ -127,13 +127,19 @@ impl Stack {
         })
     }
 
-    /// A stack from a commit at which the set had no routing takes today's `backendPort`.
+    /// A stack from a commit at which the set had no routing takes today's `backendPort`. So does
+    /// any stack for a GRPCRoute beside another route: a stack records only one port.
     pub fn give_backend_port(&mut self, set: &StackSetSpec) -> Result<(), Mistake> {
+        let for_stack = |mut mistake: Mistake| {
+            mistake.message = format!("for {}, {}", self.name, mistake.message);
+            mistake
+        };
         if self.backend_port.is_none() {
-            self.backend_port = ports::backend_port(set, self.ports()).map_err(|mut mistake| {
-                mistake.message = format!("for {}, {}", self.name, mistake.message);
-                mistake
-            })?;
+            self.backend_port = ports::backend_port(set, self.ports()).map_err(for_stack)?;
+        } else if let Some(route) = &set.grpc_route
+            && (set.ingress.is_some() || set.http_route.is_some() || set.routegroup.is_some())
+        {
+            ports::grpc_port(route, self.ports()).map_err(for_stack)?;
         }
         Ok(())
     }

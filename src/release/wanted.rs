@@ -36,7 +36,7 @@ impl Recalled {
 }
 
 impl Wanted {
-    pub(super) fn of(set: &SetId, entry: &TrafficEntry) -> Self {
+    pub fn of(set: &SetId, entry: &TrafficEntry) -> Self {
         Self {
             set: set.clone(),
             name: entry.stack_name.clone(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::companions;
 use super::diff::{self, Change};
 use super::report::{Fate, Move, NewStack, ObjectChange, Report, Restart, SetChange, Warning};
 use super::restarts::Snapshots;
@@ -20,7 +21,7 @@ use crate::release::catalog::Catalog;
 use crate::release::{Desired, Goal, Stack};
 
 pub struct Side<'a> {
-    catalog: &'a Catalog,
+    pub catalog: &'a Catalog,
     snapshot: &'a Snapshot,
     /// Those without faults.
     pub sets: BTreeMap<SetId, (&'a Desired, Goal)>,
@@ -85,7 +86,7 @@ pub fn report(
                 }
             },
             Lookup::Found(_) if key.kind == Kind::STACK_SET => {
-                report.note_set(&key.into(), was_there, before, after);
+                report.note_set(&key.into(), was_there, before, after, settings);
             }
             Lookup::Found(_) if !was_there => {
                 report.objects.push(object(key, Fate::Added, Vec::new()));
@@ -120,6 +121,7 @@ impl Report {
         let mut set = SetChange::new(&key.into(), fate);
         if let Some((desired, goal)) = before.sets.get(&key.into()) {
             set.routed = desired.routing.is_routed();
+            set.has_traffic = set.routed;
             if fate == Fate::Removed {
                 set.traffic = moves(&goal.split, &Split::default());
             }
@@ -127,7 +129,14 @@ impl Report {
         self.stack_sets.push(set);
     }
 
-    fn note_set(&mut self, id: &SetId, was_there: bool, before: &Side, after: &Side) {
+    fn note_set(
+        &mut self,
+        id: &SetId,
+        was_there: bool,
+        before: &Side,
+        after: &Side,
+        settings: &Settings,
+    ) {
         let Some((desired, goal)) = after.sets.get(id) else {
             return;
         };
@@ -142,6 +151,18 @@ impl Report {
         let old_goal = old.map(|(_, goal)| goal);
         let old_split = old_goal.map(|goal| goal.split.clone());
         set.traffic = moves(&old_split.unwrap_or_default(), &goal.split);
+        let shares = companions::shares(desired, goal);
+        let old_shares = old
+            .map(|(desired, goal)| companions::shares(desired, goal))
+            .unwrap_or_default();
+        let has_steps = desired.rollout.iter().any(|it| !it.steps.is_empty());
+        set.has_traffic = set.routed
+            || !(shares.is_empty() && old_shares.is_empty())
+            || (desired.splits_service() && has_steps);
+        set.shares = Some(shares)
+            .filter(|it| *it != old_shares)
+            .unwrap_or_default();
+        set.companions = companions::changed(id, before, after, settings);
         set.rollout = super::rollout::Rollout::of(desired, goal, old_goal);
         if let Some((old_desired, old_goal)) = old {
             set.in_place = diff::fields(None, &set_settings(old_desired), &set_settings(desired));
@@ -201,6 +222,9 @@ impl SetChange {
             new_stacks: Vec::new(),
             traffic: Vec::new(),
             rollout: None,
+            shares: Vec::new(),
+            companions: Vec::new(),
+            has_traffic: false,
             in_place: Vec::new(),
             restarts: Vec::new(),
             retired: Vec::new(),
@@ -211,6 +235,8 @@ impl SetChange {
     fn is_empty(&self) -> bool {
         self.new_stacks.is_empty()
             && self.traffic.is_empty()
+            && self.shares.is_empty()
+            && self.companions.is_empty()
             && self.in_place.is_empty()
             && self.restarts.is_empty()
             && self.retired.is_empty()

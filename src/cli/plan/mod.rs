@@ -1,5 +1,6 @@
 //! `stackpull plan`: what a change does, in terms of releases.
 
+mod companions;
 mod compare;
 mod diff;
 mod markdown;

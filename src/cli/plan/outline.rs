@@ -72,7 +72,7 @@ fn summary(report: &Report) -> String {
         (sum(|set| set.new_stacks.len()), "new stack", ""),
         (
             sum(|set| {
-                (set.routed && set.change == Fate::Changed && !set.traffic.is_empty()).into()
+                (set.has_traffic && set.change == Fate::Changed && !set.traffic.is_empty()).into()
             }),
             "traffic move",
             "",
@@ -149,9 +149,9 @@ fn stack_set(set: &SetChange, quote: Quote, out: &mut Vec<Block>) {
     };
     out.extend(fate.map(|fate| Block::Sentence(fate.into())));
     for stack in &set.new_stacks {
-        new_stack(stack, set.routed, quote, out);
+        new_stack(stack, set.has_traffic, quote, out);
     }
-    if set.routed && !set.traffic.is_empty() {
+    if set.has_traffic && !set.traffic.is_empty() {
         let widths = set.traffic.iter().map(|one| one.stack.as_str().len());
         let width = widths.max().unwrap_or(0);
         let lines = set.traffic.iter().map(|one| {
@@ -168,6 +168,11 @@ fn stack_set(set: &SetChange, quote: Quote, out: &mut Vec<Block>) {
         out.push(Block::Sentence("Traffic moves:".into()));
         out.push(Block::Listing(lines.collect()));
     }
+    out.extend(super::companions::blocks(
+        &set.companions,
+        &set.shares,
+        quote,
+    ));
     out.extend(set.rollout.iter().flat_map(|rollout| rollout.blocks(quote)));
     listed(
         "Changed in place, with no new stack:".into(),

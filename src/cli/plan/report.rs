@@ -58,6 +58,11 @@ pub struct SetChange {
     pub traffic: Vec<Move>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<super::rollout::Rollout>,
+    /// What the split comes to inside the cluster, if that changes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub shares: Vec<super::companions::Share>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub companions: Vec<super::companions::Companion>,
     pub in_place: Vec<Change>,
     pub restarts: Vec<Restart>,
     /// No longer named by Git: they go to sleep, and are deleted in their turn.
@@ -65,6 +70,9 @@ pub struct SetChange {
     /// The retired stacks stop before the new one starts.
     #[serde(skip)]
     pub recreates: bool,
+    /// Its weights decide where requests go: it has a route, or a Service that splits.
+    #[serde(skip)]
+    pub has_traffic: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

@@ -13,7 +13,7 @@ pub use work::Work;
 use super::known::Known;
 use super::{Calls, Effect, Outbox, Query, Renewal, Unit};
 use crate::model::ObjectKey;
-use crate::model::{Kind, Now, Tick, Timestamp, after, marks};
+use crate::model::{Kind, Now, SetId, Tick, Timestamp, after, marks};
 use crate::plan::base::{Action, Ask, Plan, State, Wait, rank};
 use crate::plan::rules::way_back;
 use crate::release::{self, Wanted};
@@ -103,6 +103,16 @@ impl Units {
         }
     }
 
+    /// The cache has no pod that is doing well, so a set that lists such pods must list them again.
+    pub fn on_pod_change(&mut self, set: &SetId, out: &mut Outbox) {
+        let unit = Unit::Set(set.clone());
+        if let Some(work) = self.work.get_mut(&unit).filter(|it| it.follows_pods) {
+            work.have_pods_changed = true;
+            work.forget_others();
+            out.due.push(unit);
+        }
+    }
+
     /// What we read in an earlier term, such as that no pod is left, may no longer be so.
     pub fn forget_reads(&mut self) {
         self.work.values_mut().for_each(Work::forget_others);
@@ -117,6 +127,11 @@ impl Units {
     pub fn next(&mut self, known: &Known, now: Tick) -> Option<(Unit, Turn)> {
         self.queue.pop(now, |turn, unit| match unit {
             Unit::Manifest(key) => !known.kinds.is_starting(&key.kind),
+            // Its copies must be known, or it would take them for missing. A way back does not wait for that.
+            Unit::Set(set) if turn != Turn::WayBack && known.catalog.has_set(set) => {
+                !(known.catalog.companions_of(set).originals())
+                    .any(|it| known.kinds.is_starting(&it.key.kind))
+            }
             _ => turn == Turn::WayBack || !is_removal(unit, known) || known.is_complete(),
         })
     }
@@ -153,6 +168,9 @@ impl Units {
         out: &mut Outbox,
     ) -> Publish {
         let looks = Vec::from_iter(plan.looks().cloned());
+        let work = self.work(unit);
+        (work.follows_pods, work.follows_copies) =
+            (plan.status.follows_pods, plan.status.follows_copies);
         let is_quiet = looks.is_empty()
             && (plan.writes.iter()).all(|write| matches!(write.action, Action::Status { .. }));
         let only_reports = is_quiet
@@ -191,8 +209,13 @@ impl Units {
         let goes_first = std::mem::take(&mut work.is_fresh) && matches!(unit, Unit::Manifest(_));
         if may_act && has_calls {
             work.count_plan(now.tick);
+            work.have_pods_changed = false;
             let is_confidential = match unit {
-                Unit::Set(set) => release::is_confidential(&set.key(), &known.catalog.snapshot),
+                Unit::Set(set) => {
+                    release::is_confidential(&set.key(), &known.catalog.snapshot)
+                        || (known.catalog.companions_of(set).originals())
+                            .any(|it| it.document.is_encrypted)
+                }
                 Unit::Manifest(key) => {
                     (known.catalog.manifests.get(key)).is_some_and(|it| it.is_encrypted)
                 }

@@ -41,6 +41,9 @@ impl Units {
         }
         let seen = outcome.seen.into_iter();
         let affected = Vec::from_iter(seen.flat_map(|seen| take_in(unit, seen, work, known)));
+        if work.have_pods_changed {
+            work.forget_others();
+        }
         for write in outcome.done {
             // A warning that the write logs is not logged again as a stall.
             if let Some(notice) = write.notice.as_ref().filter(|notice| notice.warning) {
@@ -103,7 +106,10 @@ fn take_in(
                 cache.put(object, just_applied)
             } else {
                 work.foreign.insert(object.key.clone(), live);
-                if is_ours {
+                // A set writes the selector of a Service of Git's, and Git's manifest takes the set's own.
+                if is_ours && kind == Kind::SERVICE && cache.contains(&object.key) {
+                    cache.put(object, false)
+                } else if is_ours {
                     Vec::new()
                 } else {
                     cache.remove(&object.key)

@@ -33,6 +33,12 @@ pub struct Work {
     pub recalled: BTreeMap<String, Recalled>,
     pub asked: BTreeSet<String>,
     pub is_way_back: bool,
+    /// See `UnitStatus::follows_pods`.
+    pub follows_pods: bool,
+    /// See `UnitStatus::follows_copies`.
+    pub follows_copies: bool,
+    /// Since its last calls began, which may have listed them.
+    pub have_pods_changed: bool,
     /// A small commit has changed it, and it has not come to rest since.
     pub is_of_small_commit: bool,
     /// Git has changed it, and no write has been tried since.

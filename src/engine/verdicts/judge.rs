@@ -77,6 +77,11 @@ impl Judge<'_> {
                 .cloned()
                 .map(Subject::Object),
         );
+        let accompanied = edits
+            .objects
+            .keys()
+            .flat_map(|key| known.sets_of_companion(key));
+        all.extend(accompanied.map(|set| Subject::Object(set.key())));
         // A takeover is refused while Git still has the old Deployment or its autoscaler.
         let removed = edits
             .objects

@@ -43,6 +43,10 @@ pub struct UnitStatus {
     pub has_failed_release: bool,
     /// The plan only writes the StackSet, and has not come to the stacks and their config.
     pub is_interim: bool,
+    /// The plan rests on a list of ready pods, which any change of a pod outdates.
+    pub follows_pods: bool,
+    /// A companion has more to do once its first copy has come, or its last has gone.
+    pub follows_copies: bool,
 }
 
 impl Plan {
@@ -69,6 +73,8 @@ pub struct DesiredObject {
     pub object: Value,
     /// A Deployment's `replicas`. It has owners besides us, so it is compared by value.
     pub replicas: Option<u32>,
+    /// A Service's selector, where a set decides it. It is repeated in a write, and is no reason for one.
+    pub selector: Option<Value>,
     /// Write only if the object is exactly as observed.
     pub conditional: bool,
     /// Take the object over if it is someone else's.
@@ -99,6 +105,7 @@ pub struct PlanBuilder<'a> {
     pub writes: Vec<Write>,
     pub waits: Vec<Wait>,
     pub asks: Vec<Ask>,
+    pub follows_pods: bool,
     wake: Option<Timestamp>,
 }
 
@@ -110,6 +117,7 @@ impl<'a> PlanBuilder<'a> {
             writes: Vec::new(),
             waits: Vec::new(),
             asks: Vec::new(),
+            follows_pods: false,
             wake: None,
         }
     }
@@ -117,6 +125,7 @@ impl<'a> PlanBuilder<'a> {
     pub fn finish(self, report: Report) -> Plan {
         let status = UnitStatus {
             report,
+            follows_pods: self.follows_pods,
             ..UnitStatus::default()
         };
         Plan {
@@ -203,6 +212,7 @@ impl<'a> PlanBuilder<'a> {
         let DesiredObject {
             mut object,
             replicas,
+            selector,
             mut conditional,
             adopt,
             is_exclusive,
@@ -301,6 +311,9 @@ impl<'a> PlanBuilder<'a> {
         };
         if let Some(replicas) = replicas {
             json::set(&mut object, &["spec", "replicas"], replicas);
+        }
+        if let Some(selector) = selector {
+            json::set(&mut object, &["spec", "selector"], selector);
         }
         let action = match live {
             None => Action::Create(object),

@@ -8,6 +8,7 @@ use super::config::Sources;
 use crate::model::{CommitId, ObjectKey};
 use crate::plan::base::{Obstacle, Report, Wait};
 use crate::release::Recalled;
+use crate::release::companions::Companions;
 use crate::release::router::claims::Claim;
 
 #[derive(Clone, Copy)]
@@ -31,6 +32,7 @@ pub struct Facts<'a> {
     pub obstacle: Option<&'a Obstacle>,
     /// The set that is to take one of these claims, if it does not yet serve it.
     pub heir: &'a dyn Fn(&[Claim]) -> Option<Wait>,
+    pub companions: &'a Companions,
     pub has_prometheus: bool,
     /// Under `--max-concurrent-rollouts`, a way back to a deleted stack must be told from a new one.
     pub has_rollout_limit: bool,
@@ -48,6 +50,7 @@ impl Facts<'_> {
         last: None,
         obstacle: None,
         heir: &|_| None,
+        companions: &Companions::NONE,
         has_prometheus: true,
         has_rollout_limit: false,
     };

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::drift;
-use crate::model::{Timestamp, condition_if, items, marks, members, text};
+use crate::model::{Kind, ObjectKey, SetId, Timestamp, condition_if, items, marks, members, text};
 
 /// One object in the cluster. Of a ConfigMap or Secret we keep only the metadata, and of a kind that
 /// no planner names, little more than its conditions.
@@ -73,6 +73,27 @@ impl Live {
             || drift::our_fields(&self.value).is_some(),
             |id| id == agent,
         )
+    }
+
+    /// Git defines it by itself, outside any StackSet.
+    pub fn is_manifest(&self) -> bool {
+        self.label(marks::MANIFEST).is_some()
+    }
+
+    /// For a set's copy of a companion: what it was made from. KEDA passes a copy's annotations on to
+    /// an autoscaler of its own, so the owner must be ours.
+    pub fn original(&self, key: &ObjectKey) -> Option<ObjectKey> {
+        let name = self.annotation(marks::COPY_OF)?;
+        let owner = text(&self.value["metadata"]["ownerReferences"][0]["kind"]);
+        (matches!(owner, "Stack" | "StackSet")
+            && ![Kind::CONFIG_MAP, Kind::SECRET].contains(&key.kind))
+        .then(|| ObjectKey::new(key.kind.clone(), &key.namespace, name))
+    }
+
+    /// Of a Service. That stack need not exist.
+    pub fn selects_a_stack_of(&self, set: &SetId) -> bool {
+        let selector = &self.spec()["selector"];
+        selector[marks::SET] == *set.name && !selector[marks::STACK_VERSION].is_null()
     }
 
     /// It has left its agent's Git, and another agent may adopt it.

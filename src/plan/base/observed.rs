@@ -7,7 +7,7 @@ use crate::model::{Kind, ObjectKey};
 
 #[derive(Clone, Debug, Default)]
 pub struct Observed {
-    /// Our own objects. Of pods, only those in trouble.
+    /// Our own objects. Of pods, only those in trouble. For a set, also Git's Services that follow it.
     pub objects: BTreeMap<ObjectKey, Live>,
     /// Objects of others, from a `Look` or from a create that found its name taken.
     pub foreign: BTreeMap<ObjectKey, Live>,
@@ -55,6 +55,8 @@ pub enum Look {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PodFilter {
     Unready,
+    /// All that a Service may send connections to.
+    Ready,
     /// Those that need one of these objects.
     Using(BTreeSet<ObjectKey>),
 }

@@ -70,7 +70,8 @@ pub fn keep_earlier_fields(live: &Value, wanted: &Value) -> Option<Value> {
     };
     let mut all = entries(live).to_vec();
     (all.iter_mut().filter(|entry| is_tool(entry))).for_each(mark_as_earlier);
-    if !wanted["metadata"]["labels"][marks::SERVICE].is_null() {
+    let labels = &wanted["metadata"]["labels"];
+    if !labels[marks::SERVICE].is_null() && labels[marks::MANIFEST].is_null() {
         keep_service(live, &mut all);
     }
     (all != entries(live)).then(|| json!({"metadata": {"managedFields": all}}))

@@ -127,3 +127,27 @@ fn told_by(condition: Option<&Value>, lasting: bool) -> Option<Trouble> {
         is_unscheduled: false,
     })
 }
+
+/// One for each family.
+pub fn addresses(pod: &Value) -> impl Iterator<Item = &str> {
+    let all = items(&pod["status"]["podIPs"]).iter().map(|it| &it["ip"]);
+    let only = Some(&pod["status"]["podIP"]).filter(|_| all.len() == 0);
+    all.chain(only).filter_map(Value::as_str)
+}
+
+/// Whether a Service may send it connections. A pod that is told to stop stays ready for a while.
+pub fn is_endpoint(pod: &Value) -> bool {
+    condition_if(pod, "Ready", true).is_some()
+        && pod["metadata"]["deletionTimestamp"].is_null()
+        && addresses(pod).next().is_some()
+}
+
+/// All that an EndpointSlice says of a pod. None for one that is no endpoint.
+pub fn as_endpoint(pod: &Value) -> Option<Value> {
+    let (metadata, status) = (&pod["metadata"], &pod["status"]);
+    is_endpoint(pod).then(|| json!({
+        "metadata": {"name": metadata["name"], "namespace": metadata["namespace"], "uid": metadata["uid"], "labels": metadata["labels"]},
+        "spec": {"nodeName": pod["spec"]["nodeName"]},
+        "status": {"conditions": [condition_if(pod, "Ready", true)], "podIP": status["podIP"], "podIPs": status["podIPs"]},
+    }))
+}

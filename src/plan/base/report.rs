@@ -70,6 +70,8 @@ impl From<Wait> for Remaining {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Converged {
     pub split: Split,
+    /// What the pods behind the Service `<set>` make of it.
+    pub share: Option<Split>,
     /// The template's stack, if `traffic` leaves it out.
     pub unweighted: Option<StackName>,
     /// Names the settings that its Service and routes keep from before a takeover.
@@ -83,6 +85,9 @@ pub struct StackReport {
     pub phase: &'static str,
     pub desired_weight: f64,
     pub actual_weight: f64,
+    /// Its part of the pods behind the set's Service, while that has a split.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub share: Option<f64>,
     pub available_pods: u32,
     pub wanted_pods: u32,
 }
@@ -132,7 +137,12 @@ impl Converged {
 
     /// All that its message says beside the traffic.
     pub fn remarks(&self) -> Vec<String> {
-        self.remark().into_iter().chain(self.kept.clone()).collect()
+        let share = self.share.iter().filter(|it| **it != self.split);
+        let share = share.map(|it| format!("as a ratio of pods, its Service gives {it}"));
+        share
+            .chain(self.remark())
+            .chain(self.kept.clone())
+            .collect()
     }
 
     pub fn remark(&self) -> Option<String> {

@@ -84,6 +84,10 @@ pub enum Wait {
     /// Routes and status are catching up with one another.
     #[error("traffic is moving")]
     Switching,
+    #[error(
+        "{0} has none of the ports of the set's Service, so it gets no share of it; keep a port's name or number, or move all traffic at once"
+    )]
+    NoCommonPort(StackName),
     #[error("the Gateway rejects {route}: {why}")]
     RouteRejected {
         route: ObjectKey,
@@ -351,6 +355,7 @@ impl Wait {
         match self {
             Self::Pods { stack, .. }
             | Self::InLine(stack, _)
+            | Self::NoCommonPort(stack)
             | Self::JobFailed { stack, .. }
             | Self::OldJobFailed { stack, .. }
             | Self::JobStuck { stack, .. } => Some(stack),
@@ -378,6 +383,7 @@ impl Wait {
             Self::OldStack { .. } => ("WaitingForOldPods", false),
             Self::OldPod { is_stuck, .. } => ("WaitingForOldPods", *is_stuck),
             Self::UnreadableRecord(_) => ("RecordUnreadable", true),
+            Self::NoCommonPort(_) => ("NoCommonPort", true),
             Self::Switching => ("Switching", false),
             Self::RouteRejected {
                 is_lasting: true, ..

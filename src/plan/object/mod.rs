@@ -1,6 +1,7 @@
 //! Plans one object that Git defines by itself, outside any StackSet.
 
 mod blanks;
+mod companion;
 pub mod generated;
 mod health;
 pub mod jobs;
@@ -22,6 +23,7 @@ use crate::plan::base::Behind;
 use crate::plan::base::{Ask, Facts, PlanBuilder, ValuesToGenerate};
 use crate::plan::rules::removal::{Cause, Users};
 use crate::release::autoscaler::Autoscaler;
+use crate::release::companions::Role;
 
 #[derive(Clone)]
 pub struct Input<'a> {
@@ -38,6 +40,10 @@ pub struct Input<'a> {
     pub replaced: &'a [Option<&'a Document>],
     /// The set that has left Git, and still has an object of this name.
     pub holder: Option<&'a SetId>,
+    /// What it is to a set.
+    pub role: Option<&'a Role>,
+    /// A stack has a copy of it.
+    pub is_copied: bool,
     /// Our workloads in its namespace.
     pub users: &'a dyn Fn() -> Users,
     /// None without `after`.
@@ -45,8 +51,8 @@ pub struct Input<'a> {
     pub facts: &'a Facts<'a>,
 }
 
-/// The object as it is applied.
-pub fn object(key: &ObjectKey, document: &Document, agent: &str) -> Value {
+/// The object as it is applied, but for the selector of a Service that follows a set.
+pub fn object(key: &ObjectKey, document: &Document, role: Option<&Role>, agent: &str) -> Value {
     let mut object = document.body.unpack();
     json::remove(&mut object, &["metadata", "namespace"]);
     if !key.namespace.is_empty() {
@@ -54,6 +60,7 @@ pub fn object(key: &ObjectKey, document: &Document, agent: &str) -> Value {
     }
     json::label(&mut object, marks::AGENT, agent);
     json::label(&mut object, marks::MANIFEST, "true");
+    role.inspect(|role| companion::follow(key, role, &mut object));
     object
 }
 
@@ -61,6 +68,11 @@ pub fn plan(input: &Input, observed: &Observed, now: Timestamp) -> Plan {
     let key = input.key;
     let mut plan = PlanBuilder::new(observed, now);
     let (live, other) = (observed.objects.get(key), observed.foreign.get(key));
+    // A budget that no longer follows waits for its copies to go, so that no pod is under two.
+    let awaits_its_copies = key.kind == Kind::BUDGET && input.is_copied && live.is_none();
+    if matches!(input.role, Some(Role::Template(_))) || awaits_its_copies {
+        return companion::template(input, plan);
+    }
     let (mut object, is_new) = revisions::of(input, live);
     let behind = (input.permit.clone())
         .and_then(Result::err)
@@ -207,10 +219,15 @@ fn wanted(
         released.push("replicas".into());
     }
     let asks_to_adopt = input.document.annotation(marks::ADOPT) == Some("true");
+    let selector = match input.role {
+        Some(Role::Service(set)) => Some(companion::selector(set, live)),
+        _ => None,
+    };
     DesiredObject {
         // A Namespace is often made by hand before the agent is installed in it.
         adopt: input.adopt || asks_to_adopt || *kind == Kind::NAMESPACE,
-        conditional: order.is_some(),
+        conditional: order.is_some() || selector.is_some(),
+        selector,
         order,
         // No revert could bring back a key that Git never had.
         is_exclusive: !is_storage && ![Kind::CONFIG_MAP, Kind::SECRET].contains(kind),

@@ -11,7 +11,7 @@ const MOST_REMEMBERED: usize = 10;
 
 /// The object as it is applied, and whether it has `after` and is something new.
 pub fn of(input: &Input, live: Option<&Live>) -> (Value, bool) {
-    let mut object = super::object(input.key, input.document, input.agent);
+    let mut object = super::object(input.key, input.document, input.role, input.agent);
     let is_new = match input.permit {
         None => false,
         // A Job cannot change, and its record of having run must not depend on an object that its TTL removes.
@@ -29,9 +29,12 @@ pub fn in_force<'a>(input: &Input<'a>, live: Option<&Live>) -> Option<Input<'a>>
         .filter(|_| input.key.kind != Kind::JOB))
     .copied();
     let document = match live {
-        Some(_) => all
-            .flatten()
-            .find(|document| !note(&mut super::object(input.key, document, input.agent), live)),
+        Some(_) => all.flatten().find(|document| {
+            !note(
+                &mut super::object(input.key, document, input.role, input.agent),
+                live,
+            )
+        }),
         None => all.next_back()?,
     }?;
     Some(Input {

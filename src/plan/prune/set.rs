@@ -29,8 +29,11 @@ fn would_take_predecessor(set: &SetId, observed: &Observed) -> bool {
     let name = identity::dashed(&set.name);
     let has_adopted = observed
         .objects
-        .keys()
-        .any(|key| key.kind != Kind::STACK_SET && *key.name == name);
+        .iter()
+        .any(|(key, live)| match live.is_manifest() {
+            true => live.selects_a_stack_of(set),
+            false => key.kind != Kind::STACK_SET && *key.name == name,
+        });
     from.is_some_and(|from| has_adopted || !from.starts_with("Deployment/"))
 }
 
@@ -151,12 +154,11 @@ fn hand_back(set: &SetId, name: &str, plan: &mut PlanBuilder) -> Option<()> {
 /// would have no route in between.
 fn give_back(plan: &mut PlanBuilder) -> WriteState {
     let observed = plan.observed;
-    let wanted = observed
-        .objects
-        .iter()
-        .filter(|(key, _)| observed.in_git.contains(key) && is_given_back(key));
+    let wanted = observed.objects.iter().filter(|(key, live)| {
+        live.is_manifest() || (observed.in_git.contains(key) && is_given_back(key))
+    });
     let states = wanted.map(|(key, live)| {
-        let labels = json!({marks::MANIFEST: "true", marks::SET: null, marks::SERVICE: null});
+        let labels = json!({marks::MANIFEST: "true", marks::SET: null, marks::SERVICE: null, marks::FOLLOWS: null});
         let patch = json!({"metadata": {"ownerReferences": null, "labels": labels}});
         let reason = if key.kind == Kind::SERVICE {
             "ServiceRestored"
@@ -182,7 +184,7 @@ fn remove(set: &SetId, live: &Live, settings: &Settings, plan: &mut PlanBuilder)
     let mut routes = observed
         .objects
         .iter()
-        .filter(|(key, _)| router::KINDS.contains(&key.kind))
+        .filter(|(key, _)| router::KINDS.contains(&key.kind) || key.kind == Kind::ENDPOINT_SLICE)
         .peekable();
     if routes.peek().is_some() {
         // The clock of an earlier removal, which a revert interrupted.

@@ -1,5 +1,7 @@
 //! Takes a set that another agent has released, with its stacks and their running pods.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 
 use super::Input;
@@ -7,7 +9,8 @@ use crate::model::{Kind, json, marks};
 use crate::plan::base::{Look, Notice, PlanBuilder, WriteState};
 use crate::release::router;
 
-const OWNED: [Kind; 7] = [
+const OWNED: [Kind; 8] = [
+    Kind::ENDPOINT_SLICE,
     Kind::CONFIG_MAP,
     Kind::SECRET,
     Kind::SERVICE,
@@ -31,7 +34,13 @@ pub fn take_released(input: Input, plan: &mut PlanBuilder) -> Option<()> {
         return Some(());
     };
     let selector = format!("{}={},{}={other}", marks::SET, set.name, marks::AGENT);
-    let kinds = OWNED.into_iter().chain(router::KINDS);
+    let copied = input
+        .facts
+        .companions
+        .originals()
+        .map(|it| it.key.kind.clone());
+    let kinds =
+        BTreeSet::from_iter(OWNED.into_iter().chain(router::KINDS).chain(copied)).into_iter();
     plan.look(kinds.map(|kind| Look::All(set.beside(kind, &selector))))?;
     let labels = json!({"metadata": {"labels": {marks::AGENT: agent}}});
     for (key, live) in observed.foreign.iter().filter(|(found, live)| {

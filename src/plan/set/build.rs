@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::companions::{autoscalers, policies};
 use super::objects::{self, Owner};
 use super::recreate::{self, Start};
 use super::size::{self, Size};
@@ -79,25 +80,23 @@ fn build_awake(
     let service = if stack.ports().is_empty() {
         WriteState::Done
     } else {
-        plan.ensure(objects::service(owner, stack))
+        let labels = &context.facts.companions.service_labels;
+        let service = plan.ensure(objects::service(owner, stack, labels));
+        service.max(policies::cover_service(context, stack, owner, plan))
     };
 
     // An autoscaler that is there must allow the new size first, or it would take it back.
     // A new one comes after the Deployment, or it would report its target missing.
-    let key = state.key(context, Kind::AUTOSCALER);
-    let autoscaler = |plan: &mut PlanBuilder| match size.bounds {
-        Some(_)
-            if (context.takeover.has_autoscaler()
-                || (state.start != Start::BesideOthers && plan.awaits_history()))
-                && !context.has(&key) =>
-        {
-            WriteState::Done
-        }
-        Some(bounds) => plan.ensure(objects::hpa(owner, stack, bounds, state.actual)),
-        None => plan.remove(&key, context.unused()),
+    let present = autoscalers::present(context, state);
+    let is_put_off = size.bounds.is_some()
+        && present.is_none()
+        && (context.takeover.has_autoscaler()
+            || (state.start != Start::BesideOthers && plan.awaits_history()));
+    let autoscaler = |state: &StackState, plan: &mut PlanBuilder| match is_put_off {
+        true => WriteState::Done,
+        false => autoscalers::keep(context, state, stack, owner, &size, plan),
     };
-    let present = context.get(&key);
-    let early = present.map(|_| autoscaler(plan));
+    let early = present.map(|_| autoscaler(state, plan));
     let deployment = match state.deployment {
         None if config == WriteState::Blocked => WriteState::Blocked,
         // As in a set that is rebuilt: its migration must not run again.
@@ -127,8 +126,11 @@ fn build_awake(
             // So would one whose maximum we cannot raise.
             let most = present
                 .filter(|_| early == Some(WriteState::Blocked))
-                .map_or(u32::MAX, |hpa| {
-                    hpa.count("/spec/maxReplicas").max(state.live_replicas())
+                .map_or(u32::MAX, |it| {
+                    let most = it
+                        .count("/spec/maxReplicas")
+                        .max(it.count("/spec/maxReplicaCount"));
+                    most.max(state.live_replicas())
                 });
             let wanted = DesiredObject {
                 replicas: Some(if is_withheld {
@@ -158,7 +160,7 @@ fn build_awake(
         if deployment == WriteState::Blocked {
             deployment
         } else {
-            autoscaler(plan)
+            autoscaler(state, plan)
         }
     });
     state.built = config.max(service).max(deployment);

@@ -5,16 +5,14 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::{Input, objects};
-use crate::manifest::stackset::StackSetSpec;
+use crate::manifest::stackset::{ROUTE_FIELDS, StackSetSpec};
 use crate::model::json;
 use crate::plan::base::{Live, Wait};
 use crate::release::router::claims;
 use crate::release::{Desired, Routing};
 
-const FIELDS: [&str; 3] = ["ingress", "httpRoute", "routegroup"];
-
 pub struct Moving {
-    /// Those of `FIELDS`, as the StackSet in the cluster has them. They stay there, which is the only
+    /// Those of `ROUTE_FIELDS`, as the StackSet in the cluster has them. They stay there, which is the only
     /// record that is needed.
     pub routes: Value,
     /// Git's, with those routes.
@@ -26,15 +24,18 @@ pub struct Moving {
 pub fn moving(input: Input, desired: &Desired, live: &Live) -> Option<Moving> {
     let mut spec = json::remove(&mut desired.document.body.unpack(), &["spec"])?;
     json::drop_nulls(&mut spec);
-    if FIELDS.iter().all(|field| spec[field] == live.spec()[field]) {
+    if ROUTE_FIELDS
+        .iter()
+        .all(|field| spec[field] == live.spec()[field])
+    {
         return None;
     }
     let earlier = objects::sealed_spec(live)?;
     let mut given_up = claims::of_spec(input.set, earlier, input.settings);
     given_up.retain(|old| !desired.claims.iter().any(|new| new.has_address_of(old)));
     let wait = (input.facts.heir)(&given_up)?;
-    let routes = Value::from_iter(FIELDS.map(|field| (field, earlier[field].clone())));
-    FIELDS
+    let routes = Value::from_iter(ROUTE_FIELDS.map(|field| (field, earlier[field].clone())));
+    ROUTE_FIELDS
         .iter()
         .for_each(|field| json::set(&mut spec, &[field], earlier[field].clone()));
     json::drop_nulls(&mut spec);

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-use super::Input;
 use super::objects::{self, Texts};
+use super::{Input, companions};
 use crate::manifest::stackset::StackSetSpec;
 use crate::model::{Kind, marks};
 use crate::plan::base::{Live, PlanBuilder, Wait};
@@ -19,6 +19,8 @@ pub struct Intent<'a> {
     /// The routes that stand in for Git's while a host moves, and the wait for the set that takes it.
     pub kept_routes: Option<serde_json::Value>,
     pub host_moving: Option<Wait>,
+    /// Callers of the Service `<set>` get the split too.
+    pub splits_service: bool,
     pub labels: Texts,
     /// The set's Stacks that can be trusted: those that serve, then the newest first.
     pub in_cluster: Vec<Arc<Stack>>,
@@ -35,10 +37,13 @@ impl<'a> Intent<'a> {
             .map(Arc::new)
             .collect();
 
-        let goal = input
-            .desired
-            .map_err(<[_]>::to_vec)
-            .and_then(|desired| Ok((desired, desired.goal(&in_cluster)?)));
+        let goal =
+            input.desired.map_err(<[_]>::to_vec).and_then(|desired| {
+                match companions::faults(input.facts.companions, observed) {
+                    faults if faults.is_empty() => Ok((desired, desired.goal(&in_cluster)?)),
+                    faults => Err(faults),
+                }
+            });
         match goal {
             Ok((desired, goal)) => {
                 let moving = live.and_then(|live| super::hosts::moving(input, desired, live));
@@ -56,6 +61,7 @@ impl<'a> Intent<'a> {
                     ),
                     kept_routes: moving.as_ref().map(|it| it.routes.clone()),
                     host_moving: moving.map(|it| it.wait),
+                    splits_service: desired.splits_service(),
                     labels: desired.document.labels.clone(),
                     committed: Some((desired, goal)),
                     in_cluster,
@@ -68,13 +74,20 @@ impl<'a> Intent<'a> {
                 let spec = live
                     .and_then(objects::sealed_spec)
                     .and_then(|spec| serde_json::from_value::<StackSetSpec>(spec.clone()).ok());
+                let routing =
+                    (spec.as_ref()).and_then(|spec| Routing::of(spec, input.settings).ok());
+                let annotation = live.and_then(|it| it.annotation(marks::SPLIT_SERVICE));
+                // With no spec to trust, the endpoints that are there are kept right.
+                let splits_service = (routing.as_ref()).map_or_else(
+                    || observed.of_kind(Kind::ENDPOINT_SLICE).next().is_some(),
+                    |routing| routing.splits_service(annotation),
+                );
                 Self {
                     committed: None,
+                    splits_service,
                     kept_routes: None,
                     host_moving: None,
-                    routing: spec
-                        .as_ref()
-                        .and_then(|spec| Routing::of(spec, input.settings).ok()),
+                    routing,
                     spec: spec.map(Arc::new),
                     labels: live.map(own_labels).unwrap_or_default(),
                     in_cluster,

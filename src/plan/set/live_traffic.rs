@@ -11,6 +11,10 @@ pub struct LiveTraffic<'a> {
     pub routes: BTreeMap<ObjectKey, (&'a Live, Option<Split>)>,
     pub status: Split,
     pub service: Option<StackName>,
+    /// What each other Service that follows the set selects.
+    pub followers: BTreeMap<ObjectKey, StackName>,
+    /// Our EndpointSlices, each with the stack of its pod.
+    pub endpoints: BTreeMap<ObjectKey, StackName>,
     /// The split that we last decided on.
     pub actual: Split,
     /// Where the routes really send requests, which differs from our record after a hand edit.
@@ -77,7 +81,22 @@ impl<'a> LiveTraffic<'a> {
             .values()
             .flat_map(|(live, _)| routes::previews(&live.value).into_values())
             .collect();
+        // Before anything has served, they point at what is to come.
+        let followers = (context.observed.of_kind(Kind::SERVICE))
+            .filter(|(key, live)| {
+                live.is_manifest() && !actual.is_empty() && **key != context.main_key(Kind::SERVICE)
+            })
+            .filter_map(|(key, live)| Some((key.clone(), selected(context, live)?)));
+        let endpoints =
+            (context.observed.of_kind(Kind::ENDPOINT_SLICE)).filter_map(|(key, live)| {
+                Some((
+                    key.clone(),
+                    of_version(context, live.label(marks::STACK_VERSION)?)?,
+                ))
+            });
         Self {
+            followers: followers.collect(),
+            endpoints: endpoints.collect(),
             routes,
             status,
             service,
@@ -97,13 +116,34 @@ impl<'a> LiveTraffic<'a> {
         splits
             .flat_map(Split::stacks)
             .chain(&self.service)
+            .chain(self.followers.values())
+            .chain(self.endpoints.values())
             .cloned()
             .collect()
     }
 }
 
-fn selected(context: &SetContext, service: &Live) -> Option<StackName> {
-    let version = service.spec()["selector"][marks::STACK_VERSION].as_str()?;
+pub fn selected(context: &SetContext, service: &Live) -> Option<StackName> {
+    of_version(
+        context,
+        service.spec()["selector"][marks::STACK_VERSION].as_str()?,
+    )
+}
+
+/// Whether the Service `<set>` sends connections to the stack.
+pub fn is_behind_the_service(context: &SetContext, stack: &StackName) -> bool {
+    let service = context.get(&context.main_key(Kind::SERVICE));
+    let slices = context
+        .observed
+        .ours(Kind::ENDPOINT_SLICE)
+        .filter(|it| !it.is_terminating());
+    let mut listed = slices.filter_map(|it| of_version(context, it.label(marks::STACK_VERSION)?));
+    service.and_then(|it| selected(context, it)).as_ref() == Some(stack)
+        || listed.any(|it| it == *stack)
+}
+
+/// By its label `stack-version`.
+fn of_version(context: &SetContext, version: &str) -> Option<StackName> {
     let candidates = context
         .observed
         .of_kind(Kind::STACK)

@@ -2,6 +2,8 @@
 
 mod adoption;
 mod build;
+mod companions;
+mod endpoints;
 mod hosts;
 mod intent;
 mod live_traffic;
@@ -29,9 +31,10 @@ use crate::manifest::stackset::StackSetSpec;
 use crate::model::{Fault, Kind, ObjectKey, SetId, Timestamp, marks};
 use crate::plan::base::pods::{self, Trouble};
 use crate::plan::rules::health;
-use crate::release::{Desired, Settings, Stack, identity};
+use crate::release::{Desired, Router, Settings, Stack, identity};
 use intent::Intent;
 use live_traffic::LiveTraffic;
+pub use objects::selector;
 pub use render::render;
 pub use rollout::backup::key as backup_key;
 pub use takeover::POD_TEMPLATE_HASH;
@@ -96,6 +99,11 @@ impl<'a> SetContext<'a> {
         Some(self.intent.committed.as_ref()?.0)
     }
 
+    /// The port of the stack's Service to which this router sends requests.
+    fn port(&self, router: &Router, stack: Option<&Stack>) -> Option<u16> {
+        self.intent.routing.as_ref()?.port(router, stack?)
+    }
+
     fn min_ready_percent(&self) -> Option<i32> {
         self.spec()?.min_ready_percent
     }
@@ -129,12 +137,15 @@ impl<'a> SetContext<'a> {
     }
 }
 
-/// Only a route of the Gateway API has a status that tells whether it is followed.
+/// Of the set's routes that have a status, the one that is worst off.
 fn route_wait(set: &SetId, intent: &Intent, live: &Live, plan: &mut PlanBuilder) -> Option<Wait> {
-    let mut routers = intent.routing.iter().flat_map(|routing| &routing.routers);
-    routers.find(|router| router.kind() == Kind::HTTP_ROUTE && health::is_judged(live))?;
-    let key = set.beside(Kind::HTTP_ROUTE, &identity::dashed(&set.name));
-    health::check(&key, plan.observed.objects.get(&key)?, plan)
+    let routers = intent.routing.iter().flat_map(|routing| &routing.routers);
+    let judged = routers.filter(|router| router.has_status() && health::is_judged(live));
+    let waits = judged.filter_map(|router| {
+        let key = set.beside(router.kind(), &identity::dashed(&set.name));
+        health::check(&key, plan.observed.objects.get(&key)?, plan)
+    });
+    waits.max_by_key(Wait::stalls)
 }
 
 /// For a set that does not get as far as its stacks.
@@ -209,12 +220,27 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
     if recreates {
         recreate::take_turns(&context, &mut states, &mut plan);
     }
+    // An autoscaler that reaches zero must leave the pods that a move of traffic has yet to see.
+    let is_at_rest = aim.current().is_none()
+        && (states.iter())
+            .all(|it| it.actual == it.committed && it.serving == it.actual.is_positive());
+    let share = endpoints::share(&context, &traffic, &states);
     for state in &mut states {
+        state.share =
+            (share.as_ref().filter(|_| state.actual.is_positive())).map(|it| it.get(&state.name));
+        state.may_idle = is_at_rest && state.serving;
         build::build(&context, state, !traffic.actual.is_empty(), &mut plan);
     }
     recreate::stop(&context, &states, &mut plan);
     let switched = switch::switch(&context, &traffic, &states, &target, &aim, &mut plan);
-    previews::keep(&context, &states, &mut plan);
+    let previews = previews::keep(&context, &states, &mut plan);
+    companions::keep(
+        &context,
+        &states,
+        &previews,
+        switched.is_complete,
+        &mut plan,
+    );
     if !intent.is_held() && !switched.writes_routes {
         retire::retire(&context, &traffic, &states, &mut plan);
     }

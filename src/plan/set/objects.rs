@@ -9,6 +9,7 @@ use crate::manifest::stackset::StackSpec;
 use crate::model::{Digest, Kind, SetId, StackName, Weight, json, marks};
 use crate::plan::base::Live;
 use crate::release::autoscaler::{self, Bounds, Target};
+use crate::release::companions::ServiceClass;
 use crate::release::{Copy, Desired, Stack, identity};
 
 const API_VERSION: &str = "zalando.org/v1";
@@ -208,18 +209,31 @@ pub fn deployment(owner: &Owner, agent: &str, stack: &Stack, live: Option<&Live>
     owner.with_spec(&Kind::DEPLOYMENT, stack.name.as_str(), &Texts::new(), spec)
 }
 
-pub fn service(owner: &Owner, stack: &Stack) -> Value {
+/// `labels` are those by which a monitor finds it, beside its owner's.
+pub fn service(owner: &Owner, stack: &Stack, labels: &Texts) -> Value {
     let annotations = stack
         .spec
         .service
         .as_ref()
         .map(|service| service.metadata.annotations.clone());
-    service_named(
+    let mut object = service_named(
         owner,
         stack,
         stack.name.as_str(),
         &annotations.unwrap_or_default(),
-    )
+    );
+    label(&mut object, labels);
+    object
+}
+
+/// Adds labels from Git, but none by which the agent finds its objects.
+pub fn label(object: &mut Value, labels: &Texts) {
+    let is_ours = |key: &str| {
+        [marks::SET, marks::STACK_VERSION].contains(&key) || key.starts_with("stackpull.dev/")
+    };
+    for (key, value) in labels.iter().filter(|(key, _)| !is_ours(key)) {
+        json::label(object, key, value.as_str());
+    }
 }
 
 /// The Service that is named after the set, for callers inside the cluster.
@@ -230,7 +244,7 @@ pub fn main_service(owner: &Owner, stack: &Stack) -> Value {
         &identity::dashed(&owner.set.name),
         &Texts::new(),
     );
-    json::label(&mut object, marks::SERVICE, "main");
+    json::label(&mut object, marks::SERVICE, ServiceClass::Main.label());
     object
 }
 

@@ -4,19 +4,25 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::companions::policies;
 use super::live_traffic::{self};
 use super::stack_state::StackState;
 use super::{SetContext, routes};
 use crate::model::{ObjectKey, Split, json, marks};
-use crate::plan::base::{Live, PlanBuilder, Wait};
+use crate::plan::base::{Live, PlanBuilder, Wait, WriteState};
 use crate::release::router::claims::Clash;
 use crate::release::router::header::Previews;
 use crate::release::router::preview;
 use crate::release::{self, Desired, Router, Stack, identity};
 
-pub fn keep(context: &SetContext, states: &[StackState], plan: &mut PlanBuilder) {
+/// Returns the preview routes that should be there.
+pub fn keep(
+    context: &SetContext,
+    states: &[StackState],
+    plan: &mut PlanBuilder,
+) -> BTreeSet<ObjectKey> {
     let Some(Desired { routing, .. }) = context.desired() else {
-        return;
+        return BTreeSet::new();
     };
     let existing: BTreeMap<&ObjectKey, _> = context
         .observed
@@ -43,20 +49,18 @@ pub fn keep(context: &SetContext, states: &[StackState], plan: &mut PlanBuilder)
             state.live.map(|live| live.created()),
         )
     });
-    let versions: BTreeMap<String, (&Stack, &str, u16)> = awake
+    let versions: BTreeMap<String, (&Stack, &str)> = awake
         .iter()
         .filter_map(|state| {
             let stack = state.stack.as_deref()?;
             let version = stack.version()?;
-            Some((
-                preview::label(context.set, stack)?,
-                (stack, version, stack.backend_port?),
-            ))
+            let label = stack.backend_port.and(preview::label(context.set, stack));
+            Some((label?, (stack, version)))
         })
         .collect();
 
     let mut kept = BTreeSet::new();
-    for (label, (stack, version, port)) in &versions {
+    for (label, (stack, version)) in &versions {
         let routers = routing
             .routers
             .iter()
@@ -69,12 +73,17 @@ pub fn keep(context: &SetContext, states: &[StackState], plan: &mut PlanBuilder)
                 plan.wait(Wait::Invalid(clash.fault.clone()));
                 continue;
             }
-            let ports = crate::release::router::Ports::from([(stack.name.clone(), *port)]);
+            let Some(port) = routing.port(&router, stack) else {
+                continue;
+            };
+            let ports = crate::release::router::Ports::from([(stack.name.clone(), port)]);
             let split = Split::all_to(&stack.name);
             let mut object = routes::route(&context.owner(), &name, &router, &split, &ports);
             json::label(&mut object, marks::PREVIEW, *version);
+            if policies::cover_preview(context, &key, plan) != WriteState::Blocked {
+                plan.ensure(object);
+            }
             kept.insert(key);
-            plan.ensure(object);
         }
     }
     // Until history has answered, a stack that was edited by hand would seem to have no preview.
@@ -84,6 +93,7 @@ pub fn keep(context: &SetContext, states: &[StackState], plan: &mut PlanBuilder)
             plan.remove(key, context.unused());
         }
     }
+    kept
 }
 
 /// A preview whose host another set claims is left out. It holds no traffic, for a revert may be
@@ -147,7 +157,7 @@ pub fn by_header(
     };
     let mut awake = Vec::from_iter(states.iter().filter(|state| {
         is_listed(context, state, split)
-            && state.backend_port().is_some()
+            && context.port(router, state.stack.as_deref()).is_some()
             && state.replicas > 0
             && is_shown(state)
     }));

@@ -23,6 +23,7 @@ pub fn render(desired: &Desired, settings: &Settings) -> Result<Vec<Value>, Vec<
     for _ in 0..MOST_PASSES {
         let facts = &Facts {
             features: &features,
+            companions: &desired.companions,
             ..Facts::NONE
         };
         let input = Input {

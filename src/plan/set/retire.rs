@@ -1,6 +1,7 @@
 //! Takes the pods of stacks whose time is up, and deletes sleeping stacks beyond the limit.
 
 use super::SetContext;
+use super::companions::autoscalers;
 use super::live_traffic::LiveTraffic;
 use super::objects::{self, Owner};
 use super::stack_state::StackState;
@@ -68,6 +69,7 @@ fn verify(context: &SetContext, traffic: &LiveTraffic, plan: &mut PlanBuilder) -
     let keys = traffic
         .routes
         .keys()
+        .chain(traffic.followers.keys())
         .cloned()
         .chain([context.main_key(Kind::SERVICE), context.set.key()]);
     let present: Vec<_> = keys.filter(|key| context.has(key)).collect();
@@ -84,7 +86,7 @@ pub fn put_to_sleep(
     cause: Cause,
     plan: &mut PlanBuilder,
 ) {
-    if plan.remove(&state.key(context, Kind::AUTOSCALER), cause) == WriteState::Blocked {
+    if autoscalers::remove(context, state, cause, plan) == WriteState::Blocked {
         return;
     }
     let Some(deployment) = state.deployment.filter(|_| state.live_replicas() > 0) else {

@@ -1,6 +1,7 @@
 //! The arithmetic of pods: how many a stack should have, and how many it needs to gain weight.
 
 use super::SetContext;
+use super::companions::autoscalers;
 use super::stack_state::StackState;
 use crate::manifest::stackset::StackSpec;
 use crate::model::Weight;
@@ -11,6 +12,8 @@ pub struct Size {
     pub replicas: u32,
     /// None where the stack should have no autoscaler.
     pub bounds: Option<Bounds>,
+    /// Its autoscaler may take all its pods.
+    pub may_idle: bool,
 }
 
 /// The pods that today's traffic takes, without those that prescaling added, and those that a
@@ -84,6 +87,7 @@ pub fn size(context: &SetContext, state: &StackState, spec: &StackSpec) -> Size 
                 .warm_replicas
                 .unwrap_or(own.max(prescaled).max(kept)),
             bounds: None,
+            may_idle: false,
         };
     };
     let floor = state
@@ -94,7 +98,14 @@ pub fn size(context: &SetContext, state: &StackState, spec: &StackSpec) -> Size 
         min: bounds.min.max(floor),
         max: bounds.max.max(kept),
     };
+    // The autoscaler has taken its pods, and gives them back when there is work.
+    let is_idle = autoscaler::reaches_zero(spec)
+        && live == 0
+        && !state.is_gaining()
+        && way_back::has_served(&state.memory)
+        && autoscalers::present(context, state).is_some_and(|it| !it.is_terminating());
     let replicas = match live {
+        0 if is_idle => 0,
         0 => own.max(bounds.min),
         live if state.is_gaining() => live.max(bounds.min),
         live => live,
@@ -102,6 +113,7 @@ pub fn size(context: &SetContext, state: &StackState, spec: &StackSpec) -> Size 
     Size {
         replicas,
         bounds: Some(bounds),
+        may_idle: is_idle || (autoscaler::reaches_zero(spec) && state.may_idle && floor == 0),
     }
 }
 

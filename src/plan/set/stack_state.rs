@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::SetContext;
+use super::companions::autoscalers;
 use super::live_traffic::LiveTraffic;
 use super::recreate::Start;
 use super::rollout::RolloutTarget;
@@ -24,6 +25,8 @@ pub struct StackState<'a> {
     /// Something sends it requests.
     pub serving: bool,
     pub actual: Weight,
+    /// Its part of the pods behind the Service `<set>`, while that has a split.
+    pub share: Option<Weight>,
     /// The weight to aim for now.
     pub target: Weight,
     /// The weight at which it is to end up, which differs from `target` during a rollout.
@@ -40,6 +43,8 @@ pub struct StackState<'a> {
     pub is_draining: bool,
     /// Under `Recreate`: it loses its pods now, even if it serves.
     pub is_in_the_way: bool,
+    /// It has its committed weight, and nothing waits for its pods.
+    pub may_idle: bool,
     pub start: Start,
     pub memory: Memory,
     /// The pods it should have.
@@ -73,8 +78,27 @@ impl StackState<'_> {
 
     /// An autoscaler counts: it could give the stack pods.
     pub fn has_pods(&self, context: &SetContext) -> bool {
-        let autoscaler = self.key(context, Kind::AUTOSCALER);
-        self.live_replicas() > 0 || context.has(&autoscaler)
+        self.live_replicas() > 0 || autoscalers::present(context, self).is_some()
+    }
+
+    /// Git parks it, or its autoscaler has found nothing to do.
+    pub fn is_empty_on_purpose(&self, context: &SetContext) -> bool {
+        let Some(stack) = self
+            .stack
+            .as_ref()
+            .filter(|_| self.replicas == 0 && !self.memory.asleep)
+        else {
+            return false;
+        };
+        !context.intent.is_routed() || autoscaler::reaches_zero(&stack.spec)
+    }
+
+    /// The pods to which a Service that selects it sends connections.
+    pub fn ready(&self) -> u32 {
+        let ready = self
+            .deployment
+            .map_or(0, |it| it.count("/status/readyReplicas"));
+        ready.max(self.available())
     }
 
     pub fn is_needed(&self) -> bool {
@@ -93,7 +117,8 @@ impl StackState<'_> {
 
     pub fn can_answer(&self, context: &SetContext) -> bool {
         self.available() > 0
-            && self.has_service(context)
+            && (self.has_service(context)
+                || self.stack.as_ref().is_some_and(|it| it.ports().is_empty()))
             && !self.memory.asleep
             && self.recorded != WriteState::Blocked
     }
@@ -182,6 +207,7 @@ pub fn gather<'a>(
             declared: committed.is_some(),
             serving: serving.contains(&name) || reached,
             actual: traffic.actual.get(&name),
+            share: None,
             target: target.get(&name),
             committed: last.get(&name),
             is_new: false,
@@ -189,6 +215,7 @@ pub fn gather<'a>(
             is_awaited: false,
             is_draining: false,
             is_in_the_way: false,
+            may_idle: false,
             start: Start::BesideOthers,
             stays_awake: aim.standing_by.contains(&name) || mirrored == Some(&name),
             memory: live.map(Memory::read).unwrap_or_default(),
@@ -215,9 +242,37 @@ pub fn gather<'a>(
             .or_else(|| overriding.as_ref().filter(|stack| stack.name == state.name));
         state.stack = complete(context, &state, known.cloned(), plan)
             .filter(|stack| !collides(stack, live, plan));
+        if let (Some(stack), None) = (&mut state.stack, committed) {
+            scale(context, stack);
+        }
         state
     });
     (states.collect(), target)
+}
+
+/// Gives a stack that the commit does not name the bounds of the autoscaler that Git has for the set.
+fn scale(context: &SetContext, stack: &mut Arc<Stack>) {
+    let companions = context.facts.companions;
+    if companions.autoscaler.is_none() || autoscaler::bounds(&stack.spec).is_some() {
+        return;
+    }
+    // While the set is held, the entry that it last had under `traffic` still counts.
+    let entries = context
+        .spec()
+        .filter(|_| context.intent.is_held())
+        .into_iter()
+        .flat_map(|it| &it.traffic);
+    let mut entries = entries.filter(|entry| {
+        Wanted::of(context.set, entry)
+            .pick(&context.intent.in_cluster, None)
+            .is_some_and(|it| it.name == stack.name)
+    });
+    let entry = entries.next();
+    let spec = &mut Arc::make_mut(stack).spec;
+    // A fault of either holds the set, and the stack keeps its size.
+    if companions.scale(spec).is_ok() {
+        drop(entry.map(|entry| autoscaler::rescale(spec, entry)));
+    }
 }
 
 /// Fills in, from history, what the cluster has lost of a stack that is still needed.

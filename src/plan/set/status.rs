@@ -3,10 +3,12 @@
 use serde_json::{Value, json};
 
 use super::rollout::{self, RolloutTarget};
-use super::stack_state::StackState;
+use super::stack_state::{StackState, find};
 use super::switch::Switched;
 use super::{Input, SetContext, size, takeover};
-use crate::model::{Digest, Kind, StackName, Timestamp, condition_if, items, json, marks, text};
+use crate::model::{
+    Digest, Kind, Split, StackName, Timestamp, Weight, condition_if, items, json, marks, text,
+};
 use crate::plan::base::record::Record;
 use crate::plan::base::{
     Action, Converged, Live, MESSAGE_LIMIT, Notice, PlanBuilder, Report, StackReport, State, Wait,
@@ -89,6 +91,10 @@ pub fn of_stack(context: &SetContext, state: &StackState, live: &Live) -> Value 
         ),
         ("phase", phase.into()),
         ("actualTrafficWeight", state.actual.percent_json()),
+        (
+            "actualTrafficShare",
+            json!(state.share.map(Weight::percent_json)),
+        ),
         ("desiredTrafficWeight", state.target.percent_json()),
         ("desiredReplicas", state.live_replicas().into()),
         ("replicas", count("/status/replicas").into()),
@@ -146,7 +152,14 @@ pub fn write(
     };
     let mut kept = takeover::kept::remarks(context).join("; ");
     kept.truncate(kept.floor_char_boundary(MESSAGE_LIMIT));
-    let mut report = verdict(context, switched, is_same_release, &kept, &plan.waits);
+    let mut report = verdict(
+        context,
+        states,
+        switched,
+        is_same_release,
+        &kept,
+        &plan.waits,
+    );
     report.commit = commit.map(String::from);
     report.rollout = aim.current().cloned();
     report.stacks = states
@@ -160,7 +173,7 @@ pub fn write(
     let traffic = switched.status.iter().map(|(name, weight)| {
         let known = states.iter().find(|state| state.name == *name).and_then(StackState::backend_port);
         let earlier = || items(&before["traffic"]).iter().find(|entry| entry["serviceName"] == name.as_str()).map(|entry| entry["servicePort"].clone());
-        json!({"stackName": name, "serviceName": name, "servicePort": known.map(Value::from).or_else(earlier), "weight": weight.percent_json()})
+        json!({"stackName": name, "serviceName": name, "servicePort": known.map(Value::from).or_else(earlier), "weight": weight.percent_json(), "share": find(states, name).and_then(|it| it.share).map(Weight::percent_json)})
     });
     let overridden = plan
         .waits
@@ -199,6 +212,7 @@ pub fn write(
 
 fn verdict(
     context: &SetContext,
+    states: &[StackState],
     switched: &Switched,
     is_same_release: bool,
     kept: &str,
@@ -224,8 +238,12 @@ fn verdict(
         };
     }
     let goal = (context.intent.goal()).filter(|goal| !goal.split.has(&goal.current));
+    let shares = states
+        .iter()
+        .filter_map(|it| Some((it.name.clone(), it.share?.percent())));
     let converged = Converged {
         split: switched.status.clone(),
+        share: Some(Split::of(shares)).filter(|it| !it.is_empty()),
         unweighted: goal.map(|goal| goal.current.clone()),
         kept: (!kept.is_empty()).then(|| kept.into()),
     };
@@ -253,6 +271,7 @@ fn stack_report(context: &SetContext, state: &StackState) -> StackReport {
         phase: phase(context, state),
         desired_weight: state.target.percent(),
         actual_weight: state.actual.percent(),
+        share: state.share.map(Weight::percent),
         available_pods: state.available(),
         wanted_pods: state.replicas,
     }

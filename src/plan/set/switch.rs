@@ -6,7 +6,7 @@
 use super::live_traffic::LiveTraffic;
 use super::rollout::RolloutTarget;
 use super::stack_state::{StackState, find};
-use super::{SetContext, mirror, previews, routes, service, size};
+use super::{SetContext, endpoints, mirror, previews, routes, service, size};
 use crate::model::after;
 use crate::model::{Kind, Split, StackName};
 use crate::plan::base::drift;
@@ -42,6 +42,7 @@ pub fn switch(
     let notice = (next != actual)
         .then(|| Notice::new("TrafficSwitched", format!("traffic: {next} (was {actual})")));
     let Some(routing) = &context.intent.routing else {
+        endpoints::keep(context, traffic, states, actual, plan);
         return Switched {
             status: traffic.status.clone(),
             notice: None,
@@ -82,8 +83,10 @@ pub fn switch(
         remove_other_routes(context, traffic, &routing.routers, plan);
     }
     let writes_routes = plan.writes.len() > written;
+    let serving = if leads || is_leaving { next } else { actual };
+    progress = progress.max(endpoints::keep(context, traffic, states, serving, plan));
     if !is_leaving {
-        progress = progress.max(service::keep(context, traffic, states, plan));
+        progress = progress.max(service::keep(context, traffic, states, target, plan));
     }
 
     let status = match leads {
@@ -117,9 +120,8 @@ fn gate(
     let percent = context.min_ready_percent();
     let mut open = target.stacks().all(|name| find(states, name).is_some());
     for state in states.iter().filter(|state| state.target.is_positive()) {
-        let is_parked = state.replicas == 0 && state.stack.is_some() && !context.intent.is_routed();
         let needed = match state.is_gaining() {
-            _ if is_parked => 0,
+            _ if state.is_empty_on_purpose(context) => 0,
             true => size::needed(state, states, percent),
             false => 1,
         };
@@ -231,7 +233,12 @@ fn route(
         .iter()
         .filter(|state| previews::is_listed(context, state, split));
     let ports: crate::release::router::Ports = listed
-        .filter_map(|state| Some((state.name.clone(), state.backend_port()?)))
+        .filter_map(|state| {
+            Some((
+                state.name.clone(),
+                context.port(router, state.stack.as_deref())?,
+            ))
+        })
         .collect();
     let can_spell = split.stacks().all(|stack| ports.contains_key(stack))
         && (split.len() == 1 || !matches!(router, Router::PlainIngress(_)));
@@ -255,7 +262,7 @@ fn route(
         ..object.into()
     };
     let progress = plan.ensure(wanted);
-    if progress == WriteState::Done && key.kind == Kind::HTTP_ROUTE {
+    if progress == WriteState::Done && router.has_status() {
         plan.waits.extend(context.route_wait.clone());
     }
     if split == to {

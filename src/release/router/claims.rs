@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{http_route, ingress, preview, route_group};
+use super::{grpc_route, http_route, ingress, preview, route_group};
 use crate::manifest::stackset::StackSetSpec;
 use crate::model::{Fault, SetId};
 use crate::release::{Desired, Router, Routing, Settings, Stack};
@@ -65,6 +65,7 @@ pub fn of<'a>(
     for router in &routing.routers {
         let hosts = match router {
             Router::RouteGroup(_) => "/spec/routegroup/hosts",
+            Router::GrpcRoute(_) => "/spec/grpcRoute/hostnames",
             Router::HttpRoute(_) if spec.http_route.is_some() => "/spec/httpRoute/hostnames",
             _ => "/spec/ingress/hosts",
         };
@@ -102,7 +103,8 @@ fn of_router(
     pointer: impl Fn(usize) -> String,
 ) -> Vec<Claim> {
     let (entrances, requests) = match router {
-        Router::HttpRoute(route) => http_route::claims(set, route),
+        Router::HttpRoute(route) => http_route::claims(set, route, http_route::request),
+        Router::GrpcRoute(route) => http_route::claims(set, route, grpc_route::request),
         Router::SkipperIngress(ingress) | Router::PlainIngress(ingress) => ingress::claims(ingress),
         Router::RouteGroup(group) => route_group::claims(group),
     };

@@ -14,7 +14,7 @@ pub type Previews = BTreeMap<String, StackName>;
 /// For how many versions the route can have header rules, or why for none.
 pub fn room(router: &Router, header: &str) -> Result<usize, &'static str> {
     match router {
-        Router::HttpRoute(route) => http_route::room(route, header),
+        Router::HttpRoute(route) | Router::GrpcRoute(route) => http_route::room(route, header),
         Router::RouteGroup(group) => route_group::room(group, header),
         Router::SkipperIngress(_) | Router::PlainIngress(_) => Ok(0),
     }
@@ -36,12 +36,16 @@ pub fn warnings(desired: &Desired) -> Vec<Fault> {
                 ),
                 "change its rules or the header, or use preview hosts",
             ));
-        } else if let Router::HttpRoute(route) = router {
+        } else if let Router::HttpRoute(route) | Router::GrpcRoute(route) = router {
+            let field = match router {
+                Router::GrpcRoute(_) => "grpcRoute",
+                _ => "httpRoute",
+            };
             let rules = route.rules.iter().enumerate();
             let named = rules.filter(|(_, rule)| rule.name.is_some() && !rule.redirects());
             warnings.extend(named.map(|(index, _)| {
                 desired.document.fault(
-                    &format!("/spec/httpRoute/rules/{index}/name"),
+                    &format!("/spec/{field}/rules/{index}/name"),
                     "in a rule with a name, requests with the preview header follow the split",
                     "remove the name, unless a policy targets it by `sectionName`",
                 )
@@ -55,7 +59,7 @@ pub fn warnings(desired: &Desired) -> Vec<Fault> {
 pub fn add(object: &mut Value, router: &Router, header: &str, previews: &Previews, ports: &Ports) {
     let (field, rules) = match router {
         _ if previews.is_empty() => return,
-        Router::HttpRoute(route) => {
+        Router::HttpRoute(route) | Router::GrpcRoute(route) => {
             let written = items(&object["spec"]["rules"]);
             (
                 "rules",

@@ -1,11 +1,12 @@
-//! Gateway API's HTTPRoute: its checks, the requests that it claims, and how it spells a split.
+//! Gateway API's HTTPRoute: its checks, the requests that it claims, and how it spells a split. All
+//! but its matches holds for a GRPCRoute too.
 
 use serde_json::{Value, json};
 
 use super::claims::{Entrance, Request};
 use super::header::{Previews, TAKEN};
 use super::{GatewayRef, IngressRouter, Ports, check_hosts, unique};
-use crate::manifest::stackset::{HttpRoute, HttpRule, Ingress, StackSetSpec};
+use crate::manifest::stackset::{HttpRoute, HttpRule, Ingress, PathType, StackSetSpec};
 use crate::model::{SetId, Split, StackName, items, json, text};
 use crate::release::{Mistake, Settings};
 
@@ -43,7 +44,11 @@ impl HttpRule {
 
 pub(super) fn of_ingress(ingress: &Ingress, gateway: &GatewayRef) -> HttpRoute {
     let path = ingress.path.as_deref().filter(|path| !path.is_empty());
-    let matches = path.map(|path| vec![json!({"path": {"type": "PathPrefix", "value": path}})]);
+    let matches = match ingress.path_type {
+        Some(PathType::Exact) => Some(("Exact", path.unwrap_or("/"))),
+        _ => path.map(|path| ("PathPrefix", path)),
+    };
+    let matches = matches.map(|(how, path)| vec![json!({"path": {"type": how, "value": path}})]);
     HttpRoute {
         metadata: ingress.metadata.clone(),
         parent_refs: vec![gateway.0.clone()],
@@ -56,25 +61,25 @@ pub(super) fn of_ingress(ingress: &Ingress, gateway: &GatewayRef) -> HttpRoute {
     }
 }
 
+/// `field` is the one of the StackSet's `spec` that has the route.
 pub(super) fn with_parent(
-    route: &HttpRoute,
+    (field, mut route): (&str, HttpRoute),
     settings: &Settings,
     mistakes: &mut Vec<Mistake>,
 ) -> HttpRoute {
     check_hosts(
-        "/spec/httpRoute/hostnames",
+        &format!("/spec/{field}/hostnames"),
         &route.hostnames,
         false,
         mistakes,
     );
-    check_gateway_annotations("httpRoute", route.metadata.annotations.keys(), mistakes);
-    let mut route = route.clone();
+    check_gateway_annotations(field, route.metadata.annotations.keys(), mistakes);
     match &settings.ingress_router {
         _ if !route.parent_refs.is_empty() => {}
         IngressRouter::Gateway(gateway) => route.parent_refs.push(gateway.0.clone()),
         IngressRouter::Unnamed => {}
         _ => mistakes.push(Mistake::at(
-            "/spec/httpRoute",
+            format!("/spec/{field}"),
             "the route names no Gateway",
             "add `parentRefs`, or run with --gateway",
         )),
@@ -141,7 +146,12 @@ fn check_gateway_annotations<'a>(
     }));
 }
 
-pub(super) fn claims(set: &SetId, route: &HttpRoute) -> (Vec<Entrance>, Vec<Request>) {
+/// `request` reads one of its matches.
+pub(super) fn claims(
+    set: &SetId,
+    route: &HttpRoute,
+    request: fn(&Value) -> Request,
+) -> (Vec<Entrance>, Vec<Request>) {
     let parents = route.parent_refs.iter().map(|parent| Entrance::Parent {
         object: format!(
             "{} {}/{}",
@@ -160,23 +170,32 @@ pub(super) fn claims(set: &SetId, route: &HttpRoute) -> (Vec<Entrance>, Vec<Requ
             None | Some([]) => &[Value::Null],
             Some(matches) => matches,
         });
-    let requests = matches.map(|found| {
-        let condition = |field: &str, name: &str, one: &Value| {
-            let how = one["type"].as_str().unwrap_or("Exact");
-            format!("{field} {name} {how} {}", one["value"])
-        };
-        let headers = (items(&found["headers"]).iter())
-            .map(|header| condition("header", &text(&header["name"]).to_lowercase(), header));
-        let parameters = (items(&found["queryParams"]).iter())
-            .map(|parameter| condition("query", text(&parameter["name"]), parameter));
-        Request::new(
-            found["path"]["type"].as_str(),
-            found["path"]["value"].as_str(),
-            found["method"].as_str(),
-            headers.chain(parameters),
-        )
-    });
-    (parents.chain(unnamed).collect(), requests.collect())
+    (
+        parents.chain(unnamed).collect(),
+        matches.map(request).collect(),
+    )
+}
+
+pub(super) fn request(found: &Value) -> Request {
+    Request::new(
+        found["path"]["type"].as_str(),
+        found["path"]["value"].as_str(),
+        found["method"].as_str(),
+        conditions(found),
+    )
+}
+
+/// The headers and query parameters of a match.
+pub(super) fn conditions(found: &Value) -> impl Iterator<Item = String> {
+    let condition = |field: &str, name: &str, one: &Value| {
+        let how = one["type"].as_str().unwrap_or("Exact");
+        format!("{field} {name} {how} {}", one["value"])
+    };
+    let headers = (items(&found["headers"]).iter())
+        .map(move |header| condition("header", &text(&header["name"]).to_lowercase(), header));
+    let parameters = (items(&found["queryParams"]).iter())
+        .map(move |parameter| condition("query", text(&parameter["name"]), parameter));
+    headers.chain(parameters)
 }
 
 fn backend(stack: &StackName, port: u16, weight: u32) -> Value {
@@ -185,6 +204,24 @@ fn backend(stack: &StackName, port: u16, weight: u32) -> Value {
 
 /// Defaults are written out, so that the route also works under a CRD that has none.
 pub(super) fn spell(route: &HttpRoute, split: &Split, ports: &Ports) -> Value {
+    let mut spec = with_backends(route, split, ports);
+    for rule in spec["rules"].as_array_mut().into_iter().flatten() {
+        if items(&rule["matches"]).is_empty() {
+            rule["matches"] = json!([{}]);
+        }
+        for found in rule["matches"].as_array_mut().into_iter().flatten() {
+            for (field, default) in [("type", "PathPrefix"), ("value", "/")] {
+                if found["path"][field].is_null() {
+                    json::set(found, &["path", field], default);
+                }
+            }
+        }
+    }
+    spec
+}
+
+/// The route's spec, with its matches as they were written.
+pub(super) fn with_backends(route: &HttpRoute, split: &Split, ports: &Ports) -> Value {
     let weights = split.route_weights();
     let weighted = ports.iter().filter(|(stack, _)| split.has(stack));
     let backends = Vec::from_iter(
@@ -199,16 +236,6 @@ pub(super) fn spell(route: &HttpRoute, split: &Split, ports: &Ports) -> Value {
     });
     let rules = route.rules_or_default().iter().map(|rule| {
         let mut written = json!(rule);
-        if items(&written["matches"]).is_empty() {
-            written["matches"] = json!([{}]);
-        }
-        for found in written["matches"].as_array_mut().into_iter().flatten() {
-            for (field, default) in [("type", "PathPrefix"), ("value", "/")] {
-                if found["path"][field].is_null() {
-                    json::set(found, &["path", field], default);
-                }
-            }
-        }
         // Gateway API refuses a rule that both redirects and has backends.
         if !rule.redirects() {
             written["backendRefs"] = json!(backends);
@@ -270,9 +297,14 @@ pub(super) fn with_header(
     previews: &Previews,
     ports: &Ports,
 ) -> Value {
+    // A GRPCRoute's rule with no match takes every call, as one with an empty match does.
+    let matches_of = |rule: &Value| match items(&rule["matches"]) {
+        [] => vec![json!({})],
+        matches => matches.to_vec(),
+    };
     let with_header = |rule: &Value, value: &str| {
         let header = json!({"type": "Exact", "name": header, "value": value});
-        let mut matches = items(&rule["matches"]).to_vec();
+        let mut matches = matches_of(rule);
         for found in &mut matches {
             let headers =
                 Value::from_iter(items(&found["headers"]).iter().chain([&header]).cloned());
@@ -298,8 +330,7 @@ pub(super) fn with_header(
             let mut rule = Value::clone(rule);
             if !is_copied {
                 let repeats = previews.keys().flat_map(|value| with_header(&rule, value));
-                let matches =
-                    Value::from_iter(items(&rule["matches"]).iter().cloned().chain(repeats));
+                let matches = Value::from_iter(matches_of(&rule).into_iter().chain(repeats));
                 json::set(&mut rule, &["matches"], matches);
             }
             rules.push(rule);
@@ -308,7 +339,7 @@ pub(super) fn with_header(
     rules.into()
 }
 
-/// Whether a rule of an HTTPRoute is one of `previews`, and not edited to take other requests.
+/// Whether a rule of a route is one of `previews`, and not edited to take other requests.
 pub fn is_header_rule(rule: &Value, previews: &Previews) -> bool {
     let ([backend], matches @ [_, ..]) = (items(&rule["backendRefs"]), items(&rule["matches"]))
     else {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::claims::{Entrance, Request};
 use super::{Ports, unique};
-use crate::manifest::stackset::Ingress;
+use crate::manifest::stackset::{Ingress, PathType};
 use crate::model::Split;
 
 const INGRESS_CLASS: &str = "kubernetes.io/ingress.class";
@@ -19,7 +19,8 @@ pub(super) fn claims(ingress: &Ingress) -> (Vec<Entrance>, Vec<Request>) {
     let annotations = &ingress.metadata.annotations;
     let class = (ingress.ingress_class_name.as_ref()).or(annotations.get(INGRESS_CLASS));
     let conditions = (NARROWING.iter()).filter_map(|key| annotations.get(*key).cloned());
-    let request = Request::new(None, ingress.path.as_deref(), None, conditions);
+    let exact = (ingress.path_type == Some(PathType::Exact)).then_some("Exact");
+    let request = Request::new(exact, ingress.path.as_deref(), None, conditions);
     (vec![Entrance::of_class(class)], vec![request])
 }
 
@@ -30,12 +31,12 @@ pub(super) fn spell(
     split: &Split,
     ports: &Ports,
 ) -> Value {
-    let (path, path_type) = match (
-        ingress.path.as_deref().filter(|path| !path.is_empty()),
-        default_path,
-    ) {
-        (None, Some(everything)) => (Some(everything), "Prefix"),
-        (path, _) => (path, "ImplementationSpecific"),
+    let path = ingress.path.as_deref().filter(|path| !path.is_empty());
+    let (path, path_type) = match (path, default_path, ingress.path_type) {
+        // Kubernetes refuses these two types without a path.
+        (_, _, Some(how @ (PathType::Prefix | PathType::Exact))) => (path.or(Some("/")), how),
+        (None, Some(everything), None) => (Some(everything), PathType::Prefix),
+        _ => (path, PathType::ImplementationSpecific),
     };
     let paths: Vec<Value> = ports.iter().filter(|(stack, _)| split.has(stack))
         .map(|(stack, port)| json!({"path": path, "pathType": path_type, "backend": {"service": {"name": stack, "port": {"number": port}}}}))

@@ -1,6 +1,7 @@
 //! Which routers a StackSet uses, given the agent's flags, and whether they can do what it asks.
 
 pub mod claims;
+mod grpc_route;
 pub mod header;
 pub mod http_route;
 mod ingress;
@@ -13,9 +14,9 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
-use super::{Mistake, Settings};
+use super::{Mistake, Settings, Stack};
 use crate::manifest::stackset::{
-    HttpRoute, Ingress, MetricType, ParentRef, RouteGroup, StackSetSpec,
+    HttpRoute, Ingress, MetricType, ParentRef, RouteGroup, RouteMetadata, StackSetSpec,
 };
 use crate::model::{Kind, Split, StackName, marks};
 
@@ -60,12 +61,19 @@ impl FromStr for GatewayRef {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Router {
     HttpRoute(HttpRoute),
+    /// Its rules have the fields of an HTTPRoute's, with other matches.
+    GrpcRoute(HttpRoute),
     SkipperIngress(Ingress),
     PlainIngress(Ingress),
     RouteGroup(RouteGroup),
 }
 
-pub const KINDS: [Kind; 3] = [Kind::HTTP_ROUTE, Kind::INGRESS, Kind::ROUTE_GROUP];
+pub const KINDS: [Kind; 4] = [
+    Kind::HTTP_ROUTE,
+    Kind::INGRESS,
+    Kind::ROUTE_GROUP,
+    Kind::GRPC_ROUTE,
+];
 
 /// The backend port of each stack that a route may list: those with weight, and other awake ones.
 pub type Ports = BTreeMap<StackName, u16>;
@@ -74,6 +82,7 @@ impl Router {
     pub fn kind(&self) -> Kind {
         match self {
             Self::HttpRoute(_) => Kind::HTTP_ROUTE,
+            Self::GrpcRoute(_) => Kind::GRPC_ROUTE,
             Self::SkipperIngress(_) | Self::PlainIngress(_) => Kind::INGRESS,
             Self::RouteGroup(_) => Kind::ROUTE_GROUP,
         }
@@ -81,13 +90,14 @@ impl Router {
 
     /// The route's annotations and spec.
     pub fn spell(&self, split: &Split, ports: &Ports) -> (BTreeMap<String, String>, Value) {
-        let (metadata, spec) = match self {
-            Self::HttpRoute(it) => (&it.metadata, http_route::spell(it, split, ports)),
-            Self::SkipperIngress(it) => (&it.metadata, ingress::spell(it, None, split, ports)),
-            Self::PlainIngress(it) => (&it.metadata, ingress::spell(it, Some("/"), split, ports)),
-            Self::RouteGroup(it) => (&it.metadata, route_group::spell(it, split, ports)),
+        let spec = match self {
+            Self::HttpRoute(it) => http_route::spell(it, split, ports),
+            Self::GrpcRoute(it) => http_route::with_backends(it, split, ports),
+            Self::SkipperIngress(it) => ingress::spell(it, None, split, ports),
+            Self::PlainIngress(it) => ingress::spell(it, Some("/"), split, ports),
+            Self::RouteGroup(it) => route_group::spell(it, split, ports),
         };
-        let mut annotations = metadata.annotations.clone();
+        let mut annotations = self.metadata().annotations.clone();
         if matches!(self, Self::SkipperIngress(_)) {
             annotations.insert(marks::BACKEND_WEIGHTS.into(), split.to_annotation());
         }
@@ -95,9 +105,22 @@ impl Router {
         (annotations, spec)
     }
 
+    pub fn metadata(&self) -> &RouteMetadata {
+        match self {
+            Self::HttpRoute(route) | Self::GrpcRoute(route) => &route.metadata,
+            Self::SkipperIngress(ingress) | Self::PlainIngress(ingress) => &ingress.metadata,
+            Self::RouteGroup(group) => &group.metadata,
+        }
+    }
+
+    /// Only a route of the Gateway API has a status that tells whether it is followed.
+    pub fn has_status(&self) -> bool {
+        matches!(self, Self::HttpRoute(_) | Self::GrpcRoute(_))
+    }
+
     pub fn hosts(&self) -> &[String] {
         match self {
-            Self::HttpRoute(route) => &route.hostnames,
+            Self::HttpRoute(route) | Self::GrpcRoute(route) => &route.hostnames,
             Self::SkipperIngress(ingress) | Self::PlainIngress(ingress) => &ingress.hosts,
             Self::RouteGroup(group) => &group.hosts,
         }
@@ -131,7 +154,7 @@ impl Routing {
         }
         if let Some(route) = &spec.http_route {
             routers.push(Router::HttpRoute(http_route::with_parent(
-                route,
+                ("httpRoute", route.clone()),
                 settings,
                 &mut mistakes,
             )));
@@ -139,6 +162,14 @@ impl Routing {
         if let Some(group) = &spec.routegroup {
             route_group::check(group, &mut mistakes);
             routers.push(Router::RouteGroup(group.clone()));
+        }
+        if let Some(route) = &spec.grpc_route {
+            let route = ("grpcRoute", grpc_route::of(route));
+            routers.push(Router::GrpcRoute(http_route::with_parent(
+                route,
+                settings,
+                &mut mistakes,
+            )));
         }
         let routing = Self {
             routers,
@@ -151,6 +182,27 @@ impl Routing {
     /// False for a set that takes no requests, such as a queue worker.
     pub fn is_routed(&self) -> bool {
         self.external || !self.routers.is_empty()
+    }
+
+    /// `annotation` is the set's `stackpull.dev/split-service`. Without a route, the Service is all
+    /// that there is to split.
+    pub fn splits_service(&self, annotation: Option<&str>) -> bool {
+        annotation.map_or(!self.is_routed(), |it| it == "true")
+    }
+
+    /// The port of the stack's Service to which one of the routers sends requests.
+    pub fn port(&self, router: &Router, stack: &Stack) -> Option<u16> {
+        match router {
+            Router::GrpcRoute(route) if self.routers.len() > 1 => {
+                ports::resolve(route.backend_port.as_ref(), stack.ports()).ok()
+            }
+            // Its commit may have had another kind of route, on another port.
+            Router::GrpcRoute(route) => {
+                (ports::resolve(route.backend_port.as_ref(), stack.ports()).ok())
+                    .or(stack.backend_port)
+            }
+            _ => stack.backend_port,
+        }
     }
 
     pub fn can_split(&self) -> bool {

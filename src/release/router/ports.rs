@@ -3,7 +3,7 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
-use crate::manifest::stackset::{StackSetSpec, StackSpec};
+use crate::manifest::stackset::{GrpcRoute, StackSetSpec, StackSpec};
 use crate::model::{items, json, text};
 use crate::release::Mistake;
 
@@ -107,6 +107,13 @@ pub fn backend_port(set: &StackSetSpec, ports: &[Value]) -> Result<Option<u16>, 
             .as_ref()
             .map(|r| ("httpRoute", &r.backend_port)),
     );
+    // A server often has one port for HTTP and another for gRPC.
+    if let Some(route) = &set.grpc_route {
+        let port = grpc_port(route, ports)?;
+        if asked.is_empty() {
+            return Ok(Some(port));
+        }
+    }
     if asked.is_empty() {
         asked.extend(
             set.external_ingress
@@ -132,7 +139,15 @@ pub fn backend_port(set: &StackSetSpec, ports: &[Value]) -> Result<Option<u16>, 
     Ok(agreed)
 }
 
-fn resolve(asked: Option<&IntOrString>, ports: &[Value]) -> Result<u16, (String, String)> {
+pub fn grpc_port(route: &GrpcRoute, ports: &[Value]) -> Result<u16, Mistake> {
+    resolve(route.backend_port.as_ref(), ports)
+        .map_err(|(message, remedy)| Mistake::at("/spec/grpcRoute/backendPort", message, remedy))
+}
+
+pub(super) fn resolve(
+    asked: Option<&IntOrString>,
+    ports: &[Value],
+) -> Result<u16, (String, String)> {
     let found = match (asked, ports) {
         (None, [only]) => Some(only),
         // stackset-controller's examples rely on this name.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::manifest::stackset::{Annotated, PreviewOverride, StackSetSpec};
+use crate::manifest::stackset::{PreviewOverride, RouteMetadata, StackSetSpec};
 use crate::model::{SetId, StackName, items, text};
 use crate::release::{
     IngressRouter, Mistake, Recalled, Router, Routing, Settings, Stack, Wanted, identity,
@@ -30,11 +30,11 @@ pub fn check(spec: &StackSetSpec, routing: &Routing, settings: &Settings) -> Vec
                 "this is not the name of a header",
                 "use letters, digits and dashes, such as X-Stack",
             ));
-        } else if !has_http_route && spec.routegroup.is_none() {
+        } else if !has_http_route && spec.routegroup.is_none() && spec.grpc_route.is_none() {
             mistakes.push(Mistake::at(
                 at,
-                "only an HTTPRoute or a RouteGroup can route by a header",
-                "run with --gateway, add `httpRoute` or `routegroup`, or remove it",
+                "only an HTTPRoute, a GRPCRoute or a RouteGroup can route by a header",
+                "run with --gateway, add `httpRoute`, `grpcRoute` or `routegroup`, or remove it",
             ));
         }
     }
@@ -112,12 +112,12 @@ pub fn router(router: &Router, stack: &Stack, label: &str, domains: &[String]) -
             .collect(),
         _ => hosts(label, router.hosts(), domains),
     };
-    let annotate = |metadata: &mut Annotated| {
+    let annotate = |metadata: &mut RouteMetadata| {
         if let Some(own) = overrides
             .as_ref()
             .filter(|own| !own.metadata.annotations.is_empty())
         {
-            metadata.clone_from(&own.metadata);
+            metadata.annotations.clone_from(&own.metadata.annotations);
         }
         // This one would claim the set's own DNS name for the preview.
         metadata
@@ -126,7 +126,7 @@ pub fn router(router: &Router, stack: &Stack, label: &str, domains: &[String]) -
     };
     let mut router = router.clone();
     match &mut router {
-        Router::HttpRoute(route) => {
+        Router::HttpRoute(route) | Router::GrpcRoute(route) => {
             annotate(&mut route.metadata);
             route.hostnames = hosts;
         }

@@ -33,6 +33,8 @@ pub enum Cause<'a> {
     Replaced,
     /// What is to serve cannot start beside it.
     InTheWay,
+    /// An EndpointSlice names a pod that is to get no connections. No fault of Git's makes it one that is.
+    NoEndpoint,
 }
 
 /// What decides about all that has left Git.
@@ -116,7 +118,7 @@ pub fn may_remove(key: &ObjectKey, live: &Live, cause: Cause) -> Result<(), Kept
             }
         }
         Cause::Unused { is_held: true } => Err(Kept::SetIsHeld),
-        Cause::Unused { .. } | Cause::Replaced | Cause::InTheWay => Ok(()),
+        Cause::Unused { .. } | Cause::Replaced | Cause::InTheWay | Cause::NoEndpoint => Ok(()),
     }
 }
 

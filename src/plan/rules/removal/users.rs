@@ -249,9 +249,11 @@ impl<'a> PodSieve<'a> {
     }
 
     pub fn add(&mut self, pod: Value) {
-        let PodFilter::Using(wanted) = self.filter else {
-            let gist = pods::gist(&pod).filter(|_| !self.is_full());
-            return self.kept.extend(gist);
+        let wanted = match self.filter {
+            PodFilter::Unready if self.is_full() => return,
+            PodFilter::Unready => return self.kept.extend(pods::gist(&pod)),
+            PodFilter::Ready => return self.kept.extend(pods::as_endpoint(&pod)),
+            PodFilter::Using(wanted) => wanted,
         };
         let pod = Live::from(pod);
         let metadata = &pod.value["metadata"];

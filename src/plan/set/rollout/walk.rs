@@ -202,7 +202,10 @@ impl Walk<'_> {
         let has_begun = progress.serving_since.is_some();
         let lacks_route = route_wait.is_some_and(|wait| wait.stalls() || !has_begun)
             || (!has_begun && self.has_a_route_behind())
-            || self.is_routed_elsewhere();
+            || self.is_routed_elsewhere()
+            || (self.context.intent.splits_service
+                && !(stacks.iter())
+                    .all(|it| live_traffic::is_behind_the_service(self.context, it)));
         if lacking.is_some() || lacks_route {
             return self.interrupt(progress, lacking, plan).map(|()| false);
         }

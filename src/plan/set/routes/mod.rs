@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::objects::Owner;
+use super::objects::{self, Owner};
 use crate::model::{Split, StackName, items, marks, text};
 use crate::plan::base::drift;
 use crate::release::Router;
@@ -14,7 +14,9 @@ use crate::release::router::http_route::is_header_rule;
 
 pub fn route(owner: &Owner, name: &str, router: &Router, split: &Split, ports: &Ports) -> Value {
     let (annotations, spec) = router.spell(split, ports);
-    owner.with_spec(&router.kind(), name, &annotations, spec)
+    let mut object = owner.with_spec(&router.kind(), name, &annotations, spec);
+    objects::label(&mut object, &router.metadata().labels);
+    object
 }
 
 /// The Services to which a live route sends requests, whoever wrote it, but for our header rules.

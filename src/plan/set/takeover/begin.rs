@@ -8,6 +8,7 @@ use crate::plan::base::{
     Live, Look, Notice, Observed, PlanBuilder, TakeoverRefusal as Refusal, Wait,
 };
 use crate::plan::set::live_traffic;
+use crate::release::companions::{self, MainService};
 use crate::release::{Desired, Goal, Stack, identity};
 
 /// What there is to take over, if anything. None where the takeover cannot start.
@@ -15,15 +16,25 @@ pub fn begin(desired: &Desired, goal: &Goal, plan: &mut PlanBuilder) -> Option<O
     let observed = plan.observed;
     let set = &desired.id;
     let all = |kind| Look::All(set.beside(kind, &format!("!{}", marks::STACK_VERSION)));
-    let service = observed
-        .foreign
-        .get(&set.beside(Kind::SERVICE, &identity::dashed(&set.name)));
+    let is_gits = desired.companions.main_service == MainService::Git;
+    let mut service = old_service(set, observed).filter(|_| has_service(desired));
+    if let Some(found) = service {
+        plan.look([all(Kind::DEPLOYMENT)])?;
+        // Git's own Service is made in an empty cluster too.
+        let has_pods =
+            || (observed.others(Kind::DEPLOYMENT)).any(|it| selects(found, &it.spec()["template"]));
+        service = service.filter(|_| !is_gits || has_pods());
+    }
     let outcome = if let Some(theirs) = observed.foreign.get(&set.key()) {
         same_split(set, &live_traffic::in_status(theirs), goal)
             .map(|()| Some(FROM_STACK_SET.into()))
-    } else if let Some(service) = service.filter(|_| has_service(desired)) {
-        plan.look([all(Kind::DEPLOYMENT)])?;
-        same_ports(service, goal).and_then(|()| behind(service, observed))
+    } else if let Some(service) = service {
+        let ports = if is_gits {
+            Ok(())
+        } else {
+            same_ports(service, goal)
+        };
+        ports.and_then(|()| behind(service, observed))
     } else {
         let key = set.beside(Kind::DEPLOYMENT, &set.name);
         plan.look([Look::One(key.clone())])?;
@@ -31,7 +42,7 @@ pub fn begin(desired: &Desired, goal: &Goal, plan: &mut PlanBuilder) -> Option<O
             return Some(None);
         };
         plan.look([all(Kind::SERVICE)])?;
-        keeps_endpoints(deployment, goal, observed)
+        keeps_endpoints(deployment, &desired.companions.services, goal, observed)
             .map(|()| Some(format!("Deployment/{}", set.name)))
     };
     outcome
@@ -39,10 +50,21 @@ pub fn begin(desired: &Desired, goal: &Goal, plan: &mut PlanBuilder) -> Option<O
         .ok()
 }
 
-/// Whether the set makes a Service of its name.
+/// Whether the set decides what the Service of its name selects.
 pub fn has_service(desired: &Desired) -> bool {
-    let keys = desired.named_objects();
-    keys.iter().any(|key| key.kind == Kind::SERVICE)
+    let key = companions::main_service(&desired.id);
+    match desired.companions.main_service {
+        MainService::Git => desired.companions.services.contains(&key),
+        _ => desired.named_objects().contains(&key),
+    }
+}
+
+/// The Service of the set's name, for as long as it selects what ran before. It is another's, or Git's.
+pub fn old_service<'a>(set: &SetId, observed: &'a Observed) -> Option<&'a Live> {
+    let key = companions::main_service(set);
+    let gits =
+        (observed.objects.get(&key)).filter(|it| it.is_manifest() && !it.selects_a_stack_of(set));
+    gits.or(observed.foreign.get(&key))
 }
 
 /// None if an agent, this one or another, would make one of them again.
@@ -80,7 +102,12 @@ fn selects(service: &Live, template: &Value) -> bool {
 }
 
 /// A Service that the set does not take over must find the stack's pods once the old ones are gone.
-fn keeps_endpoints(deployment: &Live, goal: &Goal, observed: &Observed) -> Result<(), Refusal> {
+fn keeps_endpoints(
+    deployment: &Live,
+    following: &[ObjectKey],
+    goal: &Goal,
+    observed: &Observed,
+) -> Result<(), Refusal> {
     let template = heaviest(goal).map_or(Value::Null, |stack| stack.spec.pod_template.unpack());
     let lost = observed
         .foreign_of_kind(Kind::SERVICE)
@@ -88,6 +115,7 @@ fn keeps_endpoints(deployment: &Live, goal: &Goal, observed: &Observed) -> Resul
             let has_left_git =
                 service.label(marks::MANIFEST).is_some() && !observed.in_git.contains(key);
             !has_left_git
+                && !following.contains(key)
                 && selects(service, &deployment.spec()["template"])
                 && !selects(service, &template)
         });

@@ -28,7 +28,8 @@ pub fn remarks(context: &SetContext) -> Vec<String> {
     kinds
         .filter_map(|kind| {
             let key = context.main_key(kind);
-            let names = settings(&context.get(&key)?.value).join(", ");
+            let live = context.get(&key).filter(|it| !it.is_manifest())?;
+            let names = settings(&live.value).join(", ");
             (!names.is_empty()).then(|| format!("{key} keeps settings that Git lacks: {names}"))
         })
         .collect()

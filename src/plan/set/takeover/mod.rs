@@ -21,7 +21,7 @@ use crate::plan::base::{
     Dependents, Live, Look, Notice, PlanBuilder, Takeover as Phase, Wait, WriteState,
 };
 use crate::release::identity;
-use begin::{begin, has_service, may_delete, narrow};
+use begin::{begin, has_service, may_delete, narrow, old_service};
 
 pub const POD_TEMPLATE_HASH: &str = "pod-template-hash";
 const FROM_STACK_SET: &str = "StackSet";
@@ -89,7 +89,11 @@ impl<'a> Takeover<'a> {
                         .is_some_and(|id| id != input.settings.id)
                 };
                 if let Some((key, other)) = observed.foreign.iter().find(|(key, other)| {
-                    keys.contains(key) && (!desired.adopts() || is_another_agents(other))
+                    let is_gits_own =
+                        observed.in_git.contains(key) && other.belongs_to(&input.settings.id);
+                    keys.contains(key)
+                        && !is_gits_own
+                        && (!desired.adopts() || is_another_agents(other))
                 }) {
                     plan.wait(Wait::in_the_way(key, other));
                     return None;
@@ -189,7 +193,7 @@ impl<'a> Takeover<'a> {
             Some((desired, _)) => has_service(desired),
             None => !live.spec()["selector"][POD_TEMPLATE_HASH].is_null(),
         };
-        let theirs = observed.foreign.get(&service).filter(is_to_adopt);
+        let theirs = old_service(set, observed).filter(is_to_adopt);
         if let Some(((_, deployment), live)) = deployment.zip(theirs) {
             narrow(&service, live, deployment, plan)?;
         }
