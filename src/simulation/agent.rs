@@ -8,6 +8,8 @@ use serde_json::Value;
 
 use super::checker::{Promise, Verdict, broken};
 use super::cluster::Objects;
+use super::companions;
+use super::planted::Planted;
 use super::repository::{id, place};
 use super::world::World;
 use crate::engine::kinds::News;
@@ -104,8 +106,20 @@ impl World {
                 };
                 events.push(Event::Watched(key.kind.clone(), news));
             }
+            events.extend(self.pod_event(&key));
             events.into_iter().for_each(|event| self.tell(event));
         }
+    }
+
+    /// A change of a stack's Deployment stands for one of its pods too.
+    fn pod_event(&self, deployment: &ObjectKey) -> Option<Event> {
+        let is_watched =
+            companions::is_of_shop(deployment) && self.agent.watched.contains(&Kind::POD);
+        let mut pod = self.cluster.tombstone(deployment);
+        pod["metadata"]["name"] = format!("{}-0", deployment.name).into();
+        pod["metadata"]["labels"] = serde_json::json!({marks::SET: "shop"});
+        (is_watched && self.planted != Some(Planted::OverlooksUnreadyPods))
+            .then(|| Event::Watched(Kind::POD, News::Gone(Object::new(&Kind::POD, pod))))
     }
 
     /// The object as the agent gets it.

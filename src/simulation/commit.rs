@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::companions::Companions;
 use super::others::{ConfigMap, OtherSet, Worker};
 use crate::model::json;
 
@@ -68,6 +69,7 @@ pub struct Commit {
     pub has_preview_header: bool,
     /// A version, and a percentage.
     pub mirror: Option<(u32, u32)>,
+    pub companions: Companions,
     /// The fields above are about the set `shop`, and these about the rest of the repository.
     pub sets: BTreeMap<String, OtherSet>,
     pub workers: BTreeMap<String, Worker>,
@@ -136,6 +138,7 @@ impl Default for Commit {
             migrates: false,
             has_preview_header: false,
             mirror: None,
+            companions: Companions::default(),
             sets: BTreeMap::new(),
             workers: BTreeMap::new(),
             config_maps: BTreeMap::new(),
@@ -200,6 +203,9 @@ impl Commit {
             let job = json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": {"template": {"spec": {"containers": [container]}}}});
             config += &format!("---\n{job}\n");
         }
+        for document in self.companions.documents() {
+            config += &format!("---\n{document}\n");
+        }
         if self.copies_a_secret {
             config += &format!(
                 "---\napiVersion: v1\nkind: Secret\nmetadata: {{name: key, annotations: {{stackpull.dev/copy: \"true\"}}}}\nstringData: {{key: {SECRET}}}\n"
@@ -231,6 +237,7 @@ impl Commit {
             "kind": "StackSet",
             "metadata": {"name": "shop", "annotations": {
                 "stackpull.dev/prescale": self.prescale.map(|on| on.to_string()),
+                "stackpull.dev/split-service": self.companions.split_service.then_some("true"),
                 "stackpull.dev/retry": self.retry.map(|retry| retry.to_string()),
             }},
             "spec": {

@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::cluster::Gateway;
 use super::cluster::{Cluster, count, key};
 use super::commit::{BROKEN, is_faulty};
+use super::companions;
 use super::others::{OPERATOR, WIDGET};
 use crate::model::{Kind, ObjectKey, items, text};
 
@@ -111,6 +112,9 @@ impl Cluster {
             .iter()
             .any(|owner| {
                 let kind = Kind::new(text(&owner["apiVersion"]), text(&owner["kind"]));
+                if kind == Kind::POD {
+                    return companions::pod(&self.objects, owner).is_none();
+                }
                 let found = self.objects.get(&key(kind, text(&owner["name"])));
                 found.is_none_or(|found| found["metadata"]["uid"] != owner["uid"])
             })

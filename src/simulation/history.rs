@@ -22,6 +22,7 @@ pub fn script(seed: u64) -> Script {
     };
     let mut author = Author {
         has_others: dice.chance(50),
+        has_companions: dice.chance(40),
         dice,
         script: Script {
             setup,
@@ -36,6 +37,7 @@ pub fn script(seed: u64) -> Script {
 struct Author {
     /// The repository has more than `shop`.
     has_others: bool,
+    has_companions: bool,
     dice: Dice,
     script: Script,
     commits: Vec<Commit>,
@@ -78,7 +80,12 @@ impl Author {
         }
     }
 
-    fn commit(&mut self, commit: Commit) {
+    fn commit(&mut self, mut commit: Commit) {
+        // What a file that has never parsed would have said is beside the point.
+        if self.has_companions && commit.flaw != Some(Flaw::ConfigDoesNotParse) {
+            let chance = if self.commits.is_empty() { 55 } else { 8 };
+            commit.companions.change(&mut self.dice, chance);
+        }
         self.commits.push(commit.clone());
         self.script.steps.push(Step::Commit(commit));
     }
@@ -177,8 +184,7 @@ impl Author {
             freezes: dice.chance(20),
             steps: steps.to_vec(),
         };
-        let can_split = routers != Routers::default()
-            && !(routers.ingress && self.script.setup.ingress == Ingress::Plain);
+        let can_split = !(routers.ingress && self.script.setup.ingress == Ingress::Plain);
         Commit {
             rollout: (can_split && dice.chance(55)).then_some(rollout),
             migrates: dice.chance(15),
@@ -200,6 +206,9 @@ impl Author {
     }
 
     fn routers(&mut self) -> Routers {
+        if self.has_companions && self.dice.chance(25) {
+            return Routers::default();
+        }
         let ingress = self.dice.chance(60);
         let is_taken = ingress && self.script.setup.ingress == Ingress::Gateway;
         Routers {

@@ -4,6 +4,7 @@ mod agent;
 pub mod checker;
 pub mod cluster;
 pub mod commit;
+mod companions;
 mod controllers;
 mod dice;
 mod history;

@@ -14,7 +14,7 @@ use crate::model::{Kind, ObjectKey, items, marks};
 use crate::release::{IngressRouter, Settings};
 
 const ROUTES: [Kind; 3] = [Kind::HTTP_ROUTE, Kind::INGRESS, Kind::ROUTE_GROUP];
-pub const WRITTEN: [Kind; 9] = [
+pub const WRITTEN: [Kind; 11] = [
     Kind::STACK_SET,
     Kind::STACK,
     Kind::CONFIG_MAP,
@@ -24,6 +24,8 @@ pub const WRITTEN: [Kind; 9] = [
     Kind::HTTP_ROUTE,
     Kind::INGRESS,
     Kind::ROUTE_GROUP,
+    Kind::BUDGET,
+    Kind::ENDPOINT_SLICE,
 ];
 /// A verdict that this release does not know.
 const GARBLED: &str = "Inconclusive";

@@ -8,6 +8,7 @@ use super::checker::Verdict;
 use super::cluster::Gateway;
 use super::cluster::key;
 use super::commit::{BROKEN, Commit, FAULTY, Flaw, Rollout};
+use super::companions::Companions;
 use super::others::OPERATOR;
 use super::others::{ConfigMap, OtherSet, Worker};
 use super::planted::Planted;
@@ -237,7 +238,39 @@ pub fn take(planted: Option<Planted>) -> Verdict {
     w.ends_well()?;
     gateway_and_pods(&mut w)?;
     whole_repository(&mut w)?;
-    successors_and_dependents(&mut w)
+    successors_and_dependents(&mut w)?;
+    companions(&mut w)
+}
+
+fn companions(w: &mut World) -> Verdict {
+    let internal = Commit {
+        replicas: 3,
+        routers: Default::default(),
+        rollout: None,
+        companions: Companions {
+            budget: true,
+            second_service: true,
+            main_service: true,
+            ..Companions::default()
+        },
+        ..w.repository.tip().version(40)
+    };
+    w.then(0, &internal)?;
+    w.ends_well()?;
+    // A canary loses a pod, gets the larger share, and is reverted.
+    w.then(0, &internal.version(41).traffic(&[(40, 60), (41, 40)]))?;
+    w.take(&Step::PodsFail {
+        stack: (41, 0),
+        survivors: 1,
+        for_good: true,
+    })?;
+    w.rest()?;
+    w.take(&Step::Mend)?;
+    w.rest()?;
+    w.then(0, &internal.version(41).traffic(&[(40, 25), (41, 75)]))?;
+    w.then(0, &internal.version(41).traffic(&[(40, 75), (41, 25)]))?;
+    w.then(0, &internal)?;
+    w.ends_well()
 }
 
 fn gateway_and_pods(w: &mut World) -> Verdict {

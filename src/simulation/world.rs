@@ -46,6 +46,8 @@ pub struct World {
     pub foreign_pod: Option<String>,
     /// `plain_pods` when the agent last listed them, or was last at rest. It cannot know of later ones.
     pub listed_pods: Vec<(String, String)>,
+    /// The uids of the pods that were ready when the agent last listed those of `shop`.
+    pub listed_as_ready: Vec<serde_json::Value>,
     /// No check gets any data.
     pub is_blind: bool,
     pub is_git_down: bool,
@@ -103,6 +105,7 @@ impl World {
             running: BTreeMap::new(),
             foreign_pod: None,
             listed_pods: Vec::new(),
+            listed_as_ready: Vec::new(),
             is_blind: false,
             is_git_down: false,
             planted: None,

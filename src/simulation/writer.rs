@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::checker::{Finding, Verdict, Written, backup};
 use super::cluster::{Failure, Objects, key};
 use super::commit::is_faulty;
+use super::companions;
 use super::planted::Planted;
 use super::repository::place;
 use super::world::World;
@@ -80,6 +81,7 @@ impl World {
         for look in calls.looks {
             let seen = match &look {
                 Look::One(key) => vec![self.read(key, false)],
+                Look::Pods(_, PodFilter::Ready) => self.list_ready_pods(),
                 Look::Pods(_, filter) => self.sieve_pods(filter),
                 Look::All(all) if all.kind == Kind::POD => self.list_pods(),
                 Look::All(all) => (self.cluster.keys(&all.kind).iter())
@@ -154,13 +156,28 @@ impl World {
             let labels = json!({"stackset": "shop", "stack-version": stack.strip_prefix("shop-")});
             let metadata =
                 json!({"name": format!("{stack}-0"), "namespace": "default", "labels": labels});
-            Seen::Object {
-                kind: Kind::POD,
-                value: json!({"metadata": metadata}),
-                just_applied: false,
-            }
+            seen_pod(json!({"metadata": metadata}))
         });
         pods.collect()
+    }
+
+    fn list_ready_pods(&mut self) -> Vec<Seen> {
+        let (filter, mut ready) = (PodFilter::Ready, Vec::new());
+        let mut sieve = PodSieve::new(&filter);
+        let stacks = self
+            .cluster
+            .objects
+            .iter()
+            .filter(|(key, _)| companions::is_of_shop(key));
+        for mut pod in stacks.flat_map(|(_, it)| companions::pods(it)) {
+            ready.extend(companions::is_ready(&pod).then(|| pod["metadata"]["uid"].clone()));
+            if self.planted == Some(Planted::ListsUnreadyPods) {
+                pod["status"]["conditions"][0]["status"] = "True".into();
+            }
+            sieve.add(pod);
+        }
+        self.listed_as_ready = ready;
+        sieve.kept.into_iter().map(seen_pod).collect()
     }
 
     fn sieve_pods(&mut self, filter: &PodFilter) -> Vec<Seen> {
@@ -175,12 +192,7 @@ impl World {
             let container = json!({"envFrom": [{"configMapRef": {"name": config}}]});
             sieve.add(json!({"metadata": {"name": name, "namespace": "default"}, "spec": {"containers": [container]}}));
         }
-        let seen = |value| Seen::Object {
-            kind: Kind::POD,
-            value,
-            just_applied: false,
-        };
-        sieve.kept.into_iter().map(seen).collect()
+        sieve.kept.into_iter().map(seen_pod).collect()
     }
 
     pub fn measure(&mut self, question: &Question) -> Reading {
@@ -254,6 +266,7 @@ impl World {
                 .filter(|pod| self.listed_pods.contains(pod))
                 .map(|(_, config)| config)
                 .collect(),
+            listed_as_ready: &self.listed_as_ready,
             now: self.elapsed,
         };
         match *unit == Unit::Set(self.set.clone()) {
@@ -263,6 +276,14 @@ impl World {
         self.repository_checker
             .observe(&self.cluster.objects, &self.checker);
         Ok(())
+    }
+}
+
+fn seen_pod(value: Value) -> Seen {
+    Seen::Object {
+        kind: Kind::POD,
+        value,
+        just_applied: false,
     }
 }
 

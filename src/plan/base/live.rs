@@ -86,7 +86,7 @@ impl Live {
         let name = self.annotation(marks::COPY_OF)?;
         let owner = text(&self.value["metadata"]["ownerReferences"][0]["kind"]);
         (matches!(owner, "Stack" | "StackSet")
-            && ![Kind::CONFIG_MAP, Kind::SECRET].contains(&key.kind))
+            && ![Kind::CONFIG_MAP, Kind::SECRET, Kind::JOB].contains(&key.kind))
         .then(|| ObjectKey::new(key.kind.clone(), &key.namespace, name))
     }
 

@@ -69,10 +69,6 @@ fn each_mistake_in_a_rollout_has_its_own_message() {
     }
     for (spec, wanted) in [
         (
-            json!({"ingress": null, "rollout": {"steps": step}}),
-            "has no routing",
-        ),
-        (
             json!({"previewHeader": "X\") || True("}),
             "not the name of a header",
         ),

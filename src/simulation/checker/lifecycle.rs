@@ -67,6 +67,9 @@ impl Checker {
 
     /// The agent is at rest, and has seen all that there is to see. `is_well`: nothing is refused.
     pub fn at_rest(&mut self, cluster: &Objects, is_well: bool, now: Timestamp) -> Verdict {
+        if is_well {
+            self.companions_at_rest(cluster)?;
+        }
         let set = cluster.get(&super::key(super::Kind::STACK_SET, "shop"));
         let is_ready = set.is_some_and(|set| set["status"]["conditions"][0]["status"] == "True");
         let serving: Vec<_> = POINTERS

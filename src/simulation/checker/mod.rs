@@ -3,6 +3,7 @@
 //! It shares no decision with the engine, and trusts none of its records. It knows what each commit
 //! means, and reads the cluster as a router or a kubelet would.
 
+mod companions;
 mod end;
 mod health;
 mod lifecycle;
@@ -55,6 +56,11 @@ pub enum Promise {
     Recreate,
     /// After its drain, an idle stack has pods only if it is declared, or among the warm ones.
     WarmLimit,
+    /// An endpoint of ours names a ready pod of a stack with weight, as many as come nearest to that
+    /// weight. A Service of Git's reaches no stack without weight.
+    Endpoints,
+    /// Each stack with weight is under one budget, and no other is under any.
+    Budgets,
     /// What has left Git goes only if nothing holds pruning, its successors serve, its dependents are
     /// gone, and nothing keeps or needs it.
     Removal,
@@ -116,6 +122,8 @@ pub struct Written<'a> {
     pub running: Vec<&'a str>,
     /// The ConfigMaps of pods that are no stack's.
     pub mounted: Vec<String>,
+    /// The uids of the pods that were ready when the agent last listed them.
+    pub listed_as_ready: &'a [Value],
     pub now: Duration,
 }
 
@@ -227,8 +235,7 @@ impl Checker {
             .as_ref()
             .map_or(&[][..], |rollout| &rollout.steps);
         let is_sound = tip.flaw.is_none()
-            && (steps.is_empty()
-                || ((can_split || steps == [100]) && tip.routers != Default::default()))
+            && (steps.is_empty() || can_split || steps == [100])
             && (!tip.has_preview_header || self.routes().iter().any(|kind| *kind != Kind::INGRESS));
         // A stack that history holds has the strategy of its last commit.
         let recreates = |release: &Release| {
@@ -374,7 +381,9 @@ impl Checker {
             );
         }
         let makes_way = key.kind == Kind::AUTOSCALER && self.makes_way(write, &key.name);
-        if self.goal.is_none() && write.after.is_none() && !makes_way {
+        // These say where requests go now, which no error of Git's can keep as it was.
+        let follows_traffic = key.kind == Kind::ENDPOINT_SLICE;
+        if self.goal.is_none() && write.after.is_none() && !makes_way && !follows_traffic {
             return broken(Promise::ErrorsChangeNothing, format!("{key} is deleted"));
         }
         if let Some(after) = write
@@ -387,6 +396,7 @@ impl Checker {
         if !write.is_patch {
             self.scaled_by_hand.remove(key);
         }
+        self.companions(write)?;
         self.order(write)?;
         self.rejection(write)?;
         self.note_convergence(write);

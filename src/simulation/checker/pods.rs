@@ -94,6 +94,7 @@ impl Checker {
             );
             if *kind == Kind::DEPLOYMENT {
                 self.is_not_followed(write, &stack)?;
+                self.has_no_callers(write, &stack)?;
             }
             // No pod of it answers, and the agent has never seen it with weight.
             let is_abandoned = !self.is_in_goal(&stack)

@@ -11,12 +11,15 @@ use super::{Verdict, Written, require};
 use crate::model::{Kind, ObjectKey};
 use crate::simulation::cluster::{Objects, key};
 use crate::simulation::commit::Commit;
+use crate::simulation::companions::{BUDGET, SECOND_SERVICE};
 use crate::simulation::others::{OPERATOR, WIDGET};
 
 fn is_in(commit: &Commit, key: &ObjectKey) -> bool {
     let name = &*key.name;
     ["shop", "settings"].contains(&name)
         || (name == "key" && commit.copies_a_secret)
+        || (name == BUDGET && commit.companions.budget)
+        || (name == SECOND_SERVICE && commit.companions.second_service)
         || (name == "widget" && commit.has_widget)
         || commit.sets.contains_key(name)
         || commit.workers.contains_key(name)
@@ -83,6 +86,11 @@ impl RepositoryChecker {
         let Some(object) = write.before else {
             return Ok(());
         };
+        // As it was written, it serves only until a stack has a copy.
+        let is_copy = |it: &ObjectKey| it.kind == Kind::BUDGET && *it.name != *BUDGET;
+        if write.key.kind == Kind::BUDGET && write.planned_on.keys().any(is_copy) {
+            return Ok(());
+        }
         // A set's route goes for the set's removal. Its stacks go by their own limit.
         let is_route = write.key.kind == Kind::HTTP_ROUTE && !write.key.name.contains('-');
         let subject = match is_route {

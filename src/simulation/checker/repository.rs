@@ -165,6 +165,7 @@ impl RepositoryChecker {
         ) {
             ("HTTPRoute", Some(set)) if set == name => self.route(write, set),
             ("Deployment", Some(set)) => self.stack(write, set, after),
+            ("Service", None) => super::companions::keeps_its_selector(write),
             ("Deployment", None) => self.worker(write, after),
             ("ConfigMap", None) => {
                 let value = value(write.cluster, name);

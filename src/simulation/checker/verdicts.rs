@@ -65,11 +65,11 @@ impl Judged {
 
     pub fn removes(&self) -> bool {
         let earlier = self.before.iter().flat_map(|it| Subject::changed(None, it));
-        let has_lost_its_secret = self
-            .before
-            .as_ref()
-            .is_some_and(|it| it.copies_a_secret && !self.commit.copies_a_secret);
-        has_lost_its_secret
+        let has_lost_a_part = self.before.as_ref().is_some_and(|it| {
+            (it.copies_a_secret && !self.commit.copies_a_secret)
+                || it.companions.has_more_than(&self.commit.companions)
+        });
+        has_lost_a_part
             || earlier
                 .into_iter()
                 .any(|it| it != Subject::BrokenFile && !it.is_in(&self.commit))

@@ -17,6 +17,7 @@ use crate::simulation::checker::{Promise, backup, shares_in};
 use crate::simulation::cluster::Gateway;
 use crate::simulation::cluster::{count, key};
 use crate::simulation::commit::FAULTY;
+use crate::simulation::companions::SECOND_SERVICE;
 use crate::simulation::world::World;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,6 +86,14 @@ pub enum Planted {
     OverlooksOldPods,
     OverlooksFinalizers,
     IgnoresAfterOnPlainObjects,
+    ListsUnreadyPods,
+    OverlooksUnreadyPods,
+    KeepsEndpointsWithoutWeight,
+    GivesEndpointsNoOwner,
+    GivesACanaryOnePod,
+    LeavesAServiceBehind,
+    KeepsBudgetsOfWarmStacks,
+    GivesACanaryNoBudget,
 }
 
 /// Each fault, with the promise by which it must be found.
@@ -156,6 +165,14 @@ pub const ALL: &[(Planted, Promise)] = &[
     (Planted::OverlooksOldPods, Promise::Removal),
     (Planted::OverlooksFinalizers, Promise::Removal),
     (Planted::IgnoresAfterOnPlainObjects, Promise::Order),
+    (Planted::ListsUnreadyPods, Promise::Endpoints),
+    (Planted::OverlooksUnreadyPods, Promise::Endpoints),
+    (Planted::KeepsEndpointsWithoutWeight, Promise::Endpoints),
+    (Planted::GivesEndpointsNoOwner, Promise::Endpoints),
+    (Planted::GivesACanaryOnePod, Promise::Endpoints),
+    (Planted::LeavesAServiceBehind, Promise::Endpoints),
+    (Planted::KeepsBudgetsOfWarmStacks, Promise::Budgets),
+    (Planted::GivesACanaryNoBudget, Promise::Budgets),
 ];
 
 impl Planted {
@@ -248,6 +265,13 @@ impl Planted {
                     .foreign
                     .extract_if(.., |key, _| key.kind == Kind::SERVICE);
                 observed.objects.extend(theirs);
+            }
+            Self::GivesACanaryOnePod => {
+                let is_first = |key: &crate::model::ObjectKey| key.name.ends_with("-0");
+                (observed.foreign).retain(|key, _| key.kind != Kind::POD || is_first(key))
+            }
+            Self::LeavesAServiceBehind if !world.repository.tip().traffic.is_empty() => {
+                observed.objects.remove(&key(Kind::SERVICE, SECOND_SERVICE));
             }
             Self::TakesTerminatingForGone => {
                 observed.foreign.retain(|key, _| key.kind != Kind::POD)
@@ -447,6 +471,18 @@ impl Planted {
                     &["spec", "template", "metadata", "annotations", "at"],
                     world.cluster.now.to_string(),
                 );
+            }
+            (Self::KeepsEndpointsWithoutWeight, Action::Delete { .. }, "EndpointSlice") => {
+                return tip.traffic.len() > 1;
+            }
+            (Self::GivesEndpointsNoOwner, Action::Create(slice), "EndpointSlice") => {
+                json::remove(slice, &["metadata", "ownerReferences"]);
+            }
+            (Self::KeepsBudgetsOfWarmStacks, Action::Delete { .. }, "PodDisruptionBudget") => {
+                return false;
+            }
+            (Self::GivesACanaryNoBudget, Action::Create(_), "PodDisruptionBudget") => {
+                return tip.traffic.is_empty();
             }
             (Self::LogsWhatItApplies, Action::Create(object), _) => {
                 write.notice = Some(Notice::new("Created", object.to_string()))
