@@ -176,8 +176,9 @@ impl Journal {
         }
     }
 
-    /// Makes `commit` the newest, unless it is already.
-    pub fn begin(&mut self, commit: &CommitId, lineage: &Lineage, now: Timestamp) {
+    /// Makes `commit` the newest, unless it is already. `stored` is the journal as it was last written:
+    /// a verdict that is forgotten before it is written is never announced.
+    pub fn begin(&mut self, commit: &CommitId, lineage: &Lineage, stored: &Self, now: Timestamp) {
         let before = self.history.first();
         if before == Some(commit) && !self.outcomes.is_empty() {
             return;
@@ -203,7 +204,7 @@ impl Journal {
         self.outcomes.retain(|outcome| {
             serving += usize::from(outcome.serves());
             match outcome.serves() {
-                true => serving <= SERVING_LIMIT,
+                true => serving <= SERVING_LIMIT || !stored.outcomes.contains(outcome),
                 false => outcome.is_open() || self.history.contains(&outcome.commit),
             }
         });
@@ -311,7 +312,12 @@ mod tests {
             line,
             ..Lineage::default()
         };
-        journal.begin(&lineage.line[0], &lineage, Timestamp::UNIX_EPOCH);
+        journal.begin(
+            &lineage.line[0],
+            &lineage,
+            &journal.clone(),
+            Timestamp::UNIX_EPOCH,
+        );
         journal.outcomes[0].state = state;
     }
 

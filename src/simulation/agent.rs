@@ -9,7 +9,6 @@ use serde_json::Value;
 use super::checker::{Promise, Verdict, broken};
 use super::cluster::Objects;
 use super::companions;
-use super::planted::Planted;
 use super::repository::{id, place};
 use super::world::World;
 use crate::engine::kinds::News;
@@ -118,8 +117,7 @@ impl World {
         let mut pod = self.cluster.tombstone(deployment);
         pod["metadata"]["name"] = format!("{}-0", deployment.name).into();
         pod["metadata"]["labels"] = serde_json::json!({marks::SET: "shop"});
-        (is_watched && self.planted != Some(Planted::OverlooksUnreadyPods))
-            .then(|| Event::Watched(Kind::POD, News::Gone(Object::new(&Kind::POD, pod))))
+        is_watched.then(|| Event::Watched(Kind::POD, News::Gone(Object::new(&Kind::POD, pod))))
     }
 
     /// The object as the agent gets it.

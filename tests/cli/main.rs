@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod after;
+mod companions;
 mod folder;
 mod init;
 mod install;

@@ -25,7 +25,7 @@ fn they_come_before_the_stacks_and_drift_is_undone() {
         &w.stackset("shop")
             .pod(json!({"serviceAccountName": "shop"})),
         &object("policy/v1", "PodDisruptionBudget", "shop")
-            .spec(json!({"minAvailable": 1, "selector": {"matchLabels": {"stackset": "shop"}}})),
+            .spec(json!({"minAvailable": 1, "selector": {"matchLabels": {"app": "other"}}})),
         &object("rbac.authorization.k8s.io/v1", "RoleBinding", "look").with(binding),
         &object("rbac.authorization.k8s.io/v1", "Role", "look?")
             .with(rules)

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::Write as _;
+use std::net::TcpListener;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
@@ -99,8 +100,13 @@ pub struct Browser {
 impl Browser {
     pub fn start(folder: &Path) -> Option<Self> {
         let mut command = Command::new(find("chromedriver", "chromium-driver")?);
+        // Given port 0, it takes one that is free for IPv6, and quits if that is taken for IPv4. So it
+        // gets one from below the range that the kernel hands out.
+        let random =
+            std::iter::repeat_with(|| 20_000 + (getrandom::u32().unwrap() % 10_000) as u16);
+        let port = (random.take(100)).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok());
         let driver = Server::start(
-            command.arg("--port=0"),
+            command.arg(format!("--port={}", port.unwrap())),
             &folder.join("chromedriver.log"),
             "successfully on port ",
         );

@@ -219,7 +219,8 @@ fn with_recreate_a_worker_that_returns_to_git_waits_for_the_stacks_pods() {
 #[test]
 fn the_commit_that_lets_a_takeover_begin_answers_for_it() {
     let w = control_plane!();
-    let (old, hpa) = (deployment(&worker(&w)), autoscaler(1));
+    let hpa = autoscaler(1).annotated("stackpull.dev/follow", "false");
+    let old = deployment(&worker(&w));
     w.commit(&[&old, &hpa]);
     let _agent = w.start_agent();
     w.wait_for_pods("shop", 1, 1);

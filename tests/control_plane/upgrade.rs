@@ -161,6 +161,44 @@ fn nothing_restarts_or_runs_again_and_a_rejection_holds() {
 }
 
 #[test]
+fn companions_begin_to_follow_and_no_pod_restarts() {
+    let Some(released) = released_program() else {
+        return;
+    };
+    let w = control_plane!();
+    let shop = w.stackset("shop").as_app().without_route().replicas(3);
+    let admin = service("shop").renamed("admin");
+    let target = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "shop"});
+    let scaler = object("autoscaling/v2", "HorizontalPodAutoscaler", "shop")
+        .spec(json!({"scaleTargetRef": target, "maxReplicas": 9}));
+    let first = w.commit(&[&shop, &admin, &scaler, &budget("shop")]);
+    let old = w.agent().program(&released).start();
+    wait(&w, &first).ends_with(0);
+    let split = shop
+        .version("v2")
+        .traffic(&[("shop-v1", 75), ("shop-v2", 25)]);
+    wait(&w, &w.commit(&[&split])).ends_with(0);
+    old.wait_for_silence();
+    assert_eq!(old.stop(), Some(0));
+    let kept = || {
+        let mut all = identities(&w);
+        all.retain(|key, _| !key.starts_with("Autoscaler") && !key.starts_with("Stack "));
+        all
+    };
+    let (before, stacks) = (kept(), w.names(Stack));
+
+    let new = w.start_agent();
+
+    w.wait_until_selected("admin", &stacks[0]);
+    w.wait_for_endpoints("shop", &stacks[1], 1);
+    eventually_eq("the autoscalers", stacks, || w.names(Autoscaler));
+    w.wait_until_gone(Budget, "budget");
+    new.wait_for_silence();
+    assert_eq!(w.names(Budget).len(), 2);
+    assert_eq!(kept(), before);
+}
+
+#[test]
 fn a_job_that_the_release_left_stuck_stalls_its_set_and_can_be_mended() {
     let Some(released) = released_program() else {
         return;

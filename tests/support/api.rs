@@ -27,6 +27,14 @@ pub enum Kind {
     Secret,
     ServiceAccount,
     Event,
+    Budget,
+    EndpointSlice,
+    GrpcRoute,
+    TlsPolicy,
+    ScaledObject,
+    VerticalAutoscaler,
+    SecurityPolicy,
+    ServiceMonitor,
 }
 
 impl Kind {
@@ -51,6 +59,14 @@ impl Kind {
             Self::Secret => ("api/v1", "secrets"),
             Self::ServiceAccount => ("api/v1", "serviceaccounts"),
             Self::Event => ("apis/events.k8s.io/v1", "events"),
+            Self::Budget => ("apis/policy/v1", "poddisruptionbudgets"),
+            Self::EndpointSlice => ("apis/discovery.k8s.io/v1", "endpointslices"),
+            Self::GrpcRoute => ("apis/gateway.networking.k8s.io/v1", "grpcroutes"),
+            Self::TlsPolicy => ("apis/gateway.networking.k8s.io/v1", "backendtlspolicies"),
+            Self::ScaledObject => ("apis/keda.sh/v1alpha1", "scaledobjects"),
+            Self::VerticalAutoscaler => ("apis/autoscaling.k8s.io/v1", "verticalpodautoscalers"),
+            Self::SecurityPolicy => ("apis/gateway.envoyproxy.io/v1alpha1", "securitypolicies"),
+            Self::ServiceMonitor => ("apis/monitoring.coreos.com/v1", "servicemonitors"),
         };
         format!("/{api}/namespaces/{namespace}/{plural}")
     }
@@ -82,13 +98,24 @@ pub struct Api {
 
 impl Api {
     pub fn new(kubeconfig: &Path) -> Self {
+        Self::connect(kubeconfig, true)
+    }
+
+    /// It does not try again after a 429, with which a budget refuses an eviction.
+    pub fn without_retries(kubeconfig: &Path) -> Self {
+        Self::connect(kubeconfig, false)
+    }
+
+    fn connect(kubeconfig: &Path, retries: bool) -> Self {
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         let runtime = runtime.enable_all().build().unwrap();
         let client = runtime.block_on(async {
             let file = Kubeconfig::read_from(kubeconfig).unwrap();
             let options = KubeConfigOptions::default();
             let config = kube::Config::from_custom_kubeconfig(file, &options).await;
-            kube::Client::try_from(config.unwrap()).unwrap()
+            let mut config = config.unwrap();
+            config.default_retry = retries;
+            kube::Client::try_from(config).unwrap()
         });
         Self { client, runtime }
     }

@@ -37,7 +37,7 @@ pub fn get(address: &str, host: &str, path: &str) -> Answer {
     }
 }
 
-/// One request after another to a set's host, until it is finished or dropped.
+/// One request after another, until it is finished or dropped.
 pub struct Load {
     answers: Arc<Mutex<Vec<Answer>>>,
     stop: Arc<AtomicBool>,
@@ -59,12 +59,19 @@ impl World {
         )
     }
 
-    /// Starts once the set has answered: from then on, every request counts.
     #[track_caller]
     pub fn constant_requests(&self, set: &str) -> Load {
-        poll(&format!("{set} answers"), || self.request(set));
         let address = self.cluster.node.as_ref().unwrap().address.clone();
         let host = self.host(set);
+        Load::of(move || get(&address, &host, "/"))
+    }
+}
+
+impl Load {
+    /// Starts once there has been an answer: from then on, every request counts.
+    #[track_caller]
+    pub fn of(request: impl Fn() -> Answer + Send + 'static) -> Self {
+        poll("it answers", &request);
         let (answers, stop) = (
             Arc::<Mutex<Vec<_>>>::default(),
             Arc::<AtomicBool>::default(),
@@ -72,7 +79,7 @@ impl World {
         let (record, stopped) = (answers.clone(), stop.clone());
         let thread = Some(std::thread::spawn(move || {
             for _ in (0..MOST_REQUESTS).take_while(|_| !stopped.load(Ordering::SeqCst)) {
-                let answer = get(&address, &host, "/");
+                let answer = request();
                 record.lock().unwrap().push(answer);
                 std::thread::sleep(PAUSE);
             }
@@ -83,9 +90,7 @@ impl World {
             thread,
         }
     }
-}
 
-impl Load {
     /// Waits for a run of new answers that has these bodies and no other. Returns the
     /// percentage of each in that run.
     #[track_caller]

@@ -81,7 +81,8 @@ impl Commits {
             {
                 next.journal = Journal::default();
             }
-            next.journal.begin(&commit.id, &commit.lineage, now);
+            next.journal
+                .begin(&commit.id, &commit.lineage, &before.journal, now);
             (next.commit, next.source) =
                 (Some(commit.id.clone()), Some(known.config.source.clone()));
             if (&next.commit, &next.source) != (&before.commit, &before.source) {

@@ -59,3 +59,29 @@ pub fn of(pods: impl IntoIterator<Item = (StackName, u32)>) -> Split {
             .map(|(stack, count)| (stack, f64::from(count))),
     )
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_ratio_is_the_nearest_and_never_none() {
+        let names = ["a", "b", "c"].map(StackName::new);
+        // Weights, ready pods, and the pods that get connections.
+        let cases: [(&[f64], &[u32], &[u32]); 7] = [
+            (&[75., 25.], &[3, 3], &[3, 1]),
+            (&[75., 25.], &[4, 4], &[4, 1]),
+            (&[99., 1.], &[2, 2], &[2, 1]),
+            (&[60., 40.], &[9, 1], &[9, 1]),
+            (&[60., 40.], &[9, 0], &[9, 0]),
+            (&[90., 10.], &[0, 5], &[0, 5]),
+            (&[50., 30., 20.], &[10, 10, 10], &[10, 6, 4]),
+        ];
+        for (weights, ready, expected) in cases {
+            let split = Split::of(names.iter().cloned().zip(weights.iter().copied()));
+            let ready = BTreeMap::from_iter(names.iter().zip(ready));
+            let found = pods(&split, &names[0], |name| *ready[name]);
+            assert_eq!(Vec::from_iter(found.into_values()), expected, "{weights:?}");
+        }
+    }
+}

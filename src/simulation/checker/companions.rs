@@ -152,21 +152,22 @@ impl Checker {
         }
         let wanted = self.tip().companions;
         for stack in self.stacks.keys() {
-            let (found, has_weight) = (budgets(cluster, stack), split.contains_key(stack));
+            let has_weight = (POINTERS.iter()).any(|it| shares_in(cluster, it).contains_key(stack));
+            let found = budgets(cluster, stack);
             require!(
                 Budgets,
                 found.len() == usize::from(has_weight) || (!wanted.budget && found.len() <= 1),
                 "{stack} is under {found:?}, and the split is {split:?}"
             );
         }
-        let heaviest = selected_in(cluster, "shop");
+        let is_heaviest = |it: String| split.get(&it) == split.values().max();
         require!(
             Endpoints,
-            !wanted.second_service || selected_in(cluster, SECOND_SERVICE) == heaviest,
-            "the second Service does not select {heaviest:?}"
+            !wanted.second_service || selected_in(cluster, SECOND_SERVICE).is_none_or(is_heaviest),
+            "the second Service does not select the heaviest of {split:?}"
         );
         let splits = wanted.split_service || self.tip().routers == Default::default();
-        match heaviest {
+        match selected_in(cluster, "shop") {
             Some(heaviest) if splits => has_the_nearest_ratio(cluster, &split, &heaviest),
             _ => {
                 let slice = of_kind(cluster, Kind::ENDPOINT_SLICE).next();

@@ -76,7 +76,7 @@ impl Checker {
             says("Ready")
                 || follows(&key(Kind::STACK_SET, "shop"), &split, &self.decided)
                 || self.is_lost
-                || self.left_to_external.as_ref() == Some(&split)
+                || self.left_to_the_status.as_ref() == Some(&split)
                 || (self.decided.keys()).any(|stack| self.has_made_way(cluster, stack)),
             "the status has {split:?}, and the last move was to {:?}",
             self.decided

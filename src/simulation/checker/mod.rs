@@ -164,9 +164,9 @@ pub struct Checker {
     scaled_by_hand: BTreeSet<ObjectKey>,
     /// The StackSet or the only record of its split was deleted, until the agent has reported a split again.
     is_lost: bool,
-    /// The status, when Git dropped the last route for an external router. That router never saw a
+    /// The status, when Git dropped the last route. What goes by the status never saw a
     /// move that only the route had made.
-    left_to_external: Option<Shares>,
+    left_to_the_status: Option<Shares>,
     /// The splits that a rollout can go back to: the last that was Git's, and those that an
     /// override or `onFailure: hold` has left since.
     fallbacks: Vec<Shares>,

@@ -104,8 +104,8 @@ impl Checker {
                 .filter(|_| self.routes().is_empty());
             if named.is_some_and(|name| status.keys().eq([name])) {
                 self.decided = status;
-            } else if self.routes().is_empty() && self.tip().routers.external {
-                self.left_to_external = Some(status);
+            } else if self.routes().is_empty() {
+                self.left_to_the_status = Some(status);
             }
             return Ok(());
         }
@@ -114,7 +114,7 @@ impl Checker {
         match self.judge(write, &from, &to) {
             Move::Decides => {
                 self.decision(write, &to)?;
-                self.left_to_external = None;
+                self.left_to_the_status = None;
                 self.decided = to.clone();
             }
             Move::Repairs => {

@@ -87,7 +87,7 @@ pub enum Planted {
     OverlooksFinalizers,
     IgnoresAfterOnPlainObjects,
     ListsUnreadyPods,
-    OverlooksUnreadyPods,
+    KeepsEndpointsOfUnreadyPods,
     KeepsEndpointsWithoutWeight,
     GivesEndpointsNoOwner,
     GivesACanaryOnePod,
@@ -166,7 +166,7 @@ pub const ALL: &[(Planted, Promise)] = &[
     (Planted::OverlooksFinalizers, Promise::Removal),
     (Planted::IgnoresAfterOnPlainObjects, Promise::Order),
     (Planted::ListsUnreadyPods, Promise::Endpoints),
-    (Planted::OverlooksUnreadyPods, Promise::Endpoints),
+    (Planted::KeepsEndpointsOfUnreadyPods, Promise::Endpoints),
     (Planted::KeepsEndpointsWithoutWeight, Promise::Endpoints),
     (Planted::GivesEndpointsNoOwner, Promise::Endpoints),
     (Planted::GivesACanaryOnePod, Promise::Endpoints),
@@ -269,6 +269,12 @@ impl Planted {
             Self::GivesACanaryOnePod => {
                 let is_first = |key: &crate::model::ObjectKey| key.name.ends_with("-0");
                 (observed.foreign).retain(|key, _| key.kind != Kind::POD || is_first(key))
+            }
+            Self::KeepsBudgetsOfWarmStacks if world.repository.tip().traffic.is_empty() => {
+                observed.objects.retain(|key, live| {
+                    let version = live.label(marks::STACK_VERSION).unwrap_or_default();
+                    key.kind != Kind::BUDGET || !version.starts_with("v41-")
+                });
             }
             Self::LeavesAServiceBehind if !world.repository.tip().traffic.is_empty() => {
                 observed.objects.remove(&key(Kind::SERVICE, SECOND_SERVICE));
@@ -478,8 +484,8 @@ impl Planted {
             (Self::GivesEndpointsNoOwner, Action::Create(slice), "EndpointSlice") => {
                 json::remove(slice, &["metadata", "ownerReferences"]);
             }
-            (Self::KeepsBudgetsOfWarmStacks, Action::Delete { .. }, "PodDisruptionBudget") => {
-                return false;
+            (Self::KeepsEndpointsOfUnreadyPods, Action::Delete { .. }, "EndpointSlice") => {
+                return world.stuck.is_empty();
             }
             (Self::GivesACanaryNoBudget, Action::Create(_), "PodDisruptionBudget") => {
                 return tip.traffic.is_empty();

@@ -1,0 +1,57 @@
+setup: {has_preview_hosts: true, lost_answers: 5, timing: 1684}
+steps:
+- commit: {autoscaler: [3, 4], companions: {budget: true, main_service: false, second_service: true, split_service: true}, config_maps: {texts: {is_kept: false, value: 1}}, copies_a_secret: true, has_widget: true, limit: 1, replicas: 4, rollout: {failure_limit: 1, freezes: false, has_deadline: true, has_query: false, has_request: false, steps: []}, routers: {external: false, http_route: false, ingress: false, route_group: false}, sets: {api: {after: null, image: 1}, cart: {after: api, image: 1}}, warm_limit: 1, workers: {pruner: {after: null, config: texts, image: 1}}}
+- rest
+- commit: {autoscaler: null}
+- commit: {}
+- work: {passes: 4, prompt: 0}
+- load: 3
+- work: {passes: 2, prompt: 0}
+- edit_stack_set
+- work: {passes: 1, prompt: 90}
+- point: {route: 2, stack: [1, 0]}
+- work: {passes: 4, prompt: 100}
+- commit: {config_maps: {}, release: {config: 1, image: 1004, version: 2}, sets: {api: {after: null, image: 4}, cart: {after: api, image: 1}}}
+- commit: {}
+- work: {passes: 5, prompt: 100}
+- point: {route: 1, stack: [2, 1]}
+- work: {passes: 2, prompt: 100}
+- scale: {replicas: 0, stack: [2, 0]}
+- work: {passes: 6, prompt: 90}
+- commit: {companions: {budget: true, main_service: true, second_service: true, split_service: true}, retry: 6}
+- work: {passes: 6, prompt: 0}
+- pause: [2, 0]
+- work: {passes: 6, prompt: 100}
+- pods_fail: {for_good: false, stack: [2, 1], survivors: 0}
+- rest
+- commit: {companions: {budget: true, main_service: true, second_service: false, split_service: false}, has_broken_file: true, retry: 7, sets: {api: {after: null, image: 4}, cart: {after: api, image: 7}}}
+- work: {passes: 2, prompt: 50}
+- refuse: StackSet
+- work: {passes: 4, prompt: 50}
+- edit_stack_set
+- work: {passes: 1, prompt: 100}
+- point: {route: 1, stack: [1, 1]}
+- work: {passes: 4, prompt: 90}
+- commit: {companions: {budget: true, main_service: true, second_service: true, split_service: true}, retry: 8}
+- point_at_the_last_moment: {route: 0, stack: [2, 0]}
+- work: {passes: 6, prompt: 100}
+- delete: {kind: StackSet, place: 0}
+- work: {passes: 2, prompt: 100}
+- git_is_down
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {allows_pruning: true, release: {config: 1, image: 0, version: 3}, sets: {}}
+- commit: {allows_pruning: false, config_maps: {flags: {is_kept: false, value: 10}}, has_broken_file: false}
+- load: 2
+- work: {passes: 6, prompt: 90}
+- load: 10
+- work: {passes: 4, prompt: 100}
+- load: 9
+- rest
+- wait: 61
+- rest
