@@ -1,29 +1,31 @@
-//! `stackpull init`: prints a StackSet for each Deployment.
+//! `stackpull init`: prints a StackSet for each Deployment, Argo Rollout and Flagger Canary.
 
 use std::collections::BTreeSet;
 use std::io::Read as _;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use super::workspace::{Refusal, print};
-use crate::edit::convert::convert;
+use super::workspace::{Refusal, harmless, print};
+use crate::edit::convert::{self, Conversion};
 use crate::manifest::annotations::reloader;
-use crate::manifest::{self, Content, Snapshot};
-use crate::model::{ObjectKey, SetId};
-use crate::release::{self, Settings};
+use crate::manifest::{self, Content, Document, Manifest, Part, Snapshot};
+use crate::model::{Kind, ObjectKey, marks};
+use crate::release::catalog::Catalog;
+use crate::release::{IngressRouter, Settings};
 use crate::sops::Keys;
 use crate::yaml::{MAX_FILE_BYTES, to_yaml};
 
 #[derive(clap::Args)]
 pub struct Init {
-    /// Files with a Deployment and its Service, Ingress and autoscaler; - for standard input
+    /// Files with a Deployment, Rollout or Canary and all that belongs to it; - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
 }
 
 impl Init {
     pub fn run(&self) -> Result<ExitCode, Refusal> {
-        let (mut objects, mut faults) = (Vec::new(), Vec::new());
+        let (mut documents, mut faults) = (Vec::new(), Vec::new());
         for path in &self.files {
             let bytes = read(path).map_err(|error| Refusal::io("read", path, &error))?;
             let manifest = manifest::read_with(&path.to_string_lossy(), &bytes, &Keys::Unneeded);
@@ -38,45 +40,130 @@ impl Init {
                             "leave its file out, or move the values to a Secret",
                         ))
                     }
-                    _ => objects.push(document.body.unpack()),
+                    _ => documents.push(document),
                 }
             }
         }
         if !faults.is_empty() {
             return Err(faults.into());
         }
-        let conversions = convert(&objects);
-        if conversions.is_empty() {
-            return Err(Refusal("these files have no Deployment; give one, such as the output of `kubectl get deployment NAME -o yaml`".into()));
+        let objects = Vec::from_iter(documents.iter().map(|it| it.body.unpack()));
+        let mut conversions = Vec::new();
+        for outcome in convert::convert(&objects) {
+            match outcome {
+                Ok(conversion) => conversions.push(conversion),
+                Err(it) => faults.extend(
+                    (documents.iter().find(|document| key(document) == it.key))
+                        .map(|document| document.fault(it.pointer, it.message, it.remedy)),
+                ),
+            }
         }
-        let documents = conversions
+        match (conversions.is_empty(), faults.is_empty()) {
+            (true, true) => return Err(Refusal("these files have no Deployment, Argo Rollout or Flagger Canary; give one, such as the output of `kubectl get deployment NAME -o yaml`".into())),
+            (true, false) => return Err(faults.into()),
+            _ => faults.iter().for_each(|fault| say("warning: ", fault)),
+        }
+        let printed = conversions
             .iter()
-            .map(|conversion| to_yaml(&conversion.stack_set));
-        let output = Vec::from_iter(documents).join("---\n");
+            .flat_map(|it| [&it.stack_set].into_iter().chain(&it.companions));
+        let output = Vec::from_iter(printed.map(to_yaml)).join("---\n");
         print(&output)?;
-
-        let mut others = BTreeSet::from_iter(objects.iter().map(ObjectKey::of));
-        for conversion in &conversions {
-            let set = ObjectKey::of(&conversion.stack_set);
-            eprintln!("{set} replaces {}.", listed(&conversion.replaces));
-            others.retain(|key| !conversion.replaces.contains(key));
-            conversion
-                .notes
-                .iter()
-                .for_each(|note| eprintln!("note: {note}"));
+        report(&conversions, documents, &output);
+        // A Deployment can have what a StackSet cannot, such as a name that starts with a digit.
+        match convert::faults(&output) {
+            faults if faults.is_empty() => Ok(ExitCode::SUCCESS),
+            faults => Err(Refusal(format!(
+                "the output needs mending by hand:\n{}",
+                Refusal::from(faults)
+            ))),
         }
-        if !others.is_empty() {
-            eprintln!(
-                "Not part of the output, so keep them in the repository: {}.",
-                listed(&others)
+    }
+}
+
+/// Scripts find what is to leave Git by the word "replaces", so no other line may have it.
+fn report(conversions: &[Conversion], mut inputs: Vec<Arc<Document>>, output: &str) {
+    for conversion in conversions {
+        let set = ObjectKey::of(&conversion.stack_set);
+        say(
+            "",
+            format!("{set} replaces {}.", listed(&conversion.replaces)),
+        );
+        inputs.retain(|it| !conversion.replaces.contains(&key(it)));
+        for made in conversion.companions.iter().map(ObjectKey::of) {
+            say(
+                "note: ",
+                format!("{made}: Flagger made it and the set does not, so it is in the output too"),
             );
         }
-        eprintln!(
-            "To take over from objects that are running, add the annotation `{}: \"true\"`.",
-            crate::model::marks::ADOPT
-        );
-        check(&output).map(|()| ExitCode::SUCCESS)
+        conversion.notes.iter().for_each(|note| say("note: ", note));
     }
+    let staying = BTreeSet::from_iter(inputs.iter().map(|it| key(it)));
+    let printed = manifest::read("output", output.as_bytes()).documents;
+    for warning in printed.iter().flat_map(|it| reloader::warnings(it)) {
+        say("warning: ", warning);
+    }
+    let catalog = catalog(printed, inputs);
+    let (sets, faults) = catalog.goals();
+    let own = convert::faults(output);
+    let warnings = sets.values().flat_map(|(it, _)| &it.companions.warnings);
+    for warning in warnings.chain(faults.iter().filter(|it| !own.contains(it))) {
+        say("warning: ", warning);
+    }
+    if !staying.is_empty() {
+        let line = "Not part of the output, so keep them in the repository";
+        say("", format!("{line}: {}.", listed(&staying)));
+    }
+    let following = catalog.companions.roles();
+    let following = following.filter_map(|(it, _)| catalog.snapshot.objects.get(it));
+    let following = BTreeSet::from_iter(following.map(|it| key(it)));
+    let following = Vec::from_iter(following.intersection(&staying));
+    if !following.is_empty() {
+        say(
+            "",
+            format!(
+                "These follow the stacks, with no edit: {}.",
+                listed(following)
+            ),
+        );
+    }
+    eprintln!(
+        "To take over from objects that are running, add the annotation `{}: \"true\"`.",
+        marks::ADOPT
+    );
+}
+
+/// Of the repository as it will be, so that what is said to follow is what the agent finds.
+fn catalog(printed: Vec<Arc<Document>>, staying: Vec<Arc<Document>>) -> Catalog {
+    let set = printed.iter().find(|it| it.kind == Kind::STACK_SET);
+    let namespace = set.and_then(|it| it.namespace.clone());
+    let manifest = Manifest {
+        documents: [printed, staying].concat(),
+        ..Manifest::default()
+    };
+    let part = Part {
+        path: "",
+        manifest: &manifest,
+        text: &"".into(),
+        past: Vec::new(),
+    };
+    let snapshot = Snapshot::build(None, namespace.as_deref().unwrap_or("default"), &[part]);
+    let settings = Settings {
+        ingress_router: IngressRouter::Unnamed,
+        ..Settings::default()
+    };
+    let mut catalog = Catalog::new(settings, Vec::new());
+    catalog.advance(snapshot.into());
+    catalog
+}
+
+/// With its namespace as it is written.
+fn key(document: &Document) -> ObjectKey {
+    let namespace = document.namespace.as_deref().unwrap_or_default();
+    ObjectKey::new(document.kind.clone(), namespace, &document.name)
+}
+
+fn say(level: &str, line: impl ToString) {
+    eprintln!("{level}{}", harmless(&line.to_string()));
 }
 
 fn read(path: &Path) -> std::io::Result<Vec<u8>> {
@@ -93,32 +180,4 @@ fn read(path: &Path) -> std::io::Result<Vec<u8>> {
 
 fn listed<'a>(keys: impl IntoIterator<Item = &'a ObjectKey>) -> String {
     Vec::from_iter(keys.into_iter().map(ToString::to_string)).join(", ")
-}
-
-/// A Deployment can have what a StackSet cannot, such as a name that starts with a digit.
-fn check(output: &str) -> Result<(), Refusal> {
-    let manifest = manifest::read("output", output.as_bytes());
-    let mut faults = manifest.faults;
-    for document in manifest.documents {
-        for warning in reloader::warnings(&document) {
-            eprintln!("warning: {warning}");
-        }
-        let set = SetId::new(
-            document.namespace.as_deref().unwrap_or("default"),
-            &document.name,
-        );
-        let snapshot = Snapshot {
-            objects: [(set.key(), document)].into(),
-            ..Snapshot::default()
-        };
-        let desired = release::desired(&set, &snapshot, &Default::default(), &Settings::default());
-        faults.extend(desired.err().into_iter().flatten());
-    }
-    match faults.is_empty() {
-        true => Ok(()),
-        false => Err(Refusal(format!(
-            "the output needs mending by hand:\n{}",
-            Refusal::from(faults)
-        ))),
-    }
 }

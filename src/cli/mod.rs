@@ -44,7 +44,7 @@ enum Command {
     Traffic(traffic::Traffic),
     /// Write a version from history into extraStacks
     Pin(pin::Pin),
-    /// Turn a Deployment, with its Service, Ingress and autoscaler, into a StackSet
+    /// Turn a Deployment, an Argo Rollout or a Flagger Canary into a StackSet
     Init(init::Init),
     /// Print all that a cluster needs to run the agent, for kubectl apply
     Install(install::Install),
