@@ -42,7 +42,7 @@ pub struct Podless {
 }
 
 /// One for each Rollout, each Canary, and each Deployment that belongs to neither.
-pub fn convert(objects: &[Value]) -> Vec<Result<Conversion, Podless>> {
+pub fn convert(objects: &[Value]) -> Vec<Result<Conversion, Box<Podless>>> {
     let inputs = Vec::from_iter(objects);
     let mut all = Vec::new();
     for object in objects {
@@ -129,6 +129,11 @@ impl<'a> App<'a> {
 
     fn finish(mut self) -> Conversion {
         self.settle_services();
+        self.replaces.sort_by_key(|key| match &*key.kind.name {
+            "Deployment" | "Rollout" | "Canary" => 0,
+            "Service" => 1,
+            _ => 2,
+        });
         json::drop_nulls(&mut self.set);
         Conversion {
             stack_set: self.set,
@@ -239,15 +244,17 @@ fn deployment_of<'a>(
     owner: &Value,
     pointer: &'static str,
     inputs: &[&'a Value],
-) -> Result<&'a Value, Podless> {
+) -> Result<&'a Value, Box<Podless>> {
     let key = ObjectKey::of(owner);
     let reference = owner.pointer(pointer).unwrap_or(&Value::Null);
     let (kind, name) = (text(&reference["kind"]), text(&reference["name"]));
-    let podless = |message, remedy| Podless {
-        message: format!("{key} is not converted: {message}"),
-        key: key.clone(),
-        pointer,
-        remedy,
+    let podless = |message, remedy| {
+        Box::new(Podless {
+            message: format!("{key} is not converted: {message}"),
+            key: key.clone(),
+            pointer,
+            remedy,
+        })
     };
     if !matches!(kind, "Deployment" | "") {
         let message = format!("its pods are those of a {kind}");
@@ -258,4 +265,40 @@ fn deployment_of<'a>(
         let message = format!("its pods are those of {deployment}, which these files lack");
         podless(message, "give its file too")
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pointers(value: &Value, at: String, all: &mut Vec<String>) {
+        for (key, member) in members(value) {
+            pointers(member, format!("{at}/{}", crate::yaml::escape(key)), all);
+        }
+        for (index, item) in items(value).iter().enumerate() {
+            pointers(item, format!("{at}/{index}"), all);
+        }
+        all.push(at);
+    }
+
+    #[test]
+    fn no_value_of_a_wrong_type_causes_a_panic() {
+        let canary = concat!(
+            include_str!("../../../tests/cli/init/canary.yaml"),
+            "---\n{apiVersion: apps/v1, kind: Deployment, metadata: {name: shop}, spec: {template: {metadata: {labels: {app: shop}}}}}"
+        );
+        for inputs in [include_str!("../../../tests/cli/init/rollout.yaml"), canary] {
+            let documents = manifest::read("all.yaml", inputs.as_bytes()).documents;
+            let whole = Value::from_iter(documents.iter().map(|it| it.body.unpack()));
+            let mut all = Vec::new();
+            pointers(&whole, String::new(), &mut all);
+            for pointer in all.iter().filter(|it| it.contains("/spec")) {
+                for value in [json!("é{{"), json!(u32::MAX), json!([null])] {
+                    let mut changed = whole.clone();
+                    *changed.pointer_mut(pointer).unwrap() = value;
+                    assert!(!convert(items(&changed)).is_empty(), "{pointer}");
+                }
+            }
+        }
+    }
 }

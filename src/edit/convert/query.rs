@@ -14,21 +14,17 @@ pub const NAMESPACE: &str = "${namespace}";
 pub const LATEST_HASH: &str = "${latesthash}";
 pub const STABLE_HASH: &str = "${stablehash}";
 
-/// Words of the labels whose values are made of the name of a Service, a workload or a pod.
-const NAMING: [&str; 12] = [
+/// Words of the labels whose values are made of the name of a Service, or of that of a workload.
+const SERVICES: [&str; 7] = [
     "service",
     "svc",
     "job",
-    "workload",
-    "deployment",
-    "pod",
-    "replicaset",
     "cluster",
     "backend",
     "upstream",
     "authority",
-    "dst",
 ];
+const WORKLOADS: [&str; 4] = ["workload", "deployment", "replicaset", "pod"];
 
 /// Words of the labels that come from a pod's own, and so are the same for all stacks.
 const OF_PODS: [&str; 5] = ["app", "application", "name", "instance", "container"];
@@ -72,7 +68,6 @@ impl App<'_> {
         if query.contains(LATEST_HASH) || query.contains(STABLE_HASH) {
             return Err("it uses the hash of a pod template in a way that has no equal".into());
         }
-        let about = format!("{}: the query of `{}`", metric.owner(), metric.text("name"));
         let mut selects = false;
         fill(&query, |name| {
             selects |= name == "stack";
@@ -93,8 +88,10 @@ impl App<'_> {
             ),
         ] {
             if holds {
-                self.notes.retain(|it| *it != format!("{about} {what}"));
-                self.notes.push(format!("{about} {what}"));
+                self.note(
+                    metric.owner(),
+                    format!("the query of `{}` {what}", metric.text("name")),
+                );
             }
         }
         Ok(unbraced(&query))
@@ -157,7 +154,8 @@ impl Rewrite {
             }
             // Istio's canonical service is the pod's label `app`.
             let is_of_pods = label.contains("canonical");
-            let is_naming = !is_of_pods && label.split('_').any(|word| NAMING.contains(&word));
+            let has = |words: &[&str]| label.split('_').any(|word| words.contains(&word));
+            let is_naming = !is_of_pods && (has(&SERVICES) || has(&WORKLOADS));
             let of_pods = terms.pod_labels.iter().find(|(key, value, _)| {
                 let key = key
                     .to_lowercase()
@@ -166,13 +164,19 @@ impl Rewrite {
                     && (label == key || label.ends_with(&format!("label_{key}")))
             });
             let hashes = [(LATEST_HASH, STACK), (STABLE_HASH, STABLE)];
-            let mut releases = terms.releases.iter().map(|(name, it)| (name.as_str(), *it));
+            // Argo's releases differ in their Services alone, and one may have the application's name.
+            let is_of_services = is_naming && !has(&WORKLOADS);
+            let releases = terms
+                .releases
+                .iter()
+                .filter(|_| is_of_services || !terms.names_are_shared);
             let exactly = (hashes
                 .iter()
                 .find(|(hash, _)| *hash == matcher.value)
                 .map(|it| it.1))
             .or(of_pods.map(|it| it.2))
             .or(releases
+                .clone()
                 .find(|(name, _)| !is_naming && *name == matcher.value)
                 .map(|it| it.1));
             if let Some(variable) = exactly {
@@ -192,16 +196,14 @@ impl Rewrite {
                     }
                     value = value.replace(&format!(".*{hash}"), &format!(".*{variable}-[^-]+"));
                 }
-                for (name, variable) in &terms.releases {
+                for (name, variable) in releases {
                     value = renamed(&value, name, variable).unwrap_or(value);
                 }
                 has_changed |= value != matcher.value;
                 let may_name_it = is_positive && value == matcher.value;
                 named_whole.extend(may_name_it.then_some(index));
                 matcher.value = value;
-            } else if is_positive
-                && (is_of_pods || label.split('_').any(|word| OF_PODS.contains(&word)))
-            {
+            } else if is_positive && (is_of_pods || has(&OF_PODS)) {
                 has_app_label |= terms.names.contains(&matcher.value);
             }
         }
@@ -388,6 +390,21 @@ mod tests {
                 format!("up{{{after}}}")
             );
         }
+    }
+
+    #[test]
+    fn a_stable_service_of_the_applications_name_does_not_stand_for_its_pods() {
+        let terms = Terms {
+            releases: vec![("shop".into(), STABLE)],
+            names: vec!["shop".into()],
+            names_are_shared: true,
+            ..Terms::default()
+        };
+        let query = r#"a{app="shop"} + b{pod=~"shop-.*"} + c{service="shop"}"#;
+        assert_eq!(
+            unbraced(&Rewrite::default().query(query, &terms)),
+            r#"a{app="shop", pod=~"$stack-.*"} + b{pod=~"$stack-.*"} + c{service="$stable"}"#
+        );
     }
 
     #[test]

@@ -125,10 +125,10 @@ impl App<'_> {
             );
         }
         let is_tolerant = checks.iter().any(|it| it["failureLimit"].is_number());
-        if is_tolerant && items(&rollout["steps"]).len() > 1 {
+        if is_tolerant && items(&rollout["steps"]).len().max(checks.len()) > 1 {
             self.note(
                 self.key.clone(),
-                "`failureLimit` counts in each step anew, so a whole release can have more failed measurements than before",
+                "`failureLimit` counts for each check and in each step anew, so a whole release may have more failed measurements than before",
             );
         }
     }

@@ -55,7 +55,9 @@ impl<'a> App<'a> {
         (is_beside && anywhere(spec, &in_ingress))
             || references.any(|it| {
                 let namespace = it["namespace"].as_str();
-                is_ours(&it["name"]) && namespace.map_or(is_beside, |it| is_in(&self.set, it))
+                it["kind"].as_str().is_none_or(|it| it == "Service")
+                    && is_ours(&it["name"])
+                    && namespace.map_or(is_beside, |it| is_in(&self.set, it))
             })
     }
 
@@ -145,6 +147,7 @@ impl<'a> App<'a> {
             let mut has_weight = false;
             for backend in rule.at("backendRefs").items() {
                 backend.skip_defaults(json!({"group": "", "kind": "Service"}));
+                backend.skip_defaults(json!({"group": "core"}));
                 backend.read("namespace", |it| is_in(&self.set, text(it)).then_some(()));
                 let (name, port) = (backend.text("name"), backend.at("port").take());
                 let weight = backend.get("weight");

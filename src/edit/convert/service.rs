@@ -24,6 +24,13 @@ pub fn selects(service: &Value, labels: &Value) -> bool {
     selector.peek().is_some() && selector.all(|(label, value)| labels[label] == *value)
 }
 
+/// Whether its spec has the name, alone or in a host name.
+pub fn mentions(object: &Value, name: &str) -> bool {
+    anywhere(&object["spec"], &|it| {
+        text(it).split(['/', '.', ':']).any(|it| it == name)
+    })
+}
+
 /// By number or by name.
 pub fn port_of<'v>(ports: &'v Value, asked: &Value) -> Option<&'v Value> {
     let is_asked = |port: &&Value| port["port"] == *asked || port["name"] == *asked;
@@ -163,14 +170,14 @@ impl<'a> App<'a> {
                 }
             } else if self.services.contains(&service) {
                 let is_first = self.services.first() == Some(&service);
-                if self.splits() && is_first && (!is_routed || self.caller(service).is_some()) {
+                if self.splits() && is_first && (!is_routed || self.caller(&key.name).is_some()) {
                     self.note(&key, format!(
                         "only the Service `{own}` and the set's route are split, so requests to this one reach no canary; point its callers and routes at `{own}`, or give the StackSet this one's name"
                     ));
                 }
             } else if self.roles.per_release.iter().any(|it| **it == *key.name) {
                 let fate = "it will no longer lead to the one release that it does now";
-                match self.caller(service) {
+                match self.caller(&key.name) {
                     Some(caller) => self.note(&key, format!("it stays, since {caller} names it, but {fate}; each stack has a Service and can have a preview")),
                     None if !is_plain(service) => self.note(&key, format!("it stays for its settings, but {fate}; each stack has a Service and can have a preview")),
                     None => {
@@ -193,15 +200,10 @@ impl<'a> App<'a> {
         }
     }
 
-    /// The first object that stays and names the Service, alone or in a host name.
-    fn caller(&self, service: &Value) -> Option<ObjectKey> {
-        let names_it = |it: &Value| {
-            text(it)
-                .split(['/', '.', ':'])
-                .any(|it| it == name(service))
-        };
+    /// The first object that stays and names the Service.
+    fn caller(&self, service: &str) -> Option<ObjectKey> {
         let mut others = self.staying().into_iter().chain([&self.set]);
-        let other = others.find(|it| it["kind"] != "Service" && anywhere(&it["spec"], &names_it));
+        let other = others.find(|it| it["kind"] != "Service" && mentions(it, service));
         other.map(ObjectKey::of)
     }
 

@@ -20,7 +20,7 @@ pub const HASH: &str = "rollouts-pod-template-hash";
 pub const MANAGED: &str = "argo-rollouts.argoproj.io/managed-by-rollouts";
 const GATEWAY_PLUGIN: &str = "argoproj-labs/gatewayAPI";
 
-pub fn convert(rollout: &Value, inputs: &[&Value]) -> Result<Conversion, Podless> {
+pub fn convert(rollout: &Value, inputs: &[&Value]) -> Result<Conversion, Box<Podless>> {
     let mut app = App::new(rollout, inputs);
     let spec = Field::spec_of(rollout);
     app.size(&spec);
@@ -30,6 +30,12 @@ pub fn convert(rollout: &Value, inputs: &[&Value]) -> Result<Conversion, Podless
         // Only its template counts: the Deployment itself is kept at no pods.
         let deployment = deployment_of(rollout, "/spec/workloadRef", inputs)?;
         app.replace(deployment);
+        // Reloader's annotations, for one, belong on the Deployment.
+        for (key, value) in members(&deployment["metadata"]["annotations"]) {
+            if rollout["metadata"]["annotations"][key].is_null() {
+                json::annotate(&mut app.set, key, value.clone());
+            }
+        }
         app.pods(&Field::spec_of(deployment));
     }
     app.note_argos_marks();
@@ -208,6 +214,8 @@ impl App<'_> {
         if has_gateway {
             routing.at("plugins").skip(&[GATEWAY_PLUGIN]);
         }
+        // They hold the routes of header and mirror steps, which are named one by one.
+        routing.skip(&["managedRoutes"]);
         for router in routing.rest() {
             self.note_field(&router, format!(
                 "is left out, and nothing moves that router's weights any more; a canary gets its share through the set's route, or else through the Service `{}`",

@@ -8,12 +8,13 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::rollout::{Steps, duration, whole, written};
+use super::service::mentions;
 use super::{App, Conversion, Field, Podless, Roles, deployment_of, find};
-use crate::model::{Kind, ObjectKey, json, text};
+use crate::model::{Kind, ObjectKey, json, members, text};
 
 pub const CANARY: Kind = Kind::known("flagger.app", "Canary");
 
-pub fn convert(canary: &Value, inputs: &[&Value]) -> Result<Conversion, Podless> {
+pub fn convert(canary: &Value, inputs: &[&Value]) -> Result<Conversion, Box<Podless>> {
     let deployment = deployment_of(canary, "/spec/targetRef", inputs)?;
     let spec = Field::spec_of(canary);
     let (service, target) = (spec.at("service"), super::name(deployment));
@@ -67,6 +68,7 @@ pub fn convert(canary: &Value, inputs: &[&Value]) -> Result<Conversion, Podless>
         "revertOnDeletion",
     ]);
     app.note_the_rest(&spec);
+    app.note_flaggers_names();
 
     let mut conversion = app.finish();
     for object in &made {
@@ -211,6 +213,24 @@ impl App<'_> {
                 &hook,
                 format!("({}) is left out: {loss}", hook.text("name")),
             );
+        }
+    }
+
+    /// Flagger adds `-primary` to a label of the pods that serve, so that is what a budget selects.
+    fn note_flaggers_names(&mut self) {
+        let values = members(self.pod_labels()).map(|(_, value)| text(value));
+        let primaries = values
+            .chain([&*self.key.name])
+            .map(|it| format!("{it}-primary"));
+        let mut names = Vec::from_iter(primaries.chain(self.roles.per_release.clone()));
+        let services = self.beside(Kind::SERVICE);
+        names.retain(|name| services.iter().all(|it| super::name(it) != name));
+        for object in self.staying() {
+            if let Some(name) = names.iter().find(|name| mentions(object, name)) {
+                self.note(ObjectKey::of(object), format!(
+                    "it names `{name}`, which goes with Flagger; write that without its suffix, so that it follows the stacks"
+                ));
+            }
         }
     }
 
