@@ -4,6 +4,8 @@
 mod after;
 mod folder;
 mod init;
+mod init_argo;
+mod init_flagger;
 mod install;
 mod pin;
 mod plan;
