@@ -5,6 +5,8 @@ mod after;
 mod companions;
 mod folder;
 mod init;
+mod init_argo;
+mod init_flagger;
 mod install;
 mod pin;
 mod plan;
