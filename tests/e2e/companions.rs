@@ -28,11 +28,13 @@ fn an_internal_canary_gets_its_share_and_is_reverted_with_no_failed_call() {
         |weight| (shop.version("v2")).traffic(&[("shop-v1", 100 - weight), ("shop-v2", weight)]);
     w.commit(&[&shop]);
     let agent = w.start_agent();
-    let address = format!(
-        "{}:8080",
-        text(&w.wait_for(Service, "shop")["spec"]["clusterIP"])
-    );
-    let calls = Load::of(move || get(&address, "shop", "/"));
+    let address = text(&w.wait_for(Service, "shop")["spec"]["clusterIP"]).to_owned();
+    // A call that comes before kube-proxy's rules leaves an entry in conntrack, which fails the next
+    // one from the same source port. So the first calls go to a port on which nothing listens.
+    eventually("kube-proxy knows the Service", || {
+        get(&format!("{address}:8081"), "shop", "/").is_err_and(|why| why.contains("refused"))
+    });
+    let calls = Load::of(move || get(&format!("{address}:8080"), "shop", "/"));
     // Of 200 calls, a share of 25% is outside these bounds less than once in a million times.
     let has_its_share = || {
         calls.wait_for_answers([V1, V2]);
@@ -107,7 +109,7 @@ fn a_grpc_canary_takes_its_step_through_the_gateway() {
             "image": image,
             "command": ["etcd", "--name=member-$(VERSION)", "--data-dir=/data", "--unsafe-no-fsync"],
             "args": urls,
-            "readinessProbe": {"httpGet": {"path": "/readyz"}},
+            "readinessProbe": {"httpGet": {"path": "/health"}},
         }));
     w.commit(&[&shop]);
     let _agent = w.start_agent();

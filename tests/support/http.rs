@@ -79,7 +79,10 @@ impl Load {
         let (record, stopped) = (answers.clone(), stop.clone());
         let thread = Some(std::thread::spawn(move || {
             for _ in (0..MOST_REQUESTS).take_while(|_| !stopped.load(Ordering::SeqCst)) {
-                let answer = request();
+                let (began, answer) = (jiff::Timestamp::now(), request());
+                if let Err(why) = &answer {
+                    eprintln!("the request of {began} failed: {why}");
+                }
                 record.lock().unwrap().push(answer);
                 std::thread::sleep(PAUSE);
             }
