@@ -24,6 +24,8 @@ fn an_internal_canary_gets_its_share_and_is_reverted_with_no_failed_call() {
         return;
     }
     let shop = w.stackset("shop").as_app().without_route().replicas(3);
+    let ports = json!([{"name": "http", "containerPort": 8080}, {"containerPort": 8081}]);
+    let shop = shop.container(json!({"ports": ports}));
     let split =
         |weight| (shop.version("v2")).traffic(&[("shop-v1", 100 - weight), ("shop-v2", weight)]);
     w.commit(&[&shop]);
