@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::model::{Kind, json, marks, text};
+use crate::model::{Kind, items, json, marks, text};
 use crate::plan::base::State;
 use crate::plan::base::record::Record;
 use crate::plan::base::{Action, Facts, Notice, Observed, Plan, Write};
@@ -93,7 +93,7 @@ pub enum Planted {
     GivesACanaryOnePod,
     LeavesAServiceBehind,
     KeepsBudgetsOfWarmStacks,
-    GivesACanaryNoBudget,
+    DropsBudgetsInASplit,
 }
 
 /// Each fault, with the promise by which it must be found.
@@ -172,7 +172,7 @@ pub const ALL: &[(Planted, Promise)] = &[
     (Planted::GivesACanaryOnePod, Promise::Endpoints),
     (Planted::LeavesAServiceBehind, Promise::Endpoints),
     (Planted::KeepsBudgetsOfWarmStacks, Promise::Budgets),
-    (Planted::GivesACanaryNoBudget, Promise::Budgets),
+    (Planted::DropsBudgetsInASplit, Promise::Budgets),
 ];
 
 impl Planted {
@@ -214,6 +214,9 @@ impl Planted {
                 _ => {}
             }
         }
+        let mut companions = input.facts.companions.clone();
+        let is_split = !world.repository.tip().traffic.is_empty();
+        (companions.budget).take_if(|_| self == Self::DropsBudgetsInASplit && is_split);
         let mut plan = plan(
             Input {
                 desired: last_good.as_ref().map_or(input.desired, Ok),
@@ -221,6 +224,7 @@ impl Planted {
                 facts: &Facts {
                     author: author.as_ref(),
                     readings: &readings,
+                    companions: &companions,
                     ..*input.facts
                 },
                 ..input
@@ -270,7 +274,10 @@ impl Planted {
                 let is_first = |key: &crate::model::ObjectKey| key.name.ends_with("-0");
                 (observed.foreign).retain(|key, _| key.kind != Kind::POD || is_first(key))
             }
-            Self::KeepsBudgetsOfWarmStacks if world.repository.tip().traffic.is_empty() => {
+            Self::KeepsBudgetsOfWarmStacks
+                if world.repository.tip().traffic.is_empty()
+                    && items(&status["traffic"]).len() == 1 =>
+            {
                 observed.objects.retain(|key, live| {
                     let version = live.label(marks::STACK_VERSION).unwrap_or_default();
                     key.kind != Kind::BUDGET || !version.starts_with("v41-")
@@ -486,9 +493,6 @@ impl Planted {
             }
             (Self::KeepsEndpointsOfUnreadyPods, Action::Delete { .. }, "EndpointSlice") => {
                 return world.stuck.is_empty();
-            }
-            (Self::GivesACanaryNoBudget, Action::Create(_), "PodDisruptionBudget") => {
-                return tip.traffic.is_empty();
             }
             (Self::LogsWhatItApplies, Action::Create(object), _) => {
                 write.notice = Some(Notice::new("Created", object.to_string()))
