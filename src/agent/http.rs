@@ -22,6 +22,7 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; c
 #[derive(Clone)]
 struct Site {
     agent: Arc<str>,
+    commit_url: Option<Arc<str>>,
     inbox: Inbox,
     counters: Counters,
 }
@@ -29,6 +30,7 @@ struct Site {
 pub async fn serve(
     address: SocketAddr,
     agent: &str,
+    commit_url: Option<&str>,
     inbox: Inbox,
     counters: Counters,
 ) -> Result<(), String> {
@@ -52,6 +54,7 @@ pub async fn serve(
         )
         .with_state(Site {
             agent: agent.into(),
+            commit_url: commit_url.map(Arc::from),
             inbox,
             counters,
         });
@@ -102,8 +105,25 @@ async fn scrape(State(site): State<Site>) -> Response {
     spell(&site.inbox, metrics::CONTENT_TYPE, write).await
 }
 
-async fn front_page(State(Site { agent, inbox, .. }): State<Site>, uri: Uri) -> Response {
+async fn front_page(
+    State(Site {
+        agent,
+        commit_url,
+        inbox,
+        ..
+    }): State<Site>,
+    uri: Uri,
+) -> Response {
     let filter = page::Filter::parse(uri.query().unwrap_or_default());
-    let write = move |status| Some(page::render(&agent, &status, &filter, Timestamp::now()));
+    let write = move |status| {
+        let page = page::Page {
+            agent: &agent,
+            commit_url: commit_url.as_deref(),
+            status: &status,
+            filter: &filter,
+            now: Timestamp::now(),
+        };
+        Some(page.render())
+    };
     spell(&inbox, "text/html; charset=utf-8", write).await
 }

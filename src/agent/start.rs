@@ -33,6 +33,8 @@ pub struct Options {
     pub state_namespace: Option<String>,
     pub listen: SocketAddr,
     pub cluster_name: Option<String>,
+    /// What stands before a commit's id in its address.
+    pub commit_url: Option<String>,
     pub receivers: Vec<Receiver>,
     pub prometheus: Option<Prometheus>,
     pub most_rollouts: Option<usize>,
@@ -51,7 +53,15 @@ async fn serve(options: Options) -> Result<bool, String> {
     let api = Api::connect().await?;
     let (id, name) = (&options.settings.id, agent_name(&options.settings.id));
     let counters = Counters::default();
-    match http::serve(options.listen, id, inbox.clone(), counters.clone()).await {
+    match http::serve(
+        options.listen,
+        id,
+        options.commit_url.as_deref(),
+        inbox.clone(),
+        counters.clone(),
+    )
+    .await
+    {
         // Nobody is likely to look at the page of `--once`, and an agent beside it may have the port.
         Err(error) if options.once => tracing::warn!("{error}"),
         other => other?,
@@ -68,6 +78,8 @@ async fn serve(options: Options) -> Result<bool, String> {
     let config = Config {
         settings: options.settings.clone(),
         namespaces: options.namespaces,
+        paths: options.layout.paths.clone(),
+        default_namespace: options.layout.default_namespace.clone(),
         source: options.origin.digest(&options.layout).short().into(),
         key_secret: ObjectKey::new(Kind::SECRET, home, &format!("{name}-key")),
         once: options.once,

@@ -4,16 +4,22 @@ mod completions;
 mod config;
 mod excerpt;
 mod git;
+mod history;
 mod init;
 mod install;
 mod live;
 mod notify;
 mod pin;
 mod plan;
+mod promote;
+mod publish;
+mod releases;
 mod render;
+mod rollback;
 mod rollout_flags;
 mod run;
 mod schema;
+mod set_file;
 mod shape;
 mod status;
 mod traffic;
@@ -40,6 +46,12 @@ enum Command {
     Status(status::Status),
     /// Wait until a commit serves (status 0) or has stalled (status 1)
     Wait(wait::Wait),
+    /// List what a StackSet has released: images, commits, times and outcomes
+    History(history::History),
+    /// Give an earlier stack all traffic, until the template has its fix
+    Rollback(rollback::Rollback),
+    /// Give the template's stack all traffic
+    Promote(promote::Promote),
     /// Change a StackSet's weights in its file
     Traffic(traffic::Traffic),
     /// Write a version from history into extraStacks
@@ -71,6 +83,9 @@ pub fn main() -> ExitCode {
         Command::Plan(plan) => plan.run(),
         Command::Status(status) => status.run(),
         Command::Wait(wait) => wait.run(),
+        Command::History(history) => history.run(),
+        Command::Rollback(rollback) => rollback.run(),
+        Command::Promote(promote) => promote.run(),
         Command::Traffic(traffic) => traffic.run(),
         Command::Pin(pin) => pin.run(),
         Command::Install(install) => install.run(),

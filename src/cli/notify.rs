@@ -15,7 +15,7 @@ pub struct Notify {
     pub cluster_name: Option<String>,
     /// Set a status on each commit, at this kind of Git host; needs --cluster-name
     #[arg(long, value_enum, value_name = "HOST")]
-    commit_status: Option<Host>,
+    pub commit_status: Option<Host>,
     /// A token that may write commit statuses [default: the GitHub App's, or the one that fetches]
     #[arg(long, value_name = "FILE")]
     commit_status_token_file: Option<PathBuf>,

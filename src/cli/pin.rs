@@ -3,8 +3,11 @@
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use super::workspace::{Refusal, SetFile, Target, print, unwritten};
-use crate::edit::{pin, traffic};
+use super::publish::{Edit, Publish};
+use super::set_file::{Draft, SetFile, Target, overruled, unwritten};
+use super::traffic::name_in_list;
+use super::workspace::Refusal;
+use crate::edit::pin;
 use crate::model::shown;
 use crate::release::identity::dashed;
 use crate::release::{Recalled, Stack, Wanted};
@@ -17,12 +20,17 @@ pub struct Pin {
     // Not called `version`, which clap keeps for --version.
     #[arg(value_name = "VERSION")]
     name: String,
+    #[command(flatten)]
+    publish: Publish,
 }
 
 impl Pin {
     pub fn run(&self) -> Result<ExitCode, Refusal> {
-        let mut file = SetFile::open(&self.target)?;
-        let name = traffic::stack_name(&file.set.name, &self.name, &[]);
+        self.publish.run(&self.target, |file| self.edit(file))
+    }
+
+    fn edit(&self, file: &mut SetFile) -> Result<Edit, Refusal> {
+        let name = name_in_list(file, &self.name);
         let entry = file
             .spec
             .traffic
@@ -30,24 +38,21 @@ impl Pin {
             .find(|entry| dashed(&entry.stack_name) == dashed(&name));
         let commit = entry.and_then(|entry| entry.commit.clone());
         let wanted = Wanted {
-            set: file.set.clone(),
-            name,
             commit: commit.clone(),
+            ..Wanted::named(&file.set, &name)
         };
-        let stack = recall(&mut file, wanted)?;
-
-        let bytes = with_stack(&mut file, &stack)?;
-        file.save(&bytes)?;
-        print(&format!(
-            "{} now declares {} under extraStacks.\n",
-            file.document.file, stack.name
-        ))?;
+        let stack = recall(file, wanted)?;
+        let draft = with_stack(file, &stack)?;
         if let Some(commit) = commit {
             eprintln!(
                 "note: `traffic` still takes this version from commit {commit}; delete that `commit` before you edit the new entry"
             );
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(Edit {
+            draft,
+            result: format!("declares {} under extraStacks.", stack.name),
+            title: format!("Pin {}", stack.name),
+        })
     }
 }
 
@@ -96,24 +101,27 @@ fn recall(file: &mut SetFile, wanted: Wanted) -> Result<Arc<Stack>, Refusal> {
 }
 
 /// The file with an entry that builds this very stack. Another stack would restart its pods.
-fn with_stack(file: &mut SetFile, stack: &Stack) -> Result<Vec<u8>, Refusal> {
+fn with_stack(file: &mut SetFile, stack: &Stack) -> Result<Draft, Refusal> {
     let mut refusal = Refusal(String::new());
     for entry in pin::entries(stack, &file.document.labels) {
-        let mut editor = file.editor()?;
-        editor.append("/spec", "extraStacks", &entry)?;
-        let bytes = editor.bytes();
-        let built = file
-            .try_out(&bytes)
-            .map(|(desired, _)| desired.declared.last().cloned());
+        let draft = file.draft(&["extraStacks"], |editor| {
+            editor.append("/spec", "extraStacks", &entry)
+        })?;
+        let built = file.try_out(&draft).map(|(desired, _)| {
+            desired
+                .declared
+                .get(file.spec.extra_stacks.len() + 1)
+                .cloned()
+        });
         refusal = match built {
             Ok(Some(built)) => match difference(stack, &built) {
-                None => return Ok(bytes),
+                None => return Ok(draft),
                 Some(why) => Refusal(format!(
                     "{} cannot be pinned as it is: {why}; leave it to history, or undo that change first",
                     stack.name
                 )),
             },
-            Ok(None) => continue,
+            Ok(None) => unwritten(vec![overruled(file)]),
             Err(faults) => unwritten(faults),
         };
     }

@@ -121,6 +121,7 @@ impl Run {
         Ok(Options {
             webhook: self.git.webhook()?,
             receivers: self.notify.receivers(&origin)?,
+            commit_url: crate::notify::commit_url(&origin.url, self.notify.commit_status),
             cluster_name: self.notify.cluster_name,
             origin,
             layout: Layout {

@@ -16,8 +16,12 @@ use super::workspace::{Refusal, print};
 use crate::cluster::watch::{self, Change, Select};
 use crate::cluster::{Api, Resource};
 use crate::engine::Object;
-use crate::model::{Kind, ObjectKey, SetId, closest, condition_if, marks, plain, text};
+use crate::engine::journal::way_out;
+use crate::model::{
+    Kind, ObjectKey, SetId, Timestamp, closest, condition_if, marks, parse_stamp, plain, text,
+};
 use crate::plan::base::record::{Record, RolloutState};
+use crate::release::history::History;
 
 const BAR_CELLS: f64 = 20.;
 /// A switch changes several statuses within this, and they are shown together.
@@ -55,6 +59,17 @@ pub struct Set {
     commit: Option<String>,
     stacks: Vec<Stack>,
     pub rollout: Option<RolloutState>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    since: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    command: Option<String>,
+    /// Such as `Frozen` and `RolledBack`, each with its message.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    conditions: BTreeMap<String, String>,
+    #[serde(skip)]
+    ended_rollback: Option<String>,
+    #[serde(skip)]
+    history: History,
 }
 
 #[derive(Clone, Serialize)]
@@ -96,6 +111,24 @@ impl Set {
             commit: status["commit"].as_str().map(String::from),
             stacks: Vec::new(),
             rollout: Record::read(status).and_then(|record| record.current),
+            since: holding.and_then(|(_, it)| parse_stamp(&it["lastTransitionTime"])),
+            command: status["command"]
+                .as_str()
+                .filter(|_| state == "Stalled")
+                .map(String::from),
+            conditions: BTreeMap::from_iter(
+                ["Suspended", "Overridden", "RolledBack", "Frozen"]
+                    .into_iter()
+                    .filter_map(|kind| {
+                        Some((
+                            kind.into(),
+                            text(&condition_if(object, kind, true)?["message"]).into(),
+                        ))
+                    }),
+            ),
+            ended_rollback: condition_if(object, "RolledBack", false)
+                .map(|it| text(&it["message"]).into()),
+            history: History::read(status),
         }
     }
 }
@@ -286,10 +319,15 @@ impl Status {
                         .total_cmp(&a.actual_weight)
                         .then(b.desired_weight.total_cmp(&a.desired_weight))
                 });
-                Set {
+                let mut set = Set {
                     stacks,
                     ..Set::of(object)
-                }
+                };
+                let blamed = (picture.agents.values().filter(|it| it.id == set.agent))
+                    .find_map(|it| it.journal.blamed_for(&SetId::from(key).to_string()));
+                set.command = (set.command.take())
+                    .or_else(|| blamed.filter(|_| set.state == "Stalled")?.command());
+                set
             })
             .collect();
         if let Some(name) = self.set.as_ref().filter(|_| sets.is_empty() && !self.watch) {
@@ -339,6 +377,10 @@ impl Status {
                 let notes = outcome.problems.lines().chain(faults.map(|it| it.line()));
                 let notes = notes.filter(|line| !is_of_set(line));
                 lines.extend(notes.map(|line| format!("  {line}")));
+                let command = outcome
+                    .command()
+                    .filter(|it| !sets.iter().any(|set| set.command.as_ref() == Some(it)));
+                lines.extend(command.map(|it| format!("  {}", way_out(&it))));
             }
             let staying = Vec::from_iter(
                 (journal.unhealthy.lines().chain(journal.leftovers.lines()))
@@ -377,6 +419,13 @@ impl Status {
             _ if set.message.is_empty() => {}
             _ => lines.push(format!("  {}: {}", set.reason, set.message)),
         }
+        lines.extend(set.command.iter().map(|it| format!("  {}", way_out(it))));
+        let others = set.conditions.values().chain(&set.ended_rollback);
+        lines.extend(
+            others
+                .filter(|it| !set.message.contains(*it))
+                .map(|it| format!("  {it}")),
+        );
         // A set that is ready says so in its message, unless the share is the split.
         let shares = set
             .stacks
@@ -387,10 +436,17 @@ impl Status {
             (!shares.is_empty())
                 .then(|| format!("  as a ratio of pods, its Service gives {shares}")),
         );
-        let progress = set
-            .rollout
-            .iter()
-            .flat_map(|rollout| rollout.lines(jiff::Timestamp::now()));
+        let progress = set.rollout.iter().flat_map(|rollout| {
+            let is_canary =
+                |it: &&Stack| rollout.stacks.iter().any(|name| name.as_str() == it.name);
+            let weight = set
+                .stacks
+                .iter()
+                .filter(is_canary)
+                .map(|it| it.actual_weight)
+                .sum();
+            rollout.lines(weight, Timestamp::now())
+        });
         lines.extend(progress.map(|line| format!("  {line}")));
         let is_shown = |stack: &&Stack| {
             self.set.is_some()
@@ -414,6 +470,23 @@ impl Status {
                     bar(stack.desired_weight)
                 )
             }));
+        }
+        let with_weight = set
+            .stacks
+            .iter()
+            .filter(|it| it.actual_weight + it.desired_weight > 0.);
+        for release in
+            with_weight.filter_map(|it| set.history.newest(&crate::model::StackName::new(&it.name)))
+        {
+            let origin = release
+                .origin()
+                .map(|it| format!(", from {it}"))
+                .unwrap_or_default();
+            lines.push(format!(
+                "  {} runs {}{origin}",
+                release.stack,
+                release.images.join(", ")
+            ));
         }
         if !hidden.is_empty() {
             lines.push(format!("  and {} asleep", hidden.len()));

@@ -1,9 +1,10 @@
-//! `stackpull traffic`: changes the weights in a StackSet's file.
+//! `stackpull traffic`: changes the weights of a StackSet.
 
-use std::path::Path;
-use std::process::{Command, ExitCode, Output};
+use std::process::ExitCode;
 
-use super::workspace::{Refusal, SetFile, Target, print, unwritten};
+use super::publish::{Edit, Publish};
+use super::set_file::{SetFile, Target, overruled, unwritten};
+use super::workspace::Refusal;
 use crate::edit::traffic::{self, Share};
 use crate::release::{self, Settings, identity};
 
@@ -15,57 +16,84 @@ pub struct Traffic {
     /// shared among the other stacks that have traffic
     #[arg(required = true, value_name = "NAME=WEIGHT")]
     shares: Vec<Share>,
-    /// Commit the file, with any other edits that it has. Nothing is pushed
-    #[arg(long)]
-    commit: bool,
+    #[command(flatten)]
+    publish: Publish,
 }
 
 impl Traffic {
     pub fn run(&self) -> Result<ExitCode, Refusal> {
-        let mut file = SetFile::open(&self.target)?;
-        if self.commit {
-            git(&file.path, &["rev-parse", "--git-dir"])?;
-        }
-        let templates = std::iter::once(&file.spec.stack_template).chain(&file.spec.extra_stacks);
-        let versions: Vec<_> = templates
-            .filter_map(|template| template.spec.version.as_deref())
-            .collect();
-        let in_full = |share: &Share| Share {
-            name: traffic::stack_name(&file.set.name, &share.name, &versions),
+        self.publish.run(&self.target, |file| self.edit(file))
+    }
+
+    fn edit(&self, file: &mut SetFile) -> Result<Edit, Refusal> {
+        let spec = file.spec.clone();
+        let asked = Vec::from_iter(self.shares.iter().map(|share| Share {
+            name: name_in_list(file, &share.name),
             weight: share.weight,
-        };
-        let asked: Vec<_> = self.shares.iter().map(in_full).collect();
-        let mut after = traffic::rebalance(&shares_now(&file)?, &asked).map_err(Refusal)?;
-        if file.spec.traffic.is_empty() {
+        }));
+        let mut after = traffic::rebalance(&shares_now(file)?, &asked).map_err(Refusal)?;
+        if spec.traffic.is_empty() {
             after.retain(|share| share.weight > 0.0 || asked.contains(share));
         }
-
-        let mut editor = file.editor()?;
-        traffic::write(&mut editor, &file.spec.traffic, &after)?;
-        let bytes = editor.bytes();
-        file.try_out(&bytes).map_err(unwritten)?;
-
+        let draft = file.draft(&["traffic"], |editor| {
+            traffic::write(editor, &spec.traffic, &after)
+        })?;
+        let (desired, _) = file.try_out(&draft).map_err(unwritten)?;
+        if !desired
+            .spec
+            .traffic
+            .iter()
+            .map(|it| it.weight)
+            .eq(after.iter().map(|it| it.weight))
+        {
+            return Err(unwritten(vec![overruled(file)]));
+        }
+        if desired.is_rolled_back() {
+            return Err(Refusal(format!(
+                "a rollback is in force, so `traffic` would move nothing; end it with the fix or with `stackpull promote {0}`, or change it with `stackpull rollback {0} --to`",
+                file.set.name
+            )));
+        }
+        let from = desired.rollback.as_ref().map(|it| &it.from);
+        if let Some(from) = from.filter(|it| desired.entry_of(it).is_some_and(|it| it.weight > 0.))
+        {
+            eprintln!(
+                "warning: {from} was rolled back, and gets no weight until `rollback` is removed"
+            );
+        }
         let split = Vec::from_iter(
             after
                 .iter()
                 .map(|share| format!("{} {}%", share.name, share.weight)),
         )
         .join(", ");
-        let name = &file.document.file;
-        if bytes == file.bytes {
-            print(&format!("{name} already says: {split}\n"))?;
-        } else {
-            file.save(&bytes)?;
-            print(&format!("{name} now says: {split}\n"))?;
-        }
-        if self.commit {
-            commit(
-                &file.path,
-                &format!("Set the traffic of {}: {split}", file.set.name),
-            )?;
-        }
-        Ok(ExitCode::SUCCESS)
+        Ok(Edit {
+            draft,
+            result: format!("says: {split}"),
+            title: format!("Set the traffic of {}: {split}", file.set.name),
+        })
     }
+}
+
+/// A list may know a set by the name that it had before kustomize built it.
+pub fn name_in_list(file: &SetFile, name: &str) -> String {
+    let templates = std::iter::once(&file.spec.stack_template).chain(&file.spec.extra_stacks);
+    let versions =
+        Vec::from_iter(templates.filter_map(|template| template.spec.version.as_deref()));
+    let before = file
+        .document
+        .name_before_build
+        .as_deref()
+        .unwrap_or(&file.set.name);
+    let is_own = name.starts_with(&format!("{}-", file.set.name));
+    let short = name
+        .strip_prefix(&format!("{before}-"))
+        .filter(|_| !is_own && !versions.contains(&name));
+    let full = traffic::stack_name(&file.set.name, short.unwrap_or(name), &versions);
+    let earlier = before.to_owned() + full.get(file.set.name.len()..).unwrap_or_default();
+    let is_listed = (file.spec.traffic.iter())
+        .any(|it| identity::dashed(&it.stack_name) == identity::dashed(&earlier));
+    if is_listed { earlier } else { full }
 }
 
 /// Without a list, the current template has all the traffic.
@@ -93,52 +121,4 @@ fn shares_now(file: &SetFile) -> Result<Vec<Share>, Refusal> {
         name,
         weight: 100.0,
     }])
-}
-
-/// Through the user's own `git`, so that their identity, signing key and hooks apply.
-fn commit(file: &Path, message: &str) -> Result<(), Refusal> {
-    let name = file.file_name().unwrap_or_default().to_string_lossy();
-    if git(file, &["status", "--porcelain", "--", &name])?.is_empty() {
-        return print("There is nothing to commit.\n");
-    }
-    git(file, &["add", "--", &name])
-        .and_then(|_| {
-            git(
-                file,
-                &["commit", "--only", "--message", message, "--", &name],
-            )
-        })
-        .map_err(|Refusal(why)| {
-            Refusal(format!("{why}\nThe file is edited, but not committed."))
-        })?;
-    let id = git(file, &["rev-parse", "--short", "HEAD"])?;
-    print(&format!("Committed {id}. Push it to move the traffic.\n"))?;
-    if !git(file, &["status", "--porcelain"])?.is_empty() {
-        eprintln!("note: other files have changes that are not in this commit");
-    }
-    Ok(())
-}
-
-fn git(beside: &Path, arguments: &[&str]) -> Result<String, Refusal> {
-    let output = Command::new("git")
-        .current_dir(beside.parent().unwrap_or(beside))
-        .arg("--literal-pathspecs")
-        .args(arguments)
-        .output();
-    let Output {
-        status,
-        stdout,
-        stderr,
-    } = output.map_err(|error| {
-        Refusal(format!(
-            "cannot run git: {error}; install it, or leave out --commit"
-        ))
-    })?;
-    match status.success() {
-        true => Ok(String::from_utf8_lossy(&stdout).trim().into()),
-        false => Err(Refusal(format!(
-            "--commit failed, and git says: {}",
-            String::from_utf8_lossy(&stderr).trim()
-        ))),
-    }
 }

@@ -76,6 +76,11 @@ impl Validate {
             warnings.extend(desired.companions.warnings.iter().cloned());
         }
         let documents = snapshot.objects.values();
+        warnings.extend(
+            documents
+                .clone()
+                .filter_map(|it| crate::release::freeze::warning(it)),
+        );
         warnings
             .extend(documents.flat_map(|it| crate::manifest::annotations::reloader::warnings(it)));
         let doubts = snapshot

@@ -231,7 +231,7 @@ fn conclude(outcome: &Outcome) -> Result<ExitCode, Refusal> {
     for warning in outcome.warnings.lines() {
         eprintln!("warning: {warning}");
     }
-    let lines = outcome.problems.lines().chain(outcome.changes.lines());
+    let lines = outcome.failure_lines().chain(outcome.changes.lines());
     let text = lines.fold(outcome.headline(), |text, line| text + "\n  " + &line);
     match outcome.state {
         CommitState::Serving => print(&(text + "\n")).map(|()| ExitCode::SUCCESS),

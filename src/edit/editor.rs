@@ -8,11 +8,11 @@ use std::ops::Range;
 use serde_json::{Value, json};
 
 use crate::manifest::Document;
-use crate::model::Fault;
+use crate::model::{Fault, json};
 use crate::yaml::{self, Body, Encoding, Node, flow_yaml, to_yaml};
 
-pub struct Editor<'a> {
-    document: &'a Document,
+pub struct Editor {
+    file: String,
     text: String,
     encoding: Encoding,
     /// The object: which of the file's documents holds it, and its pointer there if in a List.
@@ -22,17 +22,22 @@ pub struct Editor<'a> {
 
 type Splice = (Range<usize>, String);
 
-impl<'a> Editor<'a> {
-    /// `bytes` are those of the file that `document` was read from.
-    pub fn new(document: &'a Document, bytes: &[u8]) -> Result<Self, Fault> {
-        let (text, encoding) = yaml::decode(&document.file, bytes)?;
-        let mut editor = Self {
-            document,
+impl Editor {
+    /// For the first document of a file.
+    pub fn of_file(file: &str, bytes: &[u8]) -> Result<Self, Fault> {
+        let (text, encoding) = yaml::decode(file, bytes)?;
+        Ok(Self {
+            file: file.into(),
             text: text.into(),
             encoding,
             index: 0,
             prefix: String::new(),
-        };
+        })
+    }
+
+    /// `bytes` are those of the file that `document` was read from.
+    pub fn new(document: &Document, bytes: &[u8]) -> Result<Self, Fault> {
+        let mut editor = Self::of_file(&document.file, bytes)?;
         let nodes = editor.parse(&editor.text).unwrap_or_default();
         let mut places = nodes.iter().enumerate();
         (editor.index, editor.prefix) = places
@@ -47,6 +52,52 @@ impl<'a> Editor<'a> {
         self.encoding.encode(&self.text)
     }
 
+    /// Null where there is nothing.
+    pub fn get(&self, pointer: &str) -> Value {
+        self.node(pointer)
+            .map(|it| it.to_value())
+            .unwrap_or_default()
+    }
+
+    fn node(&self, pointer: &str) -> Option<Node> {
+        self.parse(&self.text)?
+            .get(self.index)?
+            .find(&format!("{}{pointer}", self.prefix))
+            .cloned()
+    }
+
+    /// Sets `key` of the map at `pointer`. Where both are maps, the members that `new` lacks stay.
+    pub fn set(&mut self, pointer: &str, key: &str, new: &Value) -> Result<(), Fault> {
+        let below = format!("{pointer}/{}", yaml::escape(key));
+        match (self.node(&below).map(|it| it.to_value()), new) {
+            (Some(old), _) if old == *new => Ok(()),
+            (Some(Value::Object(old)), Value::Object(members)) if !old.is_empty() => {
+                (members.iter()).try_for_each(|(key, value)| self.set(&below, key, value))
+            }
+            (Some(Value::String(_)), Value::String(_)) => self.replace(&below, new),
+            _ => self.change(
+                pointer,
+                |map| json::set(map, &[key], new.clone()),
+                |editor, map| editor.setting(map, key, Some(new)),
+            ),
+        }
+    }
+
+    /// Removes `key` from the map at `pointer`, if it is there. Its comments stay.
+    pub fn remove(&mut self, pointer: &str, key: &str) -> Result<(), Fault> {
+        if self
+            .node(pointer)
+            .is_none_or(|map| map.member(key).is_none())
+        {
+            return Ok(());
+        }
+        self.change(
+            pointer,
+            |map| drop(json::remove(map, &[key])),
+            |editor, map| editor.setting(map, key, None),
+        )
+    }
+
     /// Replaces the scalar at `pointer`.
     pub fn replace(&mut self, pointer: &str, new: &Value) -> Result<(), Fault> {
         self.change(
@@ -58,10 +109,13 @@ impl<'a> Editor<'a> {
 
     /// Appends to the list `key` of the map at `pointer`, and starts the list if there is none.
     pub fn append(&mut self, pointer: &str, key: &str, item: &Value) -> Result<(), Fault> {
+        if let (None, Some((parent, name))) = (self.node(pointer), pointer.rsplit_once('/')) {
+            return self.set(parent, name, &json!({key: [item]}));
+        }
         let extend = |map: &mut Value| {
-            let mut list = crate::model::json::items(&map[key]).to_vec();
+            let mut list = json::items(&map[key]).to_vec();
             list.push(item.clone());
-            crate::model::json::set(map, &[key], list);
+            json::set(map, &[key], list);
         };
         self.change(pointer, extend, |editor, map| {
             editor.appending(map, key, item)
@@ -94,9 +148,10 @@ impl<'a> Editor<'a> {
             .concat();
             (values(&self.parse(&text)?) == wanted).then_some(text)
         };
-        self.text = attempt().ok_or_else(|| {
-            self.document.fault(
-                pointer,
+        self.text = attempt().ok_or_else(|| Fault {
+            position: self.node(pointer).map(|it| it.at),
+            ..Fault::in_file(
+                &self.file,
                 "this cannot be edited without changing something else, probably because of an anchor or alias",
                 "write the value out, or make the change by hand",
             )
@@ -106,30 +161,86 @@ impl<'a> Editor<'a> {
 
     fn parse(&self, text: &str) -> Option<Vec<Node>> {
         let mut nodes = Vec::new();
-        let faults = yaml::parse(&self.document.file, text, |node| nodes.push(node));
+        let faults = yaml::parse(&self.file, text, |node| nodes.push(node));
         faults.is_empty().then_some(nodes)
+    }
+
+    /// Gives `key` a new value, or with none removes it.
+    fn setting(&self, map: &Node, key: &str, new: Option<&Value>) -> Option<Splice> {
+        let column = map.at.column as usize - 1;
+        let Some(member) = map.member(key) else {
+            return self.adding(map, key, new?);
+        };
+        let (start, line) = self.lines().nth(member.key_at.line as usize - 1)?;
+        if map.flow {
+            let end = member.value.span.end as usize;
+            if let Some(new) = new {
+                return Some((span(&member.value), self.inline(new, 0, false)));
+            }
+            let start = start
+                + line
+                    .char_indices()
+                    .nth(member.key_at.column as usize - 1)?
+                    .0;
+            let (before, rest) = (
+                self.text.get(..start)?.trim_end(),
+                self.text.get(end..)?.trim_start(),
+            );
+            // One of the commas beside it goes too.
+            return Some(match rest.strip_prefix(',') {
+                Some(rest) => (
+                    start..self.text.len() - rest.trim_start().len(),
+                    String::new(),
+                ),
+                None => (before.trim_end_matches(',').len()..end, String::new()),
+            });
+        }
+        let end = self.block_end(member.key_at.line, column, "- ");
+        let comments = self.text.get(start..end)?.lines().filter_map(|line| {
+            let mut marks = line.match_indices('#').map(|(at, _)| line.split_at(at));
+            let (_, comment) =
+                marks.find(|(before, _)| before.is_empty() || before.ends_with([' ', '\t']))?;
+            Some(format!("{comment}\n"))
+        });
+        let lines = match new {
+            Some(new) => to_yaml(&json!({key: new})),
+            None if map.members().count() == 1 => "{}".into(),
+            None => String::new(),
+        };
+        Some((
+            start..end,
+            indented(&(String::from_iter(comments) + &lines), column),
+        ))
+    }
+
+    fn adding(&self, map: &Node, key: &str, value: &Value) -> Option<Splice> {
+        let column = map.at.column as usize - 1;
+        if !map.flow {
+            let lines = to_yaml(&json!({key: value}));
+            return Some(self.insert_lines(
+                self.block_end(map.at.line, column, ""),
+                column,
+                &lines,
+            ));
+        }
+        let Some((_, last)) = map
+            .members()
+            .max_by_key(|(_, member)| member.value.span.end)
+        else {
+            return Some((span(map), self.inline(&json!({key: value}), 0, false)));
+        };
+        let own_line = last.key_at.line > map.at.line;
+        let indent = last.key_at.column as usize - 1;
+        let name = self.inline(&key.into(), 0, false);
+        let text = format!("{name}: {}", self.inline(value, indent, own_line));
+        Some(after(&last.value, own_line.then_some(indent), &text))
     }
 
     fn appending(&self, map: &Node, key: &str, item: &Value) -> Option<Splice> {
         let column = map.at.column as usize - 1;
         let list = json!([item]);
         let Some(member) = map.member(key) else {
-            if map.flow {
-                let (_, last) = map
-                    .members()
-                    .max_by_key(|(_, member)| member.value.span.end)?;
-                let own_line = last.key_at.line > map.at.line;
-                let indent = last.key_at.column as usize - 1;
-                let name = self.inline(&key.into(), 0, false);
-                let text = format!("{name}: {}", self.inline(&list, indent, own_line));
-                return Some(after(&last.value, own_line.then_some(indent), &text));
-            }
-            let lines = to_yaml(&json!({key: list}));
-            return Some(self.insert_lines(
-                self.block_end(map.at.line, column, ""),
-                column,
-                &lines,
-            ));
+            return self.adding(map, key, &list);
         };
         let node = &member.value;
         match node.items().last() {
@@ -271,7 +382,7 @@ mod tests {
 
     fn edited(
         text: &str,
-        edit: impl Fn(&mut Editor<'_>) -> Result<(), Fault>,
+        edit: impl Fn(&mut Editor) -> Result<(), Fault>,
     ) -> Result<String, Fault> {
         let manifest = read("f", text.as_bytes());
         let mut editor = Editor::new(manifest.documents.last().unwrap(), text.as_bytes())?;
@@ -319,6 +430,50 @@ mod tests {
             for line_end in ["\n", "\r\n"] {
                 let file = |text| format!("\u{feff}{HEAD}{text}").replace('\n', line_end);
                 assert_eq!(appended(&file(before)), file(after));
+            }
+        }
+    }
+
+    #[test]
+    fn a_member_is_set_or_removed_and_its_comments_stay() {
+        let new = json!({"a": "x", "b": "z"});
+        for (before, set, removed) in [
+            (
+                "spec:\n  x: 1\n",
+                "spec:\n  x: 1\n  k:\n    a: x\n    b: z\n",
+                "spec:\n  x: 1\n",
+            ),
+            (
+                "spec:\n  k: # c\n    a: old # d\n  x: 1\n",
+                "spec:\n  k: # c\n    a: x # d\n    b: z\n  x: 1\n",
+                "spec:\n  # c\n  # d\n  x: 1\n",
+            ),
+            (
+                "spec:\n  k:\n  - 1\n# z\n",
+                "spec:\n  k:\n    a: x\n    b: z\n# z\n",
+                "spec:\n  {}\n# z\n",
+            ),
+            (
+                "spec: {k: 1, x: 1}\n",
+                "spec: {k: {a: x, b: z}, x: 1}\n",
+                "spec: {x: 1}\n",
+            ),
+            (
+                "spec: {x: 1, k: {}}\n",
+                "spec: {x: 1, k: {a: x, b: z}}\n",
+                "spec: {x: 1}\n",
+            ),
+        ] {
+            for line_end in ["\n", "\r\n"] {
+                let file = |text| format!("{HEAD}{text}").replace('\n', line_end);
+                assert_eq!(
+                    edited(&file(before), |it| it.set("/spec", "k", &new)).unwrap(),
+                    file(set)
+                );
+                assert_eq!(
+                    edited(&file(before), |it| it.remove("/spec", "k")).unwrap(),
+                    file(removed)
+                );
             }
         }
     }

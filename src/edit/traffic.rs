@@ -97,11 +97,7 @@ fn round(weight: f64) -> f64 {
 }
 
 /// `after` starts with the entries of `written`, in their order.
-pub fn write(
-    editor: &mut Editor<'_>,
-    written: &[TrafficEntry],
-    after: &[Share],
-) -> Result<(), Fault> {
+pub fn write(editor: &mut Editor, written: &[TrafficEntry], after: &[Share]) -> Result<(), Fault> {
     for (index, share) in after.iter().enumerate() {
         let weight = match share.weight {
             whole if whole.fract() == 0.0 => Value::from(whole as u32),

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 pub use super::notes::{Note, Notes};
-use crate::model::{CommitId, Lineage, Timestamp, clip, plain, text};
+use crate::model::{CommitId, Lineage, Timestamp, plain, text};
 
 // Whatever the text, these limits keep the journal within a ConfigMap's 1 MiB. Beyond that, no
 // further commit could be recorded.
@@ -50,6 +50,13 @@ pub struct Outcome {
     pub after: Option<CommitId>,
     #[serde(default)]
     pub title: String,
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub author: String,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_merge: bool,
+    /// The commit whose message says that it reverts this one, unless that is reverted too.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reverted_by: Option<CommitId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub committed_at: Option<Timestamp>,
     /// Only without `after`. What was in the cluster by then, and is not in the commit, it has removed.
@@ -87,6 +94,9 @@ impl Outcome {
             commit: commit.clone(),
             after: None,
             title: String::new(),
+            author: String::new(),
+            is_merge: false,
+            reverted_by: None,
             committed_at: None,
             recorded_at: None,
             state: CommitState::Pending,
@@ -119,6 +129,29 @@ impl Outcome {
         !self.serves() && !self.is_withdrawn
     }
 
+    /// The way out of its failure: that of its first problem, or else its revert.
+    pub fn command(&self) -> Option<String> {
+        let first = self.problems.items.first().filter(|_| self.is_open())?;
+        // Without `after`, there may be nothing before it to go back to.
+        let is_to_blame = self.after.is_some() && self.held_by.is_none();
+        let is_in_git = !["Suspended", "Overridden", "UnknownOverride"].contains(&&*first.reason);
+        let mainline = if self.is_merge { " -m 1" } else { "" };
+        let revert = || {
+            format!(
+                "git revert{mainline} {}",
+                self.commit.as_str().get(..12).unwrap_or_default()
+            )
+        };
+        (first.command.clone()).or_else(|| (is_to_blame && is_in_git).then(revert))
+    }
+
+    /// Its problems, and then the way out.
+    pub fn failure_lines(&self) -> impl Iterator<Item = String> {
+        self.problems
+            .lines()
+            .chain(self.command().as_deref().map(way_out))
+    }
+
     /// One line, such as `3fa9c2d1 serves`.
     pub fn headline(&self) -> String {
         let commit = self.commit.short();
@@ -142,7 +175,20 @@ impl Outcome {
     }
 }
 
+pub fn way_out(command: &str) -> String {
+    format!("The way out: {command}")
+}
+
 impl Journal {
+    /// The open commit that has failed for this set or object.
+    pub fn blamed_for(&self, subject: &str) -> Option<&Outcome> {
+        let mut failed = self
+            .outcomes
+            .iter()
+            .filter(|it| it.is_open() && it.held_by.is_none());
+        failed.find(|it| it.problems.items.iter().any(|note| note.subject == subject))
+    }
+
     /// From the ConfigMap's `data`. What cannot be read counts as absent.
     pub fn read(data: &Value) -> Self {
         let outcomes: Vec<Value> =
@@ -223,13 +269,25 @@ impl Journal {
                         .or(after.as_ref())
                         .cloned(),
                     fetched_with: (place > 0).then(|| commit.clone()),
-                    title: clip(&plain(&header.title), 100),
+                    title: header.title,
+                    author: header.author,
+                    is_merge: header.is_merge,
                     committed_at: header.committed_at,
                     recorded_at: after.is_none().then_some(now),
                     ..Outcome::pending(one)
                 }
             });
         self.outcomes.splice(..0, new);
+        for (one, header) in self.history.iter().zip(&lineage.headers).take(count).rev() {
+            let is_reverted =
+                |it: &CommitId| header.reverts.iter().any(|id| it.as_str().starts_with(id));
+            for outcome in &mut self.outcomes {
+                outcome.reverted_by.take_if(|by| is_reverted(by));
+                if is_reverted(&outcome.commit) {
+                    outcome.reverted_by = Some(one.clone());
+                }
+            }
+        }
         while self.outcomes.len() > OUTCOME_LIMIT {
             // One that is forgotten would pass for served, so the next stands for both.
             let forgotten = self.outcomes.pop().filter(|it| !it.serves());

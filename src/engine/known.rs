@@ -15,6 +15,9 @@ pub struct Config {
     pub settings: Settings,
     /// Empty for all.
     pub namespaces: Vec<String>,
+    /// `--path` and `--default-namespace`, which a command needs to find a set as we do.
+    pub paths: Vec<String>,
+    pub default_namespace: String,
     /// A digest of the flags that say what is read from Git.
     pub source: String,
     /// The Secret with the key that live values are digested with.
@@ -44,6 +47,44 @@ impl Known {
     /// The commit that the catalog is of.
     pub fn commit(&self) -> Option<&CommitId> {
         self.catalog.snapshot.commit.as_ref()
+    }
+
+    pub fn rollback_command(&self, set: &SetId) -> String {
+        let document = self.catalog.snapshot.objects.get(&set.key());
+        let is_unique = self
+            .catalog
+            .set_ids()
+            .filter(|it| it.name == set.name)
+            .count()
+            == 1;
+        let mut words = vec!["stackpull".to_owned(), "rollback".into()];
+        words.push(if is_unique {
+            set.name.to_string()
+        } else {
+            set.to_string()
+        });
+        let file = document.map_or("", |it| it.built_by.as_ref().unwrap_or(&it.file));
+        let paths = self
+            .config
+            .paths
+            .iter()
+            .map(|it| it.trim_start_matches("./").trim_matches('/'));
+        let holding = paths.filter(|it| std::path::Path::new(file).starts_with(it));
+        if let Some(path) = holding
+            .min_by_key(|it| it.len())
+            .filter(|it| !it.is_empty())
+        {
+            words.extend(["--path".into(), crate::model::shell_word(path)]);
+        }
+        if self.config.default_namespace != "default"
+            && document.is_some_and(|it| it.namespace.is_none())
+        {
+            words.extend([
+                "--default-namespace".into(),
+                self.config.default_namespace.clone(),
+            ]);
+        }
+        words.join(" ") + " --push"
     }
 
     pub fn can_plan(&self) -> bool {

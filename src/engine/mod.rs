@@ -423,6 +423,9 @@ impl Engine {
                     .changes
                     .on_edits(&range, edits, &self.known.catalog);
                 self.verdicts.is_stale = true;
+                let frozen = self.reports.sets.iter().filter(|(_, it)| it.awaits_edits());
+                out.due
+                    .extend(frozen.map(|(set, _)| Unit::Set(set.clone())));
                 out.due.extend(self.known.removal_units());
             }
             Answer::Probe(set, id, reading) => self.measurements.on_reading(set, &id, reading, out),

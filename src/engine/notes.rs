@@ -22,6 +22,9 @@ pub struct Note {
     pub subject: String,
     pub reason: String,
     pub message: String,
+    /// The way out, where the subject knows one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
 }
 
 impl Note {
@@ -37,6 +40,7 @@ impl Note {
             subject: fit(&subject.to_string(), SUBJECT_BYTES),
             reason: reason.into(),
             message: fit(message, MESSAGE_BYTES),
+            command: None,
         }
     }
 
@@ -82,7 +86,13 @@ impl Notes {
 
     /// Messages count pods and quote the kubelet, so they change while the cause stays.
     pub fn has_same_causes(&self, other: &Self) -> bool {
-        let cause = |note: &Note| (note.subject.clone(), note.reason.clone());
+        let cause = |note: &Note| {
+            (
+                note.subject.clone(),
+                note.reason.clone(),
+                note.command.clone(),
+            )
+        };
         self.items
             .iter()
             .map(cause)

@@ -17,7 +17,7 @@ use crate::manifest::Lookup;
 use crate::model::{Kind, ObjectKey, SetId, Timestamp};
 use crate::plan::base::Report;
 use crate::plan::base::config::Sources;
-use crate::plan::base::{Facts, Live, Look, Observed, Plan, PlanBuilder, Wait};
+use crate::plan::base::{Author, Facts, Live, Look, Observed, Plan, PlanBuilder, Wait};
 use crate::plan::prune::Stays;
 use crate::plan::rules::removal::{self, Pruning};
 use crate::plan::rules::removal::{Origin, Surroundings, USER_KINDS, Unhealthy, Users};
@@ -120,8 +120,20 @@ impl Planner<'_> {
                 Err(&held[..])
             }
         };
+        let author = self.commits.authors.get(id).map(|it| Author {
+            is_urgent: it.is_urgent || desired.is_ok_and(Desired::is_promoted),
+            ..it.clone()
+        });
+        let may_be_frozen = desired.is_ok_and(|it| !it.freeze.is_empty());
+        let journal = self
+            .commits
+            .state()
+            .map(|it| &it.journal)
+            .filter(|_| may_be_frozen);
         let facts = &Facts {
-            author: self.commits.authors.get(id),
+            author: author.as_ref(),
+            is_added: journal.map_or(Some(false), |it| self.changes.has_added(it, &id.key())),
+            rollback_command: &|| self.known.rollback_command(id),
             readings: (self.measurements.readings.get(id)).unwrap_or(Facts::NONE.readings),
             obstacle: obstacle.as_ref(),
             companions: catalog.companions_of(id),

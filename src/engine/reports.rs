@@ -72,6 +72,7 @@ impl Reports {
         *report = Report {
             stacks: std::mem::take(&mut report.stacks),
             commit: report.commit.take(),
+            history: std::mem::take(&mut report.history),
             ..Report::of_waits(&[])
         };
     }

@@ -33,8 +33,8 @@ pub struct Document {
     pub content: Content,
     /// Unknown fields of a pod template: `validate` refuses them, the agent lets the API server judge.
     pub doubts: Vec<Fault>,
-    /// Made by kustomize, which may have changed its name.
-    pub built: bool,
+    /// The file of the outermost kustomization that has made it, and may have changed its name.
+    pub built_by: Option<Arc<str>>,
     /// Of a StackSet that kustomize has made: the name that its file gives it.
     pub name_before_build: Option<String>,
     /// Some of its values were encrypted with SOPS, so any of them may be secret, whatever its kind.
@@ -72,8 +72,8 @@ impl Document {
     }
 
     /// This object as the output of kustomize: its lines are those of no file that the user has.
-    pub fn into_built(mut self) -> Self {
-        self.built = true;
+    pub fn into_built(mut self, kustomization: &str) -> Self {
+        self.built_by = Some(kustomization.into());
         self.places = Places::default();
         let invalid = match &mut self.content {
             Content::Invalid(faults) => faults.as_mut_slice(),

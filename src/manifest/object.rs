@@ -50,7 +50,7 @@ pub fn document(file: &Arc<str>, mut report: Report<'_>, identity: &Identity<'_>
         body: Packed::new(&body),
         content,
         doubts: report.doubts,
-        built: false,
+        built_by: None,
         name_before_build: None,
         is_encrypted: false,
         committed: None,

@@ -17,6 +17,8 @@ pub struct Snapshot {
     pub held: BTreeMap<ObjectKey, Fault>,
     pub unreadable: Vec<Unreadable>,
     pub skipped: Vec<Fault>,
+    /// The Namespaces that have a freeze in any file, or had one when their file last parsed.
+    pub may_be_frozen: BTreeSet<String>,
 }
 
 /// What one file or kustomization adds to a snapshot.
@@ -56,9 +58,13 @@ impl Snapshot {
     pub fn build(commit: Option<CommitId>, default_namespace: &str, parts: &[Part]) -> Self {
         let documents = || parts.iter().flat_map(|part| &part.manifest.documents);
         let past = parts.iter().flat_map(|part| part.past.iter().copied());
-        let scopes = Scopes::new(default_namespace, documents().chain(past));
+        let scopes = Scopes::new(default_namespace, documents().chain(past.clone()));
+        let frozen = (documents().chain(past)).filter(|it| {
+            it.kind == Kind::NAMESPACE && it.body.mentions(crate::model::marks::FREEZE)
+        });
         let mut snapshot = Self {
             commit,
+            may_be_frozen: frozen.map(|it| it.name.clone()).collect(),
             ..Self::default()
         };
         let mut repeats: BTreeMap<ObjectKey, Vec<&Document>> = BTreeMap::new();
@@ -172,7 +178,11 @@ fn defined_again(key: &ObjectKey, first: &Document, others: &[&Document], parts:
                 .iter()
                 .any(|one| std::ptr::eq(&**one, document))
         };
-        let part = document.built.then(|| parts.iter().find(has)).flatten();
+        let part = document
+            .built_by
+            .is_some()
+            .then(|| parts.iter().find(has))
+            .flatten();
         part.map(|part| {
             format!(
                 " (as built in {}/)",

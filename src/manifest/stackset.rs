@@ -39,6 +39,8 @@ format_types! {
         pub grpc_route: Option<GrpcRoute>,
         /// Another controller routes, by reading status.traffic.
         pub external_ingress: Option<ExternalIngress>,
+        /// Gives an earlier stack all traffic until the template has its fix. `stackpull rollback` writes it.
+        pub rollback: Option<Rollback>,
         /// The split between versions. Without it, the current template gets all traffic.
         #[serde(default)]
         pub traffic: Vec<TrafficEntry>,
@@ -213,6 +215,14 @@ format_types! {
         pub filters: Option<Vec<Value>>,
         /// As in an HTTPRoute.
         pub timeouts: Option<BTreeMap<String, String>>,
+    }
+
+    #[derive(Eq, PartialOrd, Ord)]
+    pub struct Rollback {
+        /// The full name of the stack that is taken back.
+        pub from: String,
+        /// The full name of the stack that gets all traffic.
+        pub to: String,
     }
 
     pub struct GrpcRoute {

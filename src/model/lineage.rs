@@ -12,9 +12,21 @@ pub struct Lineage {
     pub headers: Vec<Header>,
 }
 
-#[derive(Clone, Default)]
+/// Its texts are short, and on one line.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Header {
     /// The first line of the commit's message.
     pub title: String,
+    /// A name, without the address.
+    pub author: String,
     pub committed_at: Option<Timestamp>,
+    pub is_merge: bool,
+    /// The commits that its message says it reverts, as `git revert` does.
+    pub reverts: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Change {
+    pub commit: CommitId,
+    pub header: Header,
 }

@@ -90,3 +90,7 @@ pub const BACKEND_WEIGHTS: &str = "zalando.org/backend-weights";
 
 /// The name under which the API server records the fields that we own.
 pub const FIELD_MANAGER: &str = "stackpull";
+/// On a StackSet or a Namespace in Git: the windows in which no new stack gets pods.
+pub const FREEZE: &str = "stackpull.dev/freeze";
+/// On a StackSet in Git: the stack that takes no more steps, and that no freeze holds.
+pub const PROMOTED: &str = "stackpull.dev/promoted";

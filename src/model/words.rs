@@ -47,3 +47,12 @@ pub fn closest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
         .filter_map(|name| Some((distance(name)?, name)));
     scored.min().map(|(_, name)| name)
 }
+
+/// For a command that someone is to copy.
+pub fn shell_word(text: &str) -> String {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-@+:,".contains(c);
+    match text.chars().all(is_plain) && !text.is_empty() {
+        true => text.into(),
+        false => format!("'{}'", plain(text).replace('\'', r"'\''")),
+    }
+}

@@ -12,6 +12,9 @@ use crate::engine::journal::{CommitState, Outcome};
 use crate::model::clip;
 use crate::source::{GithubApp, Network};
 
+/// The characters of a description that a command must leave for the cause.
+const LEAST_CAUSE: usize = 20;
+
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Host {
     Github,
@@ -35,23 +38,46 @@ pub struct CommitStatus {
     pub network: Network,
 }
 
+/// The host, the address of its web site, and the repository's path there. No credentials.
+fn place_of(repo: &str) -> Option<(String, String, String)> {
+    let url = match repo.split_once(':')? {
+        (_, rest) if rest.starts_with("//") => Url::parse(repo),
+        (host, path) => Url::parse(&format!("ssh://{host}/{path}")),
+    };
+    let url = url.ok()?;
+    let host = url.host_str()?;
+    let site = match url.scheme() {
+        "https" | "http" => url.origin().ascii_serialization(),
+        _ => format!("https://{host}"),
+    };
+    let path = url.path().trim_matches('/');
+    Some((
+        host.into(),
+        site,
+        path.strip_suffix(".git").unwrap_or(path).into(),
+    ))
+}
+
+/// What stands before a commit's id in its address. `kind` is that of `--commit-status`.
+pub fn commit_url(repo: &str, kind: Option<Host>) -> Option<String> {
+    let (host, site, path) = place_of(repo)?;
+    Some(match (&*host, kind) {
+        ("ssh.github.com", _) => format!("https://github.com/{path}/commit/"),
+        ("bitbucket.org", _) => format!("{site}/{path}/commits/"),
+        ("gitlab.com", _) | (_, Some(Host::Gitlab)) => format!("{site}/{path}/-/commit/"),
+        ("github.com" | "codeberg.org" | "gitea.com" | "dev.azure.com", _) | (_, Some(_)) => {
+            format!("{site}/{path}/commit/")
+        }
+        _ => return None,
+    })
+}
+
 impl Host {
     /// The repository's address in the API, from the one that Git fetches.
     pub fn api_of(self, repo: &str) -> Option<Url> {
-        let url = match repo.split_once(':')? {
-            (_, rest) if rest.starts_with("//") => Url::parse(repo),
-            (host, path) => Url::parse(&format!("ssh://{host}/{path}")),
-        };
-        let url = url.ok()?;
-        let host = url.host_str()?;
-        let site = match url.scheme() {
-            "https" | "http" => url.origin().ascii_serialization(),
-            _ => format!("https://{host}"),
-        };
-        let path = url.path().trim_matches('/');
-        let path = path.strip_suffix(".git").unwrap_or(path);
+        let (host, site, path) = place_of(repo)?;
         let (rest, name) = path.rsplit_once('/')?;
-        let api = match (self, host) {
+        let api = match (self, &*host) {
             (Self::Github, "github.com" | "www.github.com" | "ssh.github.com") => {
                 format!("https://api.github.com/repos/{path}")
             }
@@ -95,7 +121,18 @@ impl Host {
             Self::Gitlab => ("name", 255),
             Self::Gitea => ("context", 255),
         };
-        json!({"state": state, key: sender.context(), "description": clip(&description, limit)})
+        // A command is of use only whole, so it is the cause that is cut.
+        let command = outcome
+            .command()
+            .filter(|_| outcome.state == CommitState::Stalled);
+        let end = command
+            .map(|it| format!(" Run: {it}"))
+            .filter(|it| it.chars().count() + LEAST_CAUSE <= limit);
+        let end = end
+            .filter(|it| it.chars().all(|c| c <= '\u{ffff}'))
+            .unwrap_or_default();
+        let description = clip(&description, limit - end.chars().count()) + &end;
+        json!({"state": state, key: sender.context(), "description": description})
     }
 }
 
@@ -187,6 +224,31 @@ impl CommitStatus {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_commit_has_an_address_where_the_host_is_known() {
+        for (repo, kind, url) in [
+            (
+                "https://x:secret@github.com/acme/deploy.git",
+                None,
+                Some("https://github.com/acme/deploy/commit/"),
+            ),
+            (
+                "git@gitlab.com:acme/ops/deploy.git",
+                None,
+                Some("https://gitlab.com/acme/ops/deploy/-/commit/"),
+            ),
+            (
+                "ssh://git@example.org:2222/acme/deploy",
+                Some(Host::Gitea),
+                Some("https://example.org/acme/deploy/commit/"),
+            ),
+            ("https://example.org/acme/deploy", None, None),
+            ("/srv/acme/deploy", Some(Host::Github), None),
+        ] {
+            assert_eq!(commit_url(repo, kind).as_deref(), url);
+        }
+    }
 
     #[test]
     fn the_api_is_found_from_the_repository() {

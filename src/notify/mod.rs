@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use tokio::sync::{mpsc, oneshot};
 
-pub use commit_status::{CommitStatus, Host, Token};
+pub use commit_status::{CommitStatus, Host, Token, commit_url};
 pub use webhook::Webhook;
 
 use crate::cluster::lease::Leadership;

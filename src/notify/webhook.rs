@@ -8,7 +8,7 @@ use sha2::Sha256;
 
 use super::delivery::{DEADLINE, Failure};
 use super::{SecretFile, Sender};
-use crate::engine::journal::{CommitState, Outcome};
+use crate::engine::journal::{CommitState, Outcome, way_out};
 use crate::model::{clip, hex};
 
 /// Slack advises at most 4,000 characters, and cuts at 40,000, which escaping cannot reach.
@@ -79,8 +79,8 @@ fn story(outcome: &Outcome) -> String {
         .items
         .iter()
         .filter(|note| note.reason == "NoWeight");
-    let lines = (outcome.problems.lines().chain(outcome.changes.lines()))
-        .chain(own.map(|note| note.line()));
+    let lines =
+        (outcome.failure_lines().chain(outcome.changes.lines())).chain(own.map(|note| note.line()));
     lines.fold(first, |text, line| text + "\n• " + &line)
 }
 
@@ -90,10 +90,11 @@ pub(super) fn slack(sender: &Sender, outcome: &Outcome) -> Value {
     } else {
         "❌"
     };
-    let text = clip(
-        &format!("{sign} {}: {}", sender.context(), story(outcome)),
-        SLACK_LIMIT,
-    );
+    let mut text = format!("{sign} {}: {}", sender.context(), story(outcome));
+    if text.chars().count() > SLACK_LIMIT {
+        let last = outcome.command().map(|it| format!("\n• {}", way_out(&it)));
+        text = clip(&text, SLACK_LIMIT) + &last.unwrap_or_default();
+    }
     // Otherwise `<!channel>` in a commit's title would call everyone.
     let text = text
         .replace('&', "&amp;")
@@ -108,6 +109,8 @@ pub(super) fn generic(sender: &Sender, outcome: &Outcome) -> Value {
         "cluster": sender.cluster,
         "commit": outcome.commit,
         "title": outcome.title,
+        "author": outcome.author,
+        "command": outcome.command(),
         "state": outcome.state,
         "overtakenBy": outcome.overtaken_by,
         "problems": outcome.problems,

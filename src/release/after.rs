@@ -25,7 +25,7 @@ fn find(written: &str, from: &ObjectKey, by: &Document, snapshot: &Snapshot) -> 
     };
     // kustomize renames objects, but not the annotations that name them. It renames both alike.
     let is_renamed = |key: &&ObjectKey| {
-        let affixes = key.name.rsplit_once(name).filter(|_| by.built);
+        let affixes = key.name.rsplit_once(name).filter(|_| by.built_by.is_some());
         affixes.is_some_and(|(prefix, suffix)| {
             by.name.starts_with(prefix) && by.name.ends_with(suffix)
         })

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use super::autoscaler::{Autoscaler, SCALED_OBJECT};
 use super::companions::{self, Companions};
+use super::freeze::{self, Freeze};
 use super::router::claims;
 use super::{Desired, Goal, Recalled, Settings, Wanted, order};
 use crate::manifest::{Content, Document, Lookup, Snapshot};
@@ -41,6 +42,8 @@ struct Entry {
     /// The StackSet and its config, with what each was when `outcome` was computed.
     sources: Vec<(ObjectKey, Source)>,
     order: order::Sources,
+    /// Of its Namespace.
+    freeze: Freeze,
     answers: BTreeMap<Wanted, Option<Recalled>>,
     /// None until history has answered.
     outcome: Option<Result<Desired, Vec<Fault>>>,
@@ -104,6 +107,7 @@ impl Catalog {
                         .iter()
                         .all(|(key, source)| source.is(&snapshot.lookup(key)))
                         && entry.order == order::sources(&set, &snapshot)
+                        && entry.freeze == Freeze::of_namespace(&set, &snapshot)
                 };
                 let entry = match before.remove(&set) {
                     Some(entry) if is_same(&entry) => entry,
@@ -186,7 +190,11 @@ impl Catalog {
                 (self.faults).push(document.fault("/metadata/namespace", message, remedy));
             }
         }
-        self.faults.extend(order::strays(snapshot));
+        self.faults.extend(
+            order::strays(snapshot)
+                .into_iter()
+                .chain(freeze::faults(snapshot)),
+        );
         let (mut after, mut unordered) = (BTreeMap::new(), BTreeSet::new());
         for (key, found) in super::after::of_plain_objects(snapshot) {
             match found {
@@ -417,6 +425,7 @@ impl Entry {
                 .map(|key| (key.clone(), Source::of(snapshot.lookup(&key))))
                 .collect(),
             order: order::sources(set, snapshot),
+            freeze: Freeze::of_namespace(set, snapshot),
             answers: wanted.into_iter().map(|wanted| (wanted, None)).collect(),
             outcome: None,
         };

@@ -6,7 +6,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::companions::{Companions, MainService};
+use super::freeze::Freeze;
 use super::order::Order;
+use super::rollback::Rollback;
 use super::rollout::Rollout;
 use super::router::claims::{self, Claim, Clash};
 use super::router::preview;
@@ -14,7 +16,7 @@ use super::stack::templates;
 use super::{
     Mistake, Recalled, Routing, Settings, Stack, Wanted, autoscaler, identity, recreate, traffic,
 };
-use crate::manifest::stackset::StackSetSpec;
+use crate::manifest::stackset::{StackSetSpec, TrafficEntry};
 use crate::manifest::{Content, Document, Lookup, Snapshot};
 use crate::model::{Fault, Kind, ObjectKey, SetId, Split, StackName, marks};
 
@@ -27,6 +29,8 @@ pub struct Desired {
     /// The stack of `stackTemplate`, then those of `extraStacks`. Never empty.
     pub declared: Vec<Arc<Stack>>,
     pub rollout: Option<Rollout>,
+    pub rollback: Option<Rollback>,
+    pub freeze: Freeze,
     pub order: Order,
     /// The stack that gets copies of requests.
     pub mirrored: Option<StackName>,
@@ -92,15 +96,18 @@ pub fn desired(
         }
     }
     let before = document.name_before_build.as_deref();
-    let named = spec.traffic.iter().map(|entry| {
-        let wanted = Wanted::of(set, entry);
+    let answer = |wanted: &Wanted| {
         let here = wanted
             .pick(&declared, before)
-            .filter(|_| wanted.commit.is_none());
+            .filter(|_| wanted.commit.is_none() && wanted.rollback.is_none());
         here.cloned()
             .map(Recalled::Found)
-            .or_else(|| recalled.get(&wanted).cloned())
-    });
+            .or_else(|| recalled.get(wanted).cloned())
+    };
+    let named = spec
+        .traffic
+        .iter()
+        .map(|entry| answer(&Wanted::of(set, entry)));
     let named: Vec<Option<Recalled>> = named.collect();
     // Rules that build on the routing and the stacks are checked once those are sound.
     let current = declared
@@ -117,7 +124,16 @@ pub fn desired(
             .map(|written| Rollout::of(written, routing, current));
         rollout = checked.and_then(|checked| checked.map_err(|found| mistakes.extend(found)).ok());
     }
-    let mirrored = current.and_then(|_| {
+    let rollback = spec
+        .rollback
+        .as_ref()
+        .zip(current)
+        .and_then(|(written, current)| {
+            let found = Rollback::of(set, written, current, answer);
+            found.map_err(|mistake| mistakes.push(mistake)).ok()
+        });
+    let is_rolled_back = rollback.as_ref().is_some_and(|it| it.is_in_force);
+    let mirrored = current.filter(|_| !is_rolled_back).and_then(|_| {
         let found = preview::mirrored(set, spec, &declared, &named, before);
         found
             .map_err(|mistake| mistakes.push(mistake))
@@ -126,8 +142,17 @@ pub fn desired(
     });
     let order = Order::of(set, current, snapshot, &mut faults);
     faults.extend(mistakes.into_iter().map(place));
+    let freeze = Freeze::of(set, document, snapshot).map_err(|fault| faults.push(fault));
     let routing = routing.unwrap_or_default();
-    let listed = named.iter().flatten().filter_map(Recalled::found);
+    let returning = rollback
+        .iter()
+        .filter(|it| it.is_in_force)
+        .map(|it| &it.found);
+    let listed = named
+        .iter()
+        .chain(returning)
+        .flatten()
+        .filter_map(Recalled::found);
     let claims = claims::of(set, spec, &routing, declared.iter().chain(listed), settings);
     let desired = Desired {
         id: set.clone(),
@@ -135,6 +160,8 @@ pub fn desired(
         spec: spec.clone(),
         routing,
         rollout,
+        rollback,
+        freeze: freeze.unwrap_or_default(),
         order,
         mirrored,
         claims,
@@ -161,6 +188,26 @@ impl Desired {
     /// `in_cluster` holds the set's own Stacks, newest first. They stand in for versions that
     /// history has lost, as after a force-push.
     pub fn goal(&self, in_cluster: &[Arc<Stack>]) -> Result<Goal, Vec<Fault>> {
+        let goal = match &self.rollback {
+            Some(rollback) => rollback.goal(self, in_cluster)?,
+            None => self.goal_of_traffic(in_cluster)?,
+        };
+        let Goal { stacks, split, .. } = &goal;
+        let too_many = traffic::check_count(split.len(), self.routing.can_split()).err();
+        let all = stacks.values().map(Arc::as_ref);
+        let mistakes =
+            too_many
+                .into_iter()
+                .chain(recreate::check_split(self.current(), all, split));
+        let faults = mistakes.map(|it| it.place(&self.document, ""));
+        match Vec::from_iter(faults.chain(self.parked(stacks, split))) {
+            faults if faults.is_empty() => Ok(goal),
+            faults => Err(faults),
+        }
+    }
+
+    /// As the set would be without `rollback`.
+    pub(super) fn goal_of_traffic(&self, in_cluster: &[Arc<Stack>]) -> Result<Goal, Vec<Fault>> {
         let mut stacks: BTreeMap<StackName, Arc<Stack>> = self
             .declared
             .iter()
@@ -201,11 +248,6 @@ impl Desired {
         } else {
             Split::of(weights)
         };
-        let too_many = traffic::check_count(split.len(), self.routing.can_split());
-        faults.extend(too_many.err().map(of_set));
-        let all = stacks.values().map(Arc::as_ref);
-        faults.extend(recreate::check_split(self.current(), all, &split).map(of_set));
-        faults.extend(self.parked(&stacks, &split));
         if faults.is_empty() {
             Ok(Goal {
                 stacks,
@@ -218,7 +260,7 @@ impl Desired {
     }
 
     /// The stack within the bounds of the autoscaler that Git has beside the set.
-    fn scaled(&self, stack: &Arc<Stack>) -> Result<Arc<Stack>, Vec<Fault>> {
+    pub(super) fn scaled(&self, stack: &Arc<Stack>) -> Result<Arc<Stack>, Vec<Fault>> {
         let mut stack = stack.clone();
         if self.companions.autoscaler.is_some() {
             let spec = &mut Arc::make_mut(&mut stack).spec;
@@ -247,6 +289,33 @@ impl Desired {
 
     pub fn current(&self) -> &Arc<Stack> {
         &self.declared[0]
+    }
+
+    pub fn is_rolled_back(&self) -> bool {
+        self.rollback.as_ref().is_some_and(|it| it.is_in_force)
+    }
+
+    /// Whether `promote --now` has named the template's stack, and no other has weight.
+    pub fn is_promoted(&self) -> bool {
+        let current = &self.current().name;
+        self.document.annotation(marks::PROMOTED) == Some(current.as_str())
+            && self
+                .goal(&[])
+                .is_ok_and(|goal| goal.split == Split::all_to(current))
+    }
+
+    /// The entry of `traffic` that names the stack.
+    pub fn entry_of(&self, stack: &StackName) -> Option<&TrafficEntry> {
+        let mut entries = self.spec.traffic.iter().zip(&self.named);
+        let is_it = |named: &Option<Recalled>| {
+            named
+                .iter()
+                .flat_map(Recalled::found)
+                .any(|it| it.name == *stack)
+        };
+        entries
+            .find(|(_, named)| is_it(named))
+            .map(|(entry, _)| entry)
     }
 
     pub fn adopts(&self) -> bool {

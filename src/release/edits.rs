@@ -77,6 +77,11 @@ pub fn stacks(set: &SetId, snapshot: &Snapshot) -> Vec<(String, bool)> {
     let built = templates(spec)
         .flat_map(|(pointer, it)| Stack::build(set, document, spec, (&pointer, it), snapshot));
     let declared = Vec::from_iter(built.map(Arc::new));
+    // Whether it holds for a later template takes history to tell. Such a commit makes no stack then.
+    let is_from = |name: &str| declared.first().is_some_and(|it| it.name.as_str() == name);
+    if let Some(rollback) = spec.rollback.as_ref().filter(|it| is_from(&it.from)) {
+        return vec![(rollback.to.clone(), true)];
+    }
     let listed = spec
         .traffic
         .iter()
@@ -120,7 +125,9 @@ pub fn digest(key: &ObjectKey, snapshot: &Snapshot) -> Option<Digest> {
 fn faults(snapshot: &Snapshot) -> Vec<Fault> {
     let unordered = after::of_plain_objects(snapshot).filter_map(|(_, found)| found.err());
     Vec::from_iter(
-        (snapshot.faults().into_iter().chain(order::strays(snapshot))).chain(unordered.flatten()),
+        (snapshot.faults().into_iter().chain(order::strays(snapshot)))
+            .chain(unordered.flatten())
+            .chain(super::freeze::faults(snapshot)),
     )
 }
 

@@ -47,8 +47,9 @@ pub(super) fn find_set(
     if !matches!(snapshot.lookup(&set.key()), Lookup::Absent) {
         return Some(set);
     }
-    let mut renamed = of_kind(snapshot, Kind::STACK_SET, namespace)
-        .filter(|(_, other)| by.built && other.name_before_build.as_deref() == Some(name));
+    let mut renamed = of_kind(snapshot, Kind::STACK_SET, namespace).filter(|(_, other)| {
+        by.built_by.is_some() && other.name_before_build.as_deref() == Some(name)
+    });
     renamed
         .next()
         .filter(|_| renamed.next().is_none())

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::stack::{Stack, templates};
-use super::{config, identity};
-use crate::manifest::stackset::{StackSetSpec, TrafficEntry};
+use super::{config, identity, rollback};
+use crate::manifest::stackset::{Rollback, StackSetSpec, TrafficEntry};
 use crate::manifest::{Content, Document, Lookup, Snapshot};
 use crate::model::{Kind, ObjectKey, SetId};
 
@@ -15,6 +15,8 @@ pub struct Wanted {
     pub name: String,
     /// A pinned commit, as written.
     pub commit: Option<String>,
+    /// With it, the question is which earlier template has ended this rollback for the stack `name`.
+    pub rollback: Option<Rollback>,
 }
 
 #[derive(Clone, Debug)]
@@ -27,7 +29,7 @@ pub enum Recalled {
 }
 
 impl Recalled {
-    pub(super) fn found(&self) -> Option<&Arc<Stack>> {
+    pub fn found(&self) -> Option<&Arc<Stack>> {
         match self {
             Self::Found(stack) => Some(stack),
             _ => None,
@@ -36,11 +38,19 @@ impl Recalled {
 }
 
 impl Wanted {
-    pub fn of(set: &SetId, entry: &TrafficEntry) -> Self {
+    pub fn named(set: &SetId, name: &str) -> Self {
         Self {
             set: set.clone(),
-            name: entry.stack_name.clone(),
+            name: name.into(),
+            commit: None,
+            rollback: None,
+        }
+    }
+
+    pub fn of(set: &SetId, entry: &TrafficEntry) -> Self {
+        Self {
             commit: entry.commit.clone(),
+            ..Self::named(set, &entry.stack_name)
         }
     }
 
@@ -120,13 +130,19 @@ pub fn wanted(set: &SetId, snapshot: &Snapshot) -> Vec<Wanted> {
     let before = document.name_before_build.as_deref();
     let is_declared = |wanted: &Wanted| {
         wanted.commit.is_none()
+            && wanted.rollback.is_none()
             && (templates(spec)
                 .any(|(_, template)| wanted.is_version(template.spec.version.as_deref(), before))
                 || wanted.answer(snapshot).is_some())
     };
+    let of_rollback = spec.rollback.iter().flat_map(|written| {
+        let template = rollback::template_of(set, snapshot);
+        template.map_or_else(Vec::new, |(it, _)| rollback::questions(set, written, &it))
+    });
     spec.traffic
         .iter()
         .map(|entry| Wanted::of(set, entry))
+        .chain(of_rollback)
         .filter(|wanted| !is_declared(wanted))
         .collect()
 }

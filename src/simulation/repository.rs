@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::commit::Commit;
 use crate::engine::{self, Range, authors};
 use crate::manifest::{self, Document, Manifest, Part, Snapshot};
-use crate::model::{CommitId, Fault, Lineage, SetId};
+use crate::model::{Change, CommitId, Fault, Lineage, SetId};
 use crate::plan::base::Author;
 use crate::plan::rules::removal::workloads;
 use crate::release::edits::Edits;
@@ -71,9 +71,15 @@ impl Repository {
         let fetched = Vec::from_iter((new.min(tip)..=tip).rev().map(|place| Author {
             commit: id(place),
             is_urgent: self.commits[place].is_urgent,
+            change: Some(Change {
+                commit: id(place),
+                header: Default::default(),
+            }),
         }));
-        let parent_of =
-            |back: usize| Some(Snapshot::clone(&self.trees[tip.checked_sub(back + 1)?].1));
+        let parent_of = |back: usize| {
+            (tip.checked_sub(back + 1))
+                .map_or_else(Snapshot::default, |it| Snapshot::clone(&self.trees[it].1))
+        };
         engine::Commit {
             id: commit.clone(),
             snapshot: snapshot.clone(),
@@ -83,7 +89,7 @@ impl Repository {
                 ..Lineage::default()
             },
             workloads_at_consent: consent.map(|place| workloads(&self.trees[place].1)),
-            authors: authors::find(snapshot, &fetched, parent_of),
+            authors: authors::find(snapshot, &fetched, false, parent_of),
         }
     }
 

@@ -80,6 +80,8 @@ impl World {
         let config = Config {
             settings,
             namespaces: Vec::new(),
+            paths: Vec::new(),
+            default_namespace: "default".into(),
             source: "simulation".into(),
             key_secret: key(Kind::SECRET, "stackpull-key"),
             once: false,

@@ -12,7 +12,7 @@ use super::tree::clean;
 use super::{Error, Layout, git, libgit2};
 use crate::manifest::{Document, Snapshot};
 use crate::model::marks;
-use crate::model::{CommitId, ObjectKey};
+use crate::model::{Change, CommitId, ObjectKey, SetId};
 use crate::plan::rules::removal;
 use crate::release::{Recalled, Wanted};
 
@@ -62,6 +62,7 @@ impl Checkout {
                 root,
                 is_checkout: repository.is_some(),
                 submodules: repository.as_ref().map(submodules).unwrap_or_default(),
+                drafts: BTreeMap::new(),
             },
             trouble,
         })
@@ -91,6 +92,30 @@ impl Checkout {
                 loader.finish(scan, None, Some((objects, head)))
             }),
             None => loader.finish(scan, None, None),
+        }
+    }
+
+    /// As `snapshot`, if these files had these bytes.
+    pub fn snapshot_with(&mut self, drafts: &BTreeMap<String, Vec<u8>>) -> Result<Snapshot, Error> {
+        self.disk.drafts = drafts
+            .iter()
+            .map(|(file, bytes)| (clean(file), bytes.clone()))
+            .collect();
+        let snapshot = self.snapshot();
+        self.disk.drafts.clear();
+        snapshot
+    }
+
+    /// As `Reader::revisions`, from HEAD.
+    pub fn revisions(
+        &mut self,
+        set: &SetId,
+        is_enough: impl FnMut(Change, Snapshot) -> bool,
+    ) -> Result<bool, Error> {
+        match (self.head()?, &self.trouble) {
+            (_, Some(trouble)) => Err(trouble.clone()),
+            (Some(head), _) => self.reader.revisions(&git::commit_id(head), set, is_enough),
+            (None, _) => Ok(true),
         }
     }
 

@@ -1,6 +1,6 @@
 //! A folder on disk as a `Tree`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File, FileType};
 use std::io::{self, Read};
 use std::path::PathBuf;
@@ -15,6 +15,8 @@ pub struct Disk {
     pub is_checkout: bool,
     /// On disk they look like folders, but the agent will not see their files.
     pub submodules: BTreeSet<String>,
+    /// Files as they are about to be written.
+    pub drafts: BTreeMap<String, Vec<u8>>,
 }
 
 impl Disk {
@@ -63,7 +65,15 @@ impl Tree for Disk {
 
     fn child(&self, folder: &Node, name: &str) -> Result<Option<Node>, Error> {
         use io::ErrorKind::{InvalidFilename, InvalidInput, NotFound};
-        let path = self.root.join(&*folder.path).join(name);
+        let draft = join(&folder.path, name);
+        let path = self.root.join(&draft);
+        if self.drafts.contains_key(&draft) && !path.exists() {
+            return Ok(Some(Node {
+                path: draft.into(),
+                kind: Kind::File,
+                id: None,
+            }));
+        }
         match fs::symlink_metadata(&path) {
             Ok(found) => Ok(self.node(folder, name, found.file_type())),
             Err(error) if matches!(error.kind(), NotFound | InvalidFilename | InvalidInput) => {
@@ -79,6 +89,18 @@ impl Tree for Disk {
             if node.kind == Kind::Link {
                 let target = fs::read_link(&path)?;
                 return Ok(Some(target.into_os_string().into_encoded_bytes()));
+            }
+            // A draft may name the file by a link to it.
+            let is_it = |name: &String| {
+                *name == *node.path
+                    || self
+                        .root
+                        .join(name)
+                        .canonicalize()
+                        .is_ok_and(|it| it == path)
+            };
+            if let Some((_, bytes)) = self.drafts.iter().find(|(name, _)| is_it(name)) {
+                return Ok(Some(bytes.clone()));
             }
             let mut file = File::open(&path)?;
             if file.metadata()?.len() > MAX_FILE_BYTES as u64 {

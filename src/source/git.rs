@@ -31,6 +31,7 @@ pub fn commit_id(id: Oid) -> CommitId {
     CommitId::new(&id.to_string())
 }
 
+#[derive(Clone)]
 pub struct Commit {
     pub id: Oid,
     pub tree: Oid,

@@ -8,7 +8,7 @@ use git2::{Oid, Repository};
 use super::{Error, Reader, git};
 use crate::engine::journal::MOST_OUTCOMES_AT_ONCE;
 use crate::model::Header;
-use crate::model::{CommitId, Lineage, Timestamp};
+use crate::model::{CommitId, Lineage, Timestamp, clip, plain};
 
 impl Reader {
     /// `line` has at most `limit` commits, and ends early where history cannot be read.
@@ -26,15 +26,8 @@ impl Reader {
                 (Some(commit.id) != end).then(|| objects.first_parent(commit).ok()?)?
             });
             let line = Vec::from_iter(line.take(limit).map(|one| one.id));
-            let headers = line.iter().take(MOST_OUTCOMES_AT_ONCE).map(|id| {
-                let details = objects.repository.find_commit(*id).ok();
-                let title = details.as_ref().and_then(git2::Commit::summary_bytes);
-                Header {
-                    title: String::from_utf8_lossy(title.unwrap_or_default()).into(),
-                    committed_at: (details.as_ref())
-                        .and_then(|it| Timestamp::from_second(it.time().seconds()).ok()),
-                }
-            });
+            let headers =
+                (line.iter().take(MOST_OUTCOMES_AT_ONCE)).map(|id| header(objects.repository, *id));
             Ok(Lineage {
                 headers: headers.collect(),
                 line: line.into_iter().map(git::commit_id).collect(),
@@ -53,6 +46,29 @@ impl Reader {
             differing(objects.repository, old, new)
                 .map_err(|error| Error::damaged(commit, error.message()))
         })
+    }
+}
+
+/// Empty for a commit that cannot be read.
+pub fn header(repository: &Repository, id: Oid) -> Header {
+    let Ok(commit) = repository.find_commit(id) else {
+        return Header::default();
+    };
+    let short = |bytes: &[u8]| clip(&plain(&String::from_utf8_lossy(bytes)), 100);
+    let message = String::from_utf8_lossy(commit.message_bytes());
+    let reverted = message
+        .split("This reverts commit ")
+        .skip(1)
+        .filter_map(|rest| {
+            let id = rest.split(|c: char| !c.is_ascii_hexdigit()).next()?;
+            (id.len() >= 7).then(|| id.to_owned())
+        });
+    Header {
+        title: short(commit.summary_bytes().unwrap_or_default()),
+        author: short(commit.author().name_bytes()),
+        committed_at: Timestamp::from_second(commit.time().seconds()).ok(),
+        is_merge: commit.parent_count() > 1,
+        reverts: reverted.take(MOST_OUTCOMES_AT_ONCE).collect(),
     }
 }
 

@@ -23,6 +23,7 @@ mod reader;
 mod recall;
 mod reference;
 mod remote;
+mod revisions;
 mod scan;
 mod signers;
 #[cfg(test)]

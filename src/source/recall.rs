@@ -65,7 +65,10 @@ pub fn recall(
         reach,
         skims: 0,
     };
-    let result = history.answer(tip, wanted, answers);
+    let mut result = history.answer(tip.clone(), wanted, answers);
+    for wanted in wanted.iter().filter(|it| it.rollback.is_some()) {
+        result = result.and_then(|()| history.answer_for_rollback(&tip, wanted, answers));
+    }
     memory.keep(id, answers);
     result
 }
@@ -120,7 +123,7 @@ impl<'a> History<'a> {
     ) -> Result<(), Error> {
         let mut ancestry = Ancestry::of(tip.id, self.reach.commits);
         let mut hunts = Vec::new();
-        for wanted in BTreeSet::from_iter(all) {
+        for wanted in BTreeSet::from_iter(all.iter().filter(|it| it.rollback.is_none())) {
             let remembered = self.memory.get(wanted);
             let answer = match (&remembered, &wanted.commit) {
                 (Some(old), _) if old.tip == tip.id => old.answer.clone(),
@@ -149,6 +152,48 @@ impl<'a> History<'a> {
             answers.insert(wanted.clone(), answer);
         }
         self.walk(tip, hunts, answers)
+    }
+
+    fn answer_for_rollback(
+        &mut self,
+        tip: &Commit,
+        wanted: &Wanted,
+        answers: &mut Answers,
+    ) -> Result<(), Error> {
+        // What later commits do changes neither what a rollback has held, nor what has ended it.
+        let mut ancestry = Ancestry::of(tip.id, self.reach.commits);
+        if let Some(old) = self.memory.get(wanted)
+            && ancestry.contains(self.objects, old.tip)? == Some(true)
+        {
+            answers.insert(wanted.clone(), old.answer);
+            return Ok(());
+        }
+        let names = wanted.rollback.iter().flat_map(|it| [&it.from, &it.to]);
+        let both = Vec::from_iter(names.map(|name| Wanted::named(&wanted.set, name)));
+        if !both.iter().all(|it| answers.contains_key(it)) {
+            recall(
+                self.objects,
+                self.loader,
+                self.memory,
+                self.reach,
+                tip.clone(),
+                &both,
+                answers,
+            )?;
+        }
+        let answer = match Vec::from_iter(both.iter().filter_map(|it| answers.get(it)))[..] {
+            [Recalled::Found(from), Recalled::Found(to)] => super::revisions::ending(
+                self.objects,
+                self.loader,
+                tip.clone(),
+                wanted,
+                (from, to),
+            )?,
+            [_, _] => Recalled::Unknown,
+            _ => return Ok(()),
+        };
+        answers.insert(wanted.clone(), answer);
+        Ok(())
     }
 
     /// None if it is out of reach.

@@ -11,7 +11,7 @@ use crate::engine::journal::HISTORY_LIMIT;
 use crate::engine::{Answer, Commit, Event, Range, Recall, Renewal, authors};
 use crate::manifest::Snapshot;
 use crate::manifest::annotations::recipe::Recipe;
-use crate::model::{Tick, marks};
+use crate::model::{Change, Tick, marks};
 use crate::plan::base::Author;
 use crate::plan::rules::removal::workloads;
 use crate::release::Settings;
@@ -74,9 +74,11 @@ impl Threads {
             }
         })?;
         spawn("read", tell.clone(), move |tell| {
+            let mut is_first = true;
             while let Ok(first) = to_read.recv() {
                 let range = to_read.try_iter().last().unwrap_or(first);
-                let commit = guarded(|| read(&mut tips, &range));
+                let commit = guarded(|| read(&mut tips, &range, is_first));
+                is_first &= commit.is_err();
                 tell(Event::Read(range, commit));
             }
         })?;
@@ -152,7 +154,11 @@ fn guarded<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, String> {
     }
 }
 
-fn read(reader: &mut Reader, Range { commit, since }: &Range) -> Result<Commit, Error> {
+fn read(
+    reader: &mut Reader,
+    Range { commit, since }: &Range,
+    is_first: bool,
+) -> Result<Commit, Error> {
     let trailers = reader.trailers(commit, since.as_ref())?;
     let snapshot = reader.snapshot(commit)?;
     let consent = trailers.iter().find(|it| it.says_yes(marks::PRUNE_TRAILER));
@@ -167,19 +173,39 @@ fn read(reader: &mut Reader, Range { commit, since }: &Range) -> Result<Commit, 
         .or(since.as_ref().map(|_| authors::MOST_COMMITS))
         .unwrap_or(0)
         .max(1);
+    // A new process looks further back, for the commits that made the stacks; but not where each step
+    // could run kustomize.
+    let is_cheap = || snapshot.objects.values().all(|it| it.built_by.is_none());
+    let depth = if is_first && is_cheap() {
+        authors::MOST_COMMITS
+    } else {
+        end
+    };
+    let headers = reader.lineage(commit, None, depth)?.headers;
     let mut commits = Vec::new();
-    for commit in line.iter().take(end).cloned() {
-        let is_urgent =
-            (reader.trailers(&commit, None)?.iter()).any(|it| it.says_yes(marks::URGENT_TRAILER));
-        commits.push(Author { commit, is_urgent });
+    for (place, (commit, header)) in line.iter().cloned().zip(headers).enumerate() {
+        let is_urgent = place < end
+            && (reader.trailers(&commit, None)?.iter())
+                .any(|it| it.says_yes(marks::URGENT_TRAILER));
+        commits.push(Author {
+            commit: commit.clone(),
+            is_urgent,
+            change: Some(Change { commit, header }),
+        });
     }
     // A commit that cannot be read has no sets.
-    let parent_of = |place: usize| Some(reader.snapshot(line.get(place + 1)?).unwrap_or_default());
-    let authors = authors::find(&snapshot, &commits, parent_of);
+    let mut has_looked_back = false;
+    let parent_of = |place: usize| {
+        has_looked_back = true;
+        line.get(place + 1)
+            .and_then(|it| reader.snapshot(it).ok())
+            .unwrap_or_default()
+    };
+    let authors = authors::find(&snapshot, &commits, is_first, parent_of);
     Ok(Commit {
         id: commit.clone(),
         // The reader keeps the files of its last snapshot, and the next commit will share the tip's.
-        snapshot: match commits.len() > 1 || commits.iter().any(|it| it.is_urgent) {
+        snapshot: match has_looked_back {
             true => reader.snapshot(commit)?.into(),
             false => snapshot.into(),
         },

@@ -597,6 +597,17 @@ spec:
               previewHeader:
                 type: string
                 description: Requests with this header, set to <set>-<version>, go to that version.
+              rollback:
+                type: object
+                description: Gives an earlier stack all traffic until the template has its fix. `stackpull rollback` writes it.
+                properties:
+                  from:
+                    type: string
+                    description: The full name of the stack that is taken back.
+                  to:
+                    type: string
+                    description: The full name of the stack that gets all traffic.
+                x-kubernetes-preserve-unknown-fields: true
               rollout:
                 type: object
                 description: How carefully a new stack gets to its committed weight.

@@ -7,10 +7,12 @@ use serde_json::{Value, json};
 
 use super::companions;
 use super::diff::{self, Change};
-use super::report::{Fate, Move, NewStack, ObjectChange, Report, Restart, SetChange, Warning};
+use super::report::{
+    Fate, Move, NewStack, ObjectChange, Report, Restart, Rollback, SetChange, Warning,
+};
 use super::restarts::Snapshots;
 use crate::manifest::{ConfigData, Content, Document, Lookup, Snapshot};
-use crate::model::{Fault, Kind, ObjectKey, SetId, Split, StackName, json};
+use crate::model::{Fault, Kind, ObjectKey, SetId, Split, StackName, Timestamp, json};
 use crate::plan::base::Live;
 use crate::plan::object::generated;
 use crate::plan::rules::removal::{
@@ -18,6 +20,7 @@ use crate::plan::rules::removal::{
 };
 use crate::release::Settings;
 use crate::release::catalog::Catalog;
+use crate::release::freeze::Frozen;
 use crate::release::{Desired, Goal, Stack};
 
 pub struct Side<'a> {
@@ -163,7 +166,31 @@ impl Report {
             .filter(|it| *it != old_shares)
             .unwrap_or_default();
         set.companions = companions::changed(id, before, after, settings);
-        set.rollout = super::rollout::Rollout::of(desired, goal, old_goal);
+        set.rollout = super::rollout::Rollout::of(desired, goal, old_goal)
+            .filter(|_| !desired.is_rolled_back());
+        // One that has ended is news only once.
+        let was_in_force = old.is_some_and(|(old, _)| old.is_rolled_back());
+        let rollback = desired
+            .rollback
+            .as_ref()
+            .filter(|it| it.is_in_force || was_in_force);
+        set.rollback = rollback.map(|it| Rollback {
+            from: it.from.clone(),
+            to: it.to.clone(),
+            in_force: it.is_in_force,
+            holds_the_change: it.is_in_force
+                && old_goal.is_some_and(|old| old.current != goal.current),
+        });
+        let is_release = goal
+            .stacks
+            .keys()
+            .any(|it| old_goal.is_none_or(|old| !old.stacks.contains_key(it)));
+        if let Some(Frozen::Until(end)) = desired.freeze.at(Timestamp::now()) {
+            let is_held = (is_release || !set.traffic.is_empty())
+                && !desired.is_rolled_back()
+                && !desired.is_promoted();
+            set.frozen_until = is_held.then_some(end);
+        }
         if let Some((old_desired, old_goal)) = old {
             set.in_place = diff::fields(None, &set_settings(old_desired), &set_settings(desired));
             let gone = old_goal.stacks.keys();
@@ -222,6 +249,8 @@ impl SetChange {
             new_stacks: Vec::new(),
             traffic: Vec::new(),
             rollout: None,
+            rollback: None,
+            frozen_until: None,
             shares: Vec::new(),
             companions: Vec::new(),
             has_traffic: false,
@@ -235,6 +264,7 @@ impl SetChange {
     fn is_empty(&self) -> bool {
         self.new_stacks.is_empty()
             && self.traffic.is_empty()
+            && !self.rollback.as_ref().is_some_and(|it| it.holds_the_change)
             && self.shares.is_empty()
             && self.companions.is_empty()
             && self.in_place.is_empty()
@@ -364,7 +394,7 @@ fn stack_settings(stack: &Stack) -> Value {
 
 fn set_settings(desired: &Desired) -> Value {
     let mut spec = json::remove(&mut desired.document.body.unpack(), &["spec"]).unwrap_or_default();
-    for shown_elsewhere in ["stackTemplate", "extraStacks", "traffic"] {
+    for shown_elsewhere in ["stackTemplate", "extraStacks", "traffic", "rollback"] {
         json::remove(&mut spec, &[shown_elsewhere]);
     }
     let Document {

@@ -90,6 +90,11 @@ fn summary(report: &Report) -> String {
             "StackSet",
             " left behind",
         ),
+        (
+            sum(|set| set.rollback.iter().any(|it| it.holds_the_change).into()),
+            "change",
+            " held by a rollback",
+        ),
         (report.objects.len(), "other object", ""),
         (report.errors.len(), "error", ""),
     ];
@@ -148,6 +153,20 @@ fn stack_set(set: &SetChange, quote: Quote, out: &mut Vec<Block>) {
         Fate::Kept => Some("It leaves Git, and stays in the cluster."),
     };
     out.extend(fate.map(|fate| Block::Sentence(fate.into())));
+    out.extend(set.rollback.iter().map(|it| {
+        let (from, to) = (quote(it.from.as_str()), quote(&it.to));
+        let in_force = format!("The rollback from {from} to {to} is in force");
+        Block::Sentence(match (it.in_force, it.holds_the_change) {
+            (true, true) => format!("{in_force}, and this change does not end it: it reaches NO pod until the template changes in something in which the two differ."),
+            (true, false) => format!("{in_force}: no new stack starts until the template changes in something in which the two differ."),
+            (false, _) => format!("The rollback from {from} to {to} ends with this change."),
+        })
+    }));
+    out.extend(set.frozen_until.map(|end| {
+        Block::Sentence(format!(
+            "It is frozen until {end:.0}. All but a way back or an urgent commit waits until then."
+        ))
+    }));
     for stack in &set.new_stacks {
         new_stack(stack, set.has_traffic, quote, out);
     }

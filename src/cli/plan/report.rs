@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use super::diff::Change;
 use crate::cli::workspace::fault_json;
-use crate::model::{CommitId, Fault, StackName, Weight};
+use crate::model::{CommitId, Fault, StackName, Timestamp, Weight};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -58,6 +58,11 @@ pub struct SetChange {
     pub traffic: Vec<Move>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rollout: Option<super::rollout::Rollout>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollback: Option<Rollback>,
+    /// The end of the freeze that holds the set at the time of the plan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub frozen_until: Option<Timestamp>,
     /// What the split comes to inside the cluster, if that changes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub shares: Vec<super::companions::Share>,
@@ -73,6 +78,17 @@ pub struct SetChange {
     /// Its weights decide where requests go: it has a route, or a Service that splits.
     #[serde(skip)]
     pub has_traffic: bool,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollback {
+    pub from: StackName,
+    pub to: String,
+    pub in_force: bool,
+    /// The change is to a template whose stack does not start.
+    #[serde(skip)]
+    pub holds_the_change: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]

@@ -19,60 +19,65 @@ pub struct Found {
     pub has_made_the_release: bool,
 }
 
-/// `commits` are those of one fetch, the tip first. `parent_of` gives the snapshot before the
-/// commit at that place, and none where history ends.
+/// `commits` are the tip and some before it, each with its own `change`. `parent_of` gives the snapshot
+/// before the commit at that place, and an empty one where history ends. `is_first`: nothing is known
+/// of any set's past.
 pub fn find(
     tip: &Snapshot,
     commits: &[Author],
-    mut parent_of: impl FnMut(usize) -> Option<Snapshot>,
+    is_first: bool,
+    mut parent_of: impl FnMut(usize) -> Snapshot,
 ) -> BTreeMap<SetId, Found> {
-    let mut authors = BTreeMap::new();
-    let is_any_urgent = commits.iter().any(|commit| commit.is_urgent);
-    // Only a rollout, or urgency, needs the author, and one commit alone is the author anyway.
-    let matters = |set: &SetId| match tip.objects.get(&set.key()).map(|set| &set.content) {
-        Some(Content::StackSet(spec)) if spec.rollout.is_some() && commits.len() > 1 => true,
-        _ => is_any_urgent,
-    };
-    let sets = tip.sets().filter(matters);
-    // Each with whether the commit that changed it last has been found.
-    let mut open = Vec::from_iter(sets.map(|set| (content(&set, tip), set, false)));
+    let mut authors = BTreeMap::<SetId, Found>::new();
+    // One commit alone is the author of all that it changes.
+    let matters = is_first || commits.len() > 1 || commits.iter().any(|it| it.is_urgent);
+    let sets = tip.sets().filter(|_| matters);
+    let mut open = Vec::from_iter(sets.map(|set| (content(&set, tip), set)));
     for (place, commit) in commits.iter().enumerate() {
-        let Some(parent) = (!open.is_empty()).then(|| parent_of(place)).flatten() else {
+        let Some(parent) = (!open.is_empty()).then(|| parent_of(place)) else {
             break;
         };
-        open.retain_mut(|(at_tip, set, is_found)| {
+        open.retain(|(at_tip, set)| {
             if *at_tip == content(set, &parent) {
                 return true;
             }
-            if !std::mem::replace(is_found, true) {
-                let found = Found {
-                    author: commit.clone(),
-                    has_made_the_release: false,
-                };
-                authors.insert(set.clone(), found);
-            }
+            let found = authors.entry(set.clone()).or_insert_with(|| Found {
+                author: Author {
+                    change: None,
+                    ..commit.clone()
+                },
+                has_made_the_release: false,
+            });
             // To revert a commit that only edits `replicas` would leave the failing stack.
-            let is_author = !keeps_its_release(set, &parent, tip);
-            if let Some(found) = authors.get_mut(set).filter(|_| is_author) {
-                found.author.commit = commit.commit.clone();
-                found.has_made_the_release = true;
+            let Kept { stacks, release } = kept(set, &parent, tip);
+            if !stacks && found.author.change.is_none() {
+                found.author.change.clone_from(&commit.change);
             }
-            !is_author
+            if !release && !std::mem::replace(&mut found.has_made_the_release, true) {
+                found.author.commit = commit.commit.clone();
+            }
+            !found.has_made_the_release || found.author.change.is_none()
         });
     }
     authors
 }
 
-/// For a set with a rollout: whether the same stacks have weight in both.
-pub fn keeps_its_release(set: &SetId, before: &Snapshot, after: &Snapshot) -> bool {
+/// What is the same for a set in two snapshots.
+pub struct Kept {
+    /// Those that it declares, and which of them have weight.
+    pub stacks: bool,
+    /// It has a rollout, and the same stacks have weight.
+    pub release: bool,
+}
+
+pub fn kept(set: &SetId, before: &Snapshot, after: &Snapshot) -> Kept {
     let has_rollout = (after.objects.get(&set.key()))
         .is_some_and(|it| matches!(&it.content, Content::StackSet(spec) if spec.rollout.is_some()));
-    let weighted = |snapshot| {
-        Vec::from_iter(
-            edits::stacks(set, snapshot)
-                .into_iter()
-                .filter(|(_, has)| *has),
-        )
-    };
-    has_rollout && weighted(before) == weighted(after)
+    let [old, new] = [before, after].map(|it| edits::stacks(set, it));
+    let weighted =
+        |all: &[(String, bool)]| Vec::from_iter(all.iter().filter(|(_, has)| *has).cloned());
+    Kept {
+        release: has_rollout && weighted(&old) == weighted(&new),
+        stacks: old == new,
+    }
 }

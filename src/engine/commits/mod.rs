@@ -16,7 +16,7 @@ use super::journal::Journal;
 use super::known::Known;
 use super::{Commit, Effect, Outbox, Range};
 use crate::manifest::Snapshot;
-use crate::model::{CommitId, Now, ObjectKey, SetId, Tick, Timestamp};
+use crate::model::{Change, CommitId, Now, ObjectKey, SetId, Tick, Timestamp};
 use crate::plan::base::Author;
 use crate::plan::object::jobs::GoneJobs;
 use crate::release::catalog::Catalog;
@@ -298,17 +298,26 @@ impl Commits {
             .iter()
             .chain(commit.authors.keys().filter(|set| !changed.contains(set)))
         {
-            let tip = Author {
+            let found = commit.authors.get(set);
+            let mut author = found.map(|it| it.author.clone()).unwrap_or_else(|| Author {
                 commit: commit.id.clone(),
                 is_urgent: false,
-            };
-            let found = commit.authors.get(set);
-            let mut author = found.map_or(tip, |it| it.author.clone());
-            if let Some(before) = self.authors.remove(set)
-                && !found.is_some_and(|it| it.has_made_the_release)
-                && authors::keeps_its_release(set, earlier, &catalog.snapshot)
-            {
-                author.commit = before.commit;
+                // To a new process everything has changed.
+                change: (commit.lineage.headers.first().cloned())
+                    .filter(|_| earlier.commit.is_some())
+                    .map(|header| Change {
+                        commit: commit.id.clone(),
+                        header,
+                    }),
+            });
+            if let Some(before) = self.authors.remove(set) {
+                let kept = authors::kept(set, earlier, &catalog.snapshot);
+                if kept.release && !found.is_some_and(|it| it.has_made_the_release) {
+                    author.commit = before.commit;
+                }
+                if kept.stacks && found.is_none_or(|it| it.author.change.is_none()) {
+                    author.change = before.change;
+                }
             }
             self.authors
                 .extend(catalog.has_set(set).then(|| (set.clone(), author)));

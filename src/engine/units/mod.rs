@@ -391,6 +391,7 @@ fn ask_history(unit: &Unit, asks: &[Ask], work: &mut Work, known: &Known, out: &
                 set: set.clone(),
                 name,
                 commit: None,
+                rollback: None,
             });
             out.recall(tip, Some(set), wanted.collect());
         }

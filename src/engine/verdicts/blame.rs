@@ -87,7 +87,11 @@ pub fn is_taken_back(key: &ObjectKey, earlier: &[&Edit], outcome: &Outcome, know
     {
         return false;
     }
-    let stacks = edits::stacks(&key.into(), tip);
+    let desired = known.catalog.desired(&key.into()).and_then(Result::ok);
+    let stacks = match desired.and_then(|it| it.rollback.as_ref()) {
+        Some(rollback) if rollback.is_in_force => vec![(rollback.to.clone(), true)],
+        _ => edits::stacks(&key.into(), tip),
+    };
     let is_still_wanted = edit.release.made.iter().any(|(name, had_weight)| {
         stacks
             .iter()

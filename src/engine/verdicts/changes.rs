@@ -105,6 +105,18 @@ impl Changes {
         edits.map(|edit| edit.replaced.as_deref()).collect()
     }
 
+    /// Whether a commit that is still open has added it. None until Git has told of them all.
+    pub fn has_added(&self, journal: &Journal, key: &ObjectKey) -> Option<bool> {
+        let mut open = journal
+            .outcomes
+            .iter()
+            .filter(|it| it.is_open() && it.after.is_some());
+        open.try_fold(false, |has, it| {
+            let edit = self.get(it)?.edits.objects.get(key);
+            Some(has || edit.is_some_and(|edit| edit.before.is_none()))
+        })
+    }
+
     pub fn open_count(&self) -> usize {
         let all = self.all.values().flatten();
         all.filter_map(|it| it.open.as_ref())

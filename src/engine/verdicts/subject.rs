@@ -113,9 +113,10 @@ impl<'a> Evidence<'a> {
         match self.report(subject).map(|report| (report.state, report)) {
             None | Some((State::Ready, _)) => Standing::Healthy,
             Some((State::Reconciling, _)) => Standing::Waiting,
-            Some((State::Stalled, report)) => {
-                Standing::Stalled(Note::new(&name(key), report.reason, &report.message))
-            }
+            Some((State::Stalled, report)) => Standing::Stalled(Note {
+                command: report.command.clone(),
+                ..Note::new(&name(key), report.reason, &report.message)
+            }),
         }
     }
 

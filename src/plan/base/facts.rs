@@ -5,7 +5,7 @@ use std::net::SocketAddr;
 
 use super::Behind;
 use super::config::Sources;
-use crate::model::{CommitId, ObjectKey};
+use crate::model::{Change, CommitId, ObjectKey};
 use crate::plan::base::{Obstacle, Report, Wait};
 use crate::release::Recalled;
 use crate::release::companions::Companions;
@@ -33,6 +33,10 @@ pub struct Facts<'a> {
     /// The set that is to take one of these claims, if it does not yet serve it.
     pub heir: &'a dyn Fn(&[Claim]) -> Option<Wait>,
     pub companions: &'a Companions,
+    /// A commit that has yet to serve has added the set. None until Git has told.
+    pub is_added: Option<bool>,
+    /// As it is typed in the repository's root.
+    pub rollback_command: &'a dyn Fn() -> String,
     pub has_prometheus: bool,
     /// Under `--max-concurrent-rollouts`, a way back to a deleted stack must be told from a new one.
     pub has_rollout_limit: bool,
@@ -51,6 +55,8 @@ impl Facts<'_> {
         obstacle: None,
         heir: &|_| None,
         companions: &Companions::NONE,
+        is_added: Some(false),
+        rollback_command: &String::new,
         has_prometheus: true,
         has_rollout_limit: false,
     };
@@ -65,6 +71,8 @@ pub struct Author {
     pub commit: CommitId,
     /// The last commit to change the set has the trailer that skips the steps.
     pub is_urgent: bool,
+    /// The last commit to change the set's stacks or their weights, where it is known.
+    pub change: Option<Change>,
 }
 
 /// What a new stack, or a plain object's change, needs from other units. A way back needs neither.

@@ -91,6 +91,9 @@ pub struct CheckReport {
     pub result: Verdict,
     /// As text, because JSON has no infinity. Without data, the reason.
     pub value: String,
+    /// Such as `max 0.01`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<String>,
     pub at: Timestamp,
     /// In this step.
     pub failures: u32,
@@ -231,7 +234,8 @@ impl RolloutState {
     }
 
     /// For people: the steps with the current one in brackets and its time left, then each check.
-    pub fn lines(&self, now: Timestamp) -> Vec<String> {
+    /// `weight` is what the canaries have now, in percent.
+    pub fn lines(&self, weight: f64, now: Timestamp) -> Vec<String> {
         let steps = self.steps.iter().enumerate().map(|(index, step)| {
             let hold =
                 jiff::SignedDuration::from_secs(step.hold_seconds.try_into().unwrap_or(i64::MAX));
@@ -255,10 +259,16 @@ impl RolloutState {
                 "{:#} left",
                 jiff::SignedDuration::from_secs(left.try_into().unwrap_or(i64::MAX))
             ),
+            None if weight > 0. => "waiting".into(),
             None => "not yet serving".into(),
         };
+        let share = if weight > 0. {
+            format!("at {weight}%, ")
+        } else {
+            String::new()
+        };
         let first = format!(
-            "rollout of {}: {}; {state}",
+            "rollout of {}: {}; {share}{state}",
             self.names(),
             steps.join(" > ")
         );
@@ -280,7 +290,16 @@ impl fmt::Display for CheckReport {
             f,
             "check {} of {} {verb} {}",
             self.name, self.stack, self.value
-        )
+        )?;
+        // A value that has failed names its limit itself.
+        match self
+            .limit
+            .as_ref()
+            .filter(|_| self.result != Verdict::Failed)
+        {
+            Some(limit) => write!(f, " ({limit})"),
+            None => Ok(()),
+        }
     }
 }
 

@@ -5,9 +5,11 @@ use serde::Serialize;
 use super::Wait;
 use super::record::RolloutState;
 use crate::model::ObjectKey;
-use crate::model::{Split, StackName};
+use crate::model::{Split, StackName, Timestamp};
 use crate::plan::base::Poll;
+use crate::release::history::Release;
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 /// More would not be read, and an Event's note may hold only 1 kB.
 pub const MESSAGE_LIMIT: usize = 1000;
@@ -34,6 +36,18 @@ pub struct Report {
     pub stacks: Vec<StackReport>,
     /// The rollout that is under way, or that has failed.
     pub rollout: Option<RolloutState>,
+    /// When a set came into this state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<Timestamp>,
+    /// What to run to get a stalled set going again.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub command: Option<String>,
+    /// Such as `Frozen` and `RolledBack`, each with its message.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub conditions: BTreeMap<&'static str, String>,
+    /// The newest few.
+    #[serde(skip)]
+    pub history: Arc<[Release]>,
     #[serde(skip)]
     pub converged: Option<Converged>,
     /// What `message` says, as data: those that stall come first.
@@ -74,6 +88,8 @@ pub struct Converged {
     pub share: Option<Split>,
     /// The template's stack, if `traffic` leaves it out.
     pub unweighted: Option<StackName>,
+    /// What a rollback that is in force does.
+    pub rollback: Option<String>,
     /// Names the settings that its Service and routes keep from before a takeover.
     pub kept: Option<String>,
 }
@@ -93,6 +109,10 @@ pub struct StackReport {
 }
 
 impl Report {
+    pub fn awaits_edits(&self) -> bool {
+        self.waits.contains(&Wait::Edits)
+    }
+
     pub fn lacks_a_kind(&self) -> bool {
         (self.waits.iter()).any(|wait| matches!(wait, Wait::Unavailable(_)))
     }
@@ -146,6 +166,8 @@ impl Converged {
     }
 
     pub fn remark(&self) -> Option<String> {
-        (self.unweighted.as_ref()).map(|stack| format!("the newest stack, {stack}, has no weight"))
+        let unweighted = self.unweighted.as_ref();
+        (self.rollback.clone())
+            .or(unweighted.map(|it| format!("the newest stack, {it}, has no weight")))
     }
 }

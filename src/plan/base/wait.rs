@@ -7,6 +7,7 @@ use super::pods::Trouble;
 use super::record::{Failure, RolloutState};
 use crate::model::{Fault, ObjectKey, SetId, Split, StackName, Timestamp, marks};
 use crate::plan::base::{Obstacle, Symptom};
+use crate::release::freeze::Frozen;
 
 #[derive(Clone, Debug, PartialEq, Error)]
 pub enum Wait {
@@ -133,6 +134,10 @@ pub enum Wait {
         "the rollout has a `prometheus` check, and the agent has no Prometheus to ask; run it with --prometheus-url, or remove the check"
     )]
     CannotCheck,
+    #[error("the set is {0}, and its release waits; `stackpull promote --now` lets it pass")]
+    Frozen(Frozen),
+    #[error("finding out whether the set is new, or is being rebuilt")]
+    Edits,
     #[error("the pods of {0} wait {1}")]
     InLine(StackName, Behind),
     #[error(
@@ -420,6 +425,8 @@ impl Wait {
             Self::TakingOver(_) => ("TakingOver", false),
             Self::RollingOut(_) => ("RollingOut", false),
             Self::RolloutFailed { .. } => ("RolloutFailed", true),
+            Self::Frozen(frozen) => ("Frozen", matches!(frozen, Frozen::InDoubt(_))),
+            Self::Edits => ("Building", false),
             Self::CannotCheck => ("PrometheusMissing", true),
             Self::InLine(_, behind) | Self::After(behind) => match behind {
                 Behind::StalledSet(_) | Behind::StalledObject(_) => ("DependencyStalled", true),

@@ -4,6 +4,7 @@ mod adoption;
 mod build;
 mod companions;
 mod endpoints;
+mod history;
 mod hosts;
 mod intent;
 mod live_traffic;
@@ -25,16 +26,19 @@ mod status;
 mod switch;
 mod takeover;
 
+use super::base::record::Record;
 use super::base::{DesiredObject, Facts, Live, Observed, Permits, Plan, PlanBuilder, State, Wait};
 use super::rules::removal::Cause;
 use crate::manifest::stackset::StackSetSpec;
 use crate::model::{Fault, Kind, ObjectKey, SetId, Timestamp, marks};
 use crate::plan::base::pods::{self, Trouble};
 use crate::plan::rules::health;
+use crate::release::freeze::Frozen;
+use crate::release::history::History;
 use crate::release::{Desired, Router, Settings, Stack, identity};
 use intent::Intent;
 use live_traffic::LiveTraffic;
-pub use objects::selector;
+pub use objects::{read_stack, selector};
 pub use render::render;
 pub use rollout::backup::key as backup_key;
 pub use takeover::POD_TEMPLATE_HASH;
@@ -64,6 +68,8 @@ struct SetContext<'a> {
     live: &'a Live,
     /// Why the Gateway may not be following the set's route.
     route_wait: Option<Wait>,
+    /// Also where this release may pass.
+    frozen: Option<Frozen>,
     now: Timestamp,
 }
 
@@ -97,6 +103,24 @@ impl<'a> SetContext<'a> {
     /// None while the set is held.
     fn desired(&self) -> Option<&'a Desired> {
         Some(self.intent.committed.as_ref()?.0)
+    }
+
+    fn is_overridden(&self) -> bool {
+        self.live.annotation(marks::OVERRIDE).is_some()
+    }
+
+    fn is_rolled_back(&self) -> bool {
+        self.desired().is_some_and(Desired::is_rolled_back)
+    }
+
+    /// The wait for a release that a freeze holds.
+    fn freeze(&self) -> Option<Wait> {
+        let frozen = self.frozen.clone()?;
+        // The next leader may not read the commit that has the trailer.
+        let current = Record::read(self.live.status()).and_then(|it| it.current);
+        let was_urgent = (current.zip(self.intent.goal()))
+            .is_some_and(|(it, goal)| it.urgent && it.to == goal.split);
+        (!self.facts.is_urgent() && !was_urgent).then_some(Wait::Frozen(frozen))
     }
 
     /// The port of the stack's Service to which this router sends requests.
@@ -148,9 +172,24 @@ fn route_wait(set: &SetId, intent: &Intent, live: &Live, plan: &mut PlanBuilder)
     waits.max_by_key(Wait::stalls)
 }
 
+/// The plan wakes when that changes.
+fn frozen(intent: &Intent, plan: &mut PlanBuilder) -> Option<Frozen> {
+    let (desired, _) = intent.committed.as_ref()?;
+    let frozen = desired.freeze.at(plan.now);
+    let change = match &frozen {
+        Some(Frozen::Until(end)) => Some(*end),
+        Some(Frozen::InDoubt(_)) => None,
+        None => desired.freeze.next_start(plan.now),
+    };
+    change.map(|time| plan.has_come(time));
+    frozen
+}
+
 /// For a set that does not get as far as its stacks.
 fn finish_early(plan: PlanBuilder) -> Plan {
+    let (observed, now) = (plan.observed, plan.now);
     let mut plan = plan.finish_waiting();
+    status::as_it_stands(&mut plan.status.report, observed, now);
     plan.status.is_interim = (plan.writes.iter()).any(|write| write.key.kind == Kind::STACK_SET);
     plan
 }
@@ -203,6 +242,7 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
         takeover: &takeover,
         live,
         route_wait: route_wait(input.set, &intent, live, &mut plan),
+        frozen: frozen(&intent, &mut plan),
         now,
     };
     if !takeover.has_let_go(&context, &mut plan) {
@@ -260,7 +300,12 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
     let mut plan = plan.finish(report);
     plan.status.has_failed_release = context.desired().is_some_and(|desired| {
         let stack = &desired.current().name;
-        aim.has_ever_rejected(stack) && !traffic.actual.has(stack)
+        let rollback = desired.rollback.as_ref().filter(|it| it.is_in_force);
+        let has_never_passed = rollback.is_some_and(|it| {
+            let history = History::read(live.status());
+            history.newest(&it.from).is_some_and(|it| !it.completed)
+        });
+        (aim.has_ever_rejected(stack) || has_never_passed) && !traffic.actual.has(stack)
     });
     plan.status.is_rolling_out = Some(is_rolling_out);
     plan

@@ -341,11 +341,7 @@ fn overriding(context: &SetContext, plan: &mut PlanBuilder) -> Option<Arc<Stack>
         // A version alone, as `stackpull traffic` takes it.
         false => prefix + written,
     };
-    let wanted = Wanted {
-        set: context.set.clone(),
-        name: name.into(),
-        commit: None,
-    };
+    let wanted = Wanted::named(context.set, name);
     let committed = context
         .intent
         .goal()

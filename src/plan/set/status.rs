@@ -5,32 +5,41 @@ use serde_json::{Value, json};
 use super::rollout::{self, RolloutTarget};
 use super::stack_state::{StackState, find};
 use super::switch::Switched;
-use super::{Input, SetContext, size, takeover};
+use super::{Input, SetContext, history, size, takeover};
 use crate::model::{
-    Digest, Kind, Split, StackName, Timestamp, Weight, condition_if, items, json, marks, text,
+    Digest, Kind, Split, StackName, Timestamp, Weight, condition_if, items, json, marks,
+    parse_stamp, text,
 };
 use crate::plan::base::record::Record;
 use crate::plan::base::{
-    Action, Converged, Live, MESSAGE_LIMIT, Notice, PlanBuilder, Report, StackReport, State, Wait,
-    WriteState,
+    Action, Converged, Live, MESSAGE_LIMIT, Notice, Observed, PlanBuilder, Report, StackReport,
+    State, Wait, WriteState,
 };
+use crate::release::history::History;
 
 /// The condition of a set whose Service or route keeps settings from before its takeover.
 const NOT_IN_GIT: &str = "SettingsNotInGit";
 
+/// Of a set's history, for the page.
+const RELEASES_REPORTED: usize = 6;
 const STATES: [(&str, State); 3] = [
     ("Ready", State::Ready),
     ("Reconciling", State::Reconciling),
     ("Stalled", State::Stalled),
 ];
 
+/// A condition's type, whether it holds, its reason and its message.
+type Other = (&'static str, bool, &'static str, String);
+
+fn of_wait(wait: &Wait) -> Other {
+    (wait.reason(), true, wait.reason(), wait.to_string())
+}
+
 impl Report {
-    fn conditions(&self, extra: Option<&Wait>, kept: &str, live: &Live, now: Timestamp) -> Value {
+    fn conditions(&self, others: &[Other], live: &Live, now: Timestamp) -> Value {
         let condition = |kind, holds, reason, message: &str| {
-            let since =
-                condition_if(&live.value, kind, holds).map(|it| it["lastTransitionTime"].clone());
-            let since = since.unwrap_or_else(|| format!("{now:.0}").into());
             let status = if holds { "True" } else { "False" };
+            let since = format!("{:.0}", since(live, kind, holds, now));
             json!({"type": kind, "status": status, "reason": reason, "message": message, "lastTransitionTime": since})
         };
         let states = STATES.map(|(kind, state)| {
@@ -38,11 +47,113 @@ impl Report {
             let message = if has_message { &*self.message } else { "" };
             condition(kind, state == self.state, self.reason, message)
         });
-        let extra =
-            extra.map(|wait| condition(wait.reason(), true, wait.reason(), &wait.to_string()));
-        let kept = (!kept.is_empty()).then(|| condition(NOT_IN_GIT, true, "TakenOver", kept));
-        states.into_iter().chain(extra).chain(kept).collect()
+        let others = others
+            .iter()
+            .map(|(kind, holds, reason, message)| condition(kind, *holds, reason, message));
+        states.into_iter().chain(others).collect()
     }
+
+    fn note(&mut self, others: &[Other], history: &History, live: &Live, now: Timestamp) {
+        let state = STATES.iter().find(|(_, state)| *state == self.state);
+        self.since = state.map(|(kind, _)| since(live, kind, true, now));
+        let holding = others
+            .iter()
+            .filter(|(kind, holds, ..)| *holds && *kind != NOT_IN_GIT);
+        self.conditions = holding
+            .map(|(kind, _, _, message)| (*kind, message.clone()))
+            .collect();
+        let shown = history.0.iter().enumerate().filter(|(place, it)| {
+            *place < RELEASES_REPORTED || it.outcome == crate::release::history::Outcome::Serving
+        });
+        self.history = shown.map(|(_, it)| it.clone()).collect();
+    }
+}
+
+fn since(live: &Live, kind: &str, holds: bool, now: Timestamp) -> Timestamp {
+    let condition = condition_if(&live.value, kind, holds);
+    condition
+        .and_then(|it| parse_stamp(&it["lastTransitionTime"]))
+        .unwrap_or(now)
+}
+
+fn others(context: &SetContext, kept: &str, waits: &[Wait]) -> Vec<Other> {
+    let overridden = waits
+        .iter()
+        .find(|wait| matches!(wait, Wait::Overridden(_)));
+    let rollback = context
+        .desired()
+        .and_then(|it| it.rollback.as_ref())
+        .map(|it| {
+            let reason = if it.is_in_force { "InForce" } else { "Ended" };
+            ("RolledBack", it.is_in_force, reason, it.describe())
+        });
+    let frozen = context
+        .frozen
+        .as_ref()
+        .map(|it| ("Frozen", true, "InWindow", it.to_string()));
+    let kept = (!kept.is_empty()).then(|| (NOT_IN_GIT, true, "TakenOver", kept.into()));
+    [overridden.map(of_wait), rollback, frozen, kept]
+        .into_iter()
+        .flatten()
+        .collect()
+}
+
+/// For a plan that cannot tell them anew: what a wait says, and what stays true without one.
+fn standing(live: &Live, extra: Option<&Wait>) -> Vec<Other> {
+    let lasting = [("RolledBack", "InForce"), (NOT_IN_GIT, "TakenOver")].into_iter();
+    let lasting = lasting.filter_map(|(kind, reason)| {
+        let found = condition_if(&live.value, kind, true)?;
+        Some((kind, true, reason, text(&found["message"]).into()))
+    });
+    extra.map(of_wait).into_iter().chain(lasting).collect()
+}
+
+/// For a set that does not get as far as its stacks, such as a suspended one: what their statuses say.
+pub fn as_it_stands(report: &mut Report, observed: &Observed, now: Timestamp) {
+    let Some(live) = observed.ours(Kind::STACK_SET).next() else {
+        return;
+    };
+    let suspended = report
+        .waits
+        .iter()
+        .find(|it| **it == Wait::Suspended)
+        .cloned();
+    report.note(
+        &standing(live, suspended.as_ref()),
+        &History::read(live.status()),
+        live,
+        now,
+    );
+    if suspended.is_none() {
+        return;
+    }
+    report.command = Some(resume_command(live));
+    report.commit = live.status()["commit"].as_str().map(String::from);
+    report.rollout = Record::read(live.status()).and_then(|it| rollout::paused(it).current);
+    report.stacks = Vec::from_iter(observed.ours(Kind::STACK).map(|stack| {
+        let weight = |field: &str| stack.status()[field].as_f64();
+        let phase = ["Asleep", "Serving", "Warm", "Ready"]
+            .into_iter()
+            .find(|it| stack.status()["phase"] == *it);
+        StackReport {
+            name: StackName::new(stack.name()),
+            phase: phase.unwrap_or("Starting"),
+            desired_weight: weight("desiredTrafficWeight").unwrap_or(0.),
+            actual_weight: weight("actualTrafficWeight").unwrap_or(0.),
+            share: weight("actualTrafficShare"),
+            available_pods: stack.count("/status/availableReplicas"),
+            wanted_pods: stack.count("/status/desiredReplicas"),
+        }
+    }));
+}
+
+fn resume_command(set: &Live) -> String {
+    let namespace = text(&set.value["metadata"]["namespace"]);
+    format!(
+        "kubectl -n {namespace} annotate stackset {} {}-",
+        set.name(),
+        marks::SUSPEND
+    )
 }
 
 fn is_ready(context: &SetContext, state: &StackState) -> bool {
@@ -105,7 +216,7 @@ pub fn of_stack(context: &SetContext, state: &StackState, live: &Live) -> Value 
         ),
         ("updatedReplicas", count("/status/updatedReplicas").into()),
         ("labelSelector", selector.join(",").into()),
-        ("conditions", report.conditions(None, "", live, context.now)),
+        ("conditions", report.conditions(&[], live, context.now)),
     ] {
         status[field] = value;
     }
@@ -166,6 +277,10 @@ pub fn write(
         .iter()
         .map(|state| stack_report(context, state))
         .collect();
+    let history = history::advance(context, states, &switched.status, aim);
+    let others = others(context, &kept, &plan.waits);
+    report.command = history::way_out(context, &history, &report);
+    report.note(&others, &history, context.live, context.now);
     if !is_quiet && switched.notice.is_none() {
         return report;
     }
@@ -175,10 +290,6 @@ pub fn write(
         let earlier = || items(&before["traffic"]).iter().find(|entry| entry["serviceName"] == name.as_str()).map(|entry| entry["servicePort"].clone());
         json!({"stackName": name, "serviceName": name, "servicePort": known.map(Value::from).or_else(earlier), "weight": weight.percent_json(), "share": find(states, name).and_then(|it| it.share).map(Weight::percent_json)})
     });
-    let overridden = plan
-        .waits
-        .iter()
-        .find(|wait| matches!(wait, Wait::Overridden(_)));
     let version = context.desired().map(|desired| desired.current().version());
     let mut status = json!({
         "observedGeneration": context.live.value["metadata"]["generation"],
@@ -191,7 +302,9 @@ pub fn write(
         "traffic": (!switched.status.is_empty()).then(|| traffic.collect::<Vec<_>>()),
         "takeover": takeover,
         "rollout": aim.stored(before),
-        "conditions": report.conditions(overridden, &kept, context.live, context.now),
+        "conditions": report.conditions(&others, context.live, context.now),
+        "command": report.command,
+        "history": (!history.0.is_empty()).then_some(&history.0),
     });
     json::drop_nulls(&mut status);
     let notice = switched
@@ -204,6 +317,8 @@ pub fn write(
             commit: report.commit,
             stacks: report.stacks,
             rollout: report.rollout,
+            history: report.history,
+            conditions: report.conditions,
             ..Report::of_waits(&plan.waits)
         };
     }
@@ -245,6 +360,9 @@ fn verdict(
         split: switched.status.clone(),
         share: Some(Split::of(shares)).filter(|it| !it.is_empty()),
         unweighted: goal.map(|goal| goal.current.clone()),
+        rollback: (context.desired().and_then(|it| it.rollback.as_ref()))
+            .filter(|it| it.is_in_force)
+            .map(|it| it.describe()),
         kept: (!kept.is_empty()).then(|| kept.into()),
     };
     let parts = [converged.traffic()].into_iter().chain(converged.remarks());
@@ -291,9 +409,12 @@ fn stall_notice(report: &Report, live: &Live) -> Option<Notice> {
 /// For a set that does not get as far as its stacks.
 pub fn conditions_only(input: Input, live: &Live, extra: Option<&Wait>, plan: &mut PlanBuilder) {
     let report = Report::of_waits(&plan.waits);
-    let kept = json::condition(&live.value, NOT_IN_GIT).map_or("", |c| text(&c["message"]));
     let mut status = live.status().clone();
-    status["conditions"] = report.conditions(extra, kept, live, plan.now);
+    status["conditions"] = report.conditions(&standing(live, extra), live, plan.now);
+    match extra == Some(&Wait::Suspended) {
+        true => status["command"] = resume_command(live).into(),
+        false => drop(json::remove(&mut status, &["command"])),
+    }
     status["observedGeneration"] = live.value["metadata"]["generation"].clone();
     if let Some(record) = Record::read(&status) {
         status["rollout"] = rollout::paused(record).json();

@@ -73,11 +73,7 @@ pub fn mirrored(
     };
     let listed = named.iter().flatten().filter_map(Recalled::found);
     let stacks: Vec<Arc<Stack>> = declared.iter().chain(listed).cloned().collect();
-    let wanted = Wanted {
-        set: set.clone(),
-        name: mirror.stack_name.clone(),
-        commit: None,
-    };
+    let wanted = Wanted::named(set, &mirror.stack_name);
     match wanted.pick(&stacks, before) {
         Some(stack) => Ok(Some(stack.name.clone())),
         None => Err(Mistake::at(

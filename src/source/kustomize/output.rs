@@ -69,7 +69,7 @@ pub fn objects(inputs: &Inputs, printed: &str) -> Manifest {
         all.faults.append(&mut one.faults);
         all.skipped.append(&mut one.skipped);
         for document in one.documents {
-            let mut document = Arc::unwrap_or_clone(document).into_built();
+            let mut document = Arc::unwrap_or_clone(document).into_built(&inputs.file);
             document.doubts.iter_mut().for_each(blame);
             if let Content::Invalid(faults) = &mut document.content {
                 faults.iter_mut().for_each(blame);

@@ -107,7 +107,7 @@ patches:
     let files = snapshot
         .objects
         .values()
-        .map(|document| (&*document.file, document.built));
+        .map(|document| (&*document.file, document.built_by.is_some()));
     assert_eq!(
         Vec::from_iter(files),
         [

@@ -191,6 +191,7 @@ fn wanted(set: &str, version: &str) -> Wanted {
         set: SetId::new("default", set),
         name: format!("{set}-{version}"),
         commit: None,
+        rollback: None,
     }
 }
 

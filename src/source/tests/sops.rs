@@ -275,6 +275,7 @@ fn history_means_the_same_stacks_after_a_key_is_retired() {
             set: SetId::new("default", name),
             name: format!("{name}-v1"),
             commit: None,
+            rollback: None,
         };
         let answers = reader(&repo, keys(&new)).recall(&tip, std::slice::from_ref(&wanted));
         let Recalled::Found(found) = &answers[&wanted] else {

@@ -37,6 +37,15 @@ pub fn lets_start(
     if !state.declared {
         return false;
     }
+    // A set with no traffic is being rebuilt, as in an empty cluster, unless a commit has just added it.
+    if let Some(frozen) = context
+        .freeze()
+        .filter(|_| is_doubling || context.facts.is_added != Some(false))
+    {
+        let is_certain = is_doubling || context.facts.is_added.is_some();
+        plan.wait(if is_certain { frozen } else { Wait::Edits });
+        return false;
+    }
     let permits = context.permits;
     let in_line = |behind: &Behind| Wait::InLine(stack.name.clone(), behind.clone());
     if let Err(behind) = &permits.change {

@@ -180,7 +180,8 @@ pub(super) fn stand_still(
 ) -> RolloutTarget {
     let Unreadable { wait, carried } = unreadable;
     let is_free = (context.intent.committed.as_ref()).is_some_and(|(desired, goal)| {
-        desired.rollout.is_none()
+        (desired.rollout.is_none() && context.freeze().is_none())
+            || desired.is_rolled_back()
             || (goal.split.iter())
                 .all(|(stack, weight)| way_back::skips_steps(&carried, stack, weight))
     });

@@ -132,6 +132,7 @@ pub fn measure(
             failures: last.map_or(0, |last| last.failures) + u32::from(result == Verdict::Failed),
             result,
             value,
+            limit: limit(&check.test),
             at: now,
         };
         let failure = (result == Verdict::Failed && report.failures > check.failure_limit)
@@ -192,6 +193,14 @@ fn question(
             })
         }
     }
+}
+
+fn limit(test: &Test) -> Option<String> {
+    let Test::Prometheus(check) = test else {
+        return None;
+    };
+    let bounds = [("min", check.min), ("max", check.max)].into_iter();
+    Some(Vec::from_iter(bounds.filter_map(|(name, it)| Some(format!("{name} {}", it?)))).join(", "))
 }
 
 /// Every series must be within the bounds.

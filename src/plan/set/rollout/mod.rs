@@ -15,7 +15,7 @@ use serde_json::Value;
 
 use super::SetContext;
 use super::stack_state::StackState;
-use crate::model::{Kind, Split, StackName, json, marks};
+use crate::model::{Kind, Split, StackName, json};
 use crate::plan::base::record::{Record, RolloutState};
 use crate::plan::base::{Memory, Notice, PlanBuilder, Wait, WriteState};
 use crate::plan::rules::way_back;
@@ -95,16 +95,18 @@ pub(super) fn steer(
         Ok(found) => found,
         Err(unreadable) => return Some(stand_still(context, actual, *unreadable, plan)),
     };
-    let is_paused = context.live.annotation(marks::OVERRIDE).is_some()
-        || plan.has_wait(|wait| matches!(wait, Wait::Unavailable(_)));
+    let is_paused =
+        context.is_overridden() || plan.has_wait(|wait| matches!(wait, Wait::Unavailable(_)));
     let Some((desired, goal)) = context.intent.committed.as_ref().filter(|_| !is_paused) else {
         return Some(RolloutTarget {
             record: known.map(paused),
             ..RolloutTarget::default()
         });
     };
-    let can_wait =
-        desired.rollout.is_some() || !desired.order.is_empty() || context.facts.has_rollout_limit;
+    let can_wait = desired.rollout.is_some()
+        || !desired.order.is_empty()
+        || !desired.freeze.is_empty()
+        || context.facts.has_rollout_limit;
     if known.is_none() && !can_wait {
         return Some(RolloutTarget::default());
     }
@@ -136,6 +138,10 @@ pub(super) fn steer(
         );
         record.carry(&stack.name, weight);
     }
+    // A rollback is a way back, also to a stack that the record has forgotten.
+    if desired.is_rolled_back() {
+        record.carry_all(goal.split.iter());
+    }
     let gaining = goal
         .split
         .stacks()
@@ -166,7 +172,10 @@ pub(super) fn steer(
     let Some(rollout) = rollout.filter(|_| !canaries.is_empty()) else {
         // An abandoned rollout is kept until its weight is gone, or that would look like carried.
         record.current = record.current.take().filter(|_| *actual != goal.split);
+        let is_release = !canaries.is_empty() && !actual.is_empty() && !is_taking_over;
+        let frozen = context.freeze().filter(|_| is_release);
         return Some(RolloutTarget {
+            target: frozen.map(|wait| plan.wait(wait)).map(|()| actual.clone()),
             record: Some(paused(record)),
             needs_backup: !actual.is_empty(),
             notice,

@@ -10,6 +10,7 @@ use crate::plan::set::live_traffic;
 use crate::plan::set::{SetContext, routes, size};
 use crate::release::Goal;
 use crate::release::autoscaler;
+use crate::release::freeze::Frozen;
 use crate::release::rollout::{Rollout, Step, Test};
 
 pub struct Walk<'a> {
@@ -122,6 +123,11 @@ impl Walk<'_> {
             return Ok(RolloutTarget::at(earlier));
         }
 
+        if let Some(frozen) = self.context.freeze().filter(|_| !gaining.is_empty()) {
+            progress.stop_clocks();
+            plan.wait(frozen);
+            return Ok(RolloutTarget::at(self.actual.clone()));
+        }
         // While its pods wait for a Job, for their turn, or for old pods to go, the deadline does not run.
         if progress.stacks.iter().all(|stack| {
             self.deployment(stack)
@@ -219,8 +225,17 @@ impl Walk<'_> {
         });
         let since = back.fold(progress.serving_since.unwrap_or(now), Ord::max);
         progress.serving_since = Some(since);
-        let until = *progress.hold_until.insert(after(since, step.hold));
-        let deadline = self.rollout.deadline.map(|wait| after(until, wait));
+        // A hold lasts to the end of a freeze, so the checks go on, and their deadline counts from there.
+        let frozen = self.context.freeze();
+        let least = match &frozen {
+            Some(Wait::Frozen(Frozen::Until(end))) => Some(*end),
+            _ => progress.hold_until.filter(|until| *until <= now),
+        };
+        let until = *progress
+            .hold_until
+            .insert(least.into_iter().fold(after(since, step.hold), Ord::max));
+        let deadline = self.rollout.deadline.filter(|_| frozen.is_none());
+        let deadline = deadline.map(|wait| after(until, wait));
         let round = Round {
             checks: self.rollout.checks.iter().collect(),
             stacks: &stacks,
@@ -234,7 +249,8 @@ impl Walk<'_> {
             state: progress.clone().into(),
             until,
         }));
-        Ok(plan.has_come(until) && round.has_passed(progress, Some(until)) && route_wait.is_none())
+        let is_free = frozen.map(|wait| plan.wait(wait)).is_none() && route_wait.is_none();
+        Ok(plan.has_come(until) && round.has_passed(progress, Some(until)) && is_free)
     }
 
     /// The canaries do not get the step's requests, or cannot answer them. The hold begins again once
