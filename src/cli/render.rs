@@ -70,7 +70,7 @@ impl Render {
                 let role = catalog.companions.role(key);
                 let mut object = object::object(key, document, role, &settings.id);
                 if let Some(Role::Service(id)) = role
-                    && let Some((_, goal)) = sets.get(id)
+                    && let Some((desired, goal)) = sets.get(id)
                     && let Some(stack) = goal.split.heaviest().and_then(|it| goal.stacks.get(it))
                 {
                     json::set(
@@ -78,6 +78,11 @@ impl Render {
                         &["spec", "selector"],
                         json!(set::selector(id, stack)),
                     );
+                    let ports = desired.companions.services.get(key).into_iter().flatten();
+                    for ports in ports.filter(|it| !it.written.is_empty()) {
+                        let ports = ports.for_stack(&ports.written, stack);
+                        json::set(&mut object, &["spec", "ports"], ports);
+                    }
                 }
                 generated::prepare(document, None, false, &mut object);
                 object

@@ -17,7 +17,7 @@ impl Known {
             let is_anothers = matches!(self.catalog.companions.role(key), Some(Role::Service(other)) if other != set);
             !live.is_manifest() || (key.kind == Kind::SERVICE && !is_anothers)
         });
-        let services = self.catalog.companions_of(set).services.iter();
+        let services = self.catalog.companions_of(set).services.keys();
         objects.extend(services.filter_map(|key| Some((key.clone(), self.cache.manifest(key)?))));
         objects
     }

@@ -190,11 +190,8 @@ impl Catalog {
                 (self.faults).push(document.fault("/metadata/namespace", message, remedy));
             }
         }
-        self.faults.extend(
-            order::strays(snapshot)
-                .into_iter()
-                .chain(freeze::faults(snapshot)),
-        );
+        self.faults
+            .extend(order::strays(snapshot).chain(freeze::faults(snapshot)));
         let (mut after, mut unordered) = (BTreeMap::new(), BTreeSet::new());
         for (key, found) in super::after::of_plain_objects(snapshot) {
             match found {

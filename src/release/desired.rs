@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::companions::{Companions, MainService};
+use super::companions::{Companions, MainService, main_service};
 use super::freeze::Freeze;
 use super::order::Order;
 use super::rollback::Rollback;
@@ -18,7 +18,7 @@ use super::{
 };
 use crate::manifest::stackset::{StackSetSpec, TrafficEntry};
 use crate::manifest::{Content, Document, Lookup, Snapshot};
-use crate::model::{Fault, Kind, ObjectKey, SetId, Split, StackName, marks};
+use crate::model::{Fault, Kind, ObjectKey, SetId, Split, StackName, Weight, marks};
 
 #[derive(Debug)]
 pub struct Desired {
@@ -200,7 +200,11 @@ impl Desired {
                 .into_iter()
                 .chain(recreate::check_split(self.current(), all, split));
         let faults = mistakes.map(|it| it.place(&self.document, ""));
-        match Vec::from_iter(faults.chain(self.parked(stacks, split))) {
+        let dead_ends = (self.companions.dead_ends.iter()).filter(|_| split.has(&goal.current));
+        let faults = (faults.chain(self.parked(stacks, split)))
+            .chain(self.unsplit_steps())
+            .chain(dead_ends.cloned());
+        match Vec::from_iter(faults) {
             faults if faults.is_empty() => Ok(goal),
             faults => Err(faults),
         }
@@ -287,6 +291,24 @@ impl Desired {
         ))
     }
 
+    /// A canary that gets no request would pass its steps on no evidence.
+    fn unsplit_steps(&self) -> Option<Fault> {
+        let mut steps = self.rollout.iter().flat_map(|it| &it.steps);
+        let takes_requests = !self.current().ports().is_empty() && !self.is_rolled_back();
+        let is_split = self.routing.is_routed() || self.splits_service();
+        (takes_requests && !is_split && steps.any(|it| it.ceiling < Weight::ALL)).then(|| {
+            self.document.fault(
+                "/spec/rollout/steps",
+                "the set has no route, and its Service is not split, so a canary would get no requests",
+                format!(
+                    "remove `{}` from the set and `{}` from its Service, or keep only a step of weight 100",
+                    marks::SPLIT_SERVICE,
+                    marks::FOLLOW
+                ),
+            )
+        })
+    }
+
     pub fn current(&self) -> &Arc<Stack> {
         &self.declared[0]
     }
@@ -324,8 +346,10 @@ impl Desired {
 
     /// Whether callers of the Service `<set>` get the split too.
     pub fn splits_service(&self) -> bool {
-        let has_service =
-            !self.current().ports().is_empty() || self.companions.main_service == MainService::Git;
+        let has_service = match self.companions.main_service {
+            MainService::Git => (self.companions.services).contains_key(&main_service(&self.id)),
+            _ => !self.current().ports().is_empty(),
+        };
         has_service
             && self
                 .routing

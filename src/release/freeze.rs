@@ -154,7 +154,7 @@ fn parse(written: &str) -> Result<Vec<Window>, String> {
     );
     match all.len() {
         0 => Err("lists no window".into()),
-        ..=MOST_WINDOWS => (all.into_iter())
+        1..=MOST_WINDOWS => (all.into_iter())
             .map(|it| {
                 Window::parse(it).map_err(|why| format!("has the window {}, {why}", shown(it)))
             })

@@ -43,6 +43,10 @@ pub type Which = (u32, u32);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a script has some dozens of steps"
+)]
 pub enum Step {
     Commit(Commit),
     /// Passes of the agent with slow controllers. A watch event arrives with the chance `prompt`.

@@ -175,3 +175,63 @@ fn validate_names_what_cannot_follow() {
         assert!(report.contains(reason), "{report}");
     }
 }
+
+#[test]
+fn a_service_must_lead_to_a_port_of_the_template() {
+    let folder = application();
+    folder.replace("shop.yaml", "name: http", "name: web");
+    assert!((folder.run("validate -o json").exits(1)).contains("use one of: 8080 (web)"));
+
+    // Pods may listen on a number that they do not declare.
+    folder.replace("service.yaml", "targetPort: http", "targetPort: 9090");
+    assert!((folder.run("validate -o json").exits(0)).contains("does not declare"));
+}
+
+#[test]
+fn a_policy_for_one_port_names_the_same_port_of_the_stacks_service() {
+    let folder = application();
+    folder.replace("service.yaml", "{port: 80", "{name: public, port: 80");
+    let policy = json!({
+        "apiVersion": "gateway.networking.k8s.io/v1", "kind": "BackendTLSPolicy", "metadata": {"name": "tls"},
+        "spec": {"targetRefs": [{"group": "", "kind": "Service", "name": "shop", "sectionName": "public"}]},
+    });
+    folder.write("policy.json", policy.to_string());
+    let all = objects(folder.run("render -o json"));
+    let policies = of_kind(&all, "BackendTLSPolicy").into_iter();
+    let sections = Vec::from_iter(policies.map(|it| &it["spec"]["targetRefs"][0]["sectionName"]));
+    assert_eq!(sections, ["public", "http"]);
+}
+
+#[test]
+fn plan_says_what_no_longer_follows() {
+    let folder = application();
+    folder.replace("blog.yaml", "app: blog", "app: shop");
+    folder.git("rm -q service.yaml");
+    let plan = folder.run("plan --base HEAD").exits(0);
+    assert!(plan.contains("budget no longer follows the set"), "{plan}");
+}
+
+#[test]
+fn steps_need_a_route_or_a_service_that_is_split() {
+    for (file, old, new) in [
+        (
+            "shop.yaml",
+            "name: shop",
+            "name: shop, annotations: {stackpull.dev/split-service: \"false\"}",
+        ),
+        (
+            "service.yaml",
+            "lb.example/scheme: internal",
+            "stackpull.dev/follow: \"false\"",
+        ),
+    ] {
+        let folder = application();
+        folder.write(
+            "shop.yaml",
+            format!("{SET}  rollout: {{steps: [{{weight: 10}}]}}\n"),
+        );
+        folder.run("validate").exits(0);
+        folder.replace(file, old, new);
+        assert!((folder.run("validate -o json").exits(1)).contains("would get no requests"));
+    }
+}

@@ -482,3 +482,14 @@ spec:
         "{notes}"
     );
 }
+
+#[test]
+fn what_a_service_does_and_a_stacks_does_not_is_noted() {
+    let sticky = edited(
+        WORKLOAD,
+        "  selector: {app: shop}\n",
+        "  selector: {app: shop}\n  sessionAffinity: ClientIP\n",
+    );
+    let (_, notes) = init(&sticky);
+    assert!(notes.contains("it keeps `sessionAffinity`, but"), "{notes}");
+}

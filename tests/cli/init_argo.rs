@@ -156,3 +156,17 @@ fn a_metric_that_a_check_would_judge_otherwise_gives_none() {
         assert_eq!(it.set["spec"]["rollout"]["checks"][0]["name"], "alive");
     }
 }
+
+#[test]
+fn a_query_by_service_is_noted_where_no_route_leads_to_the_stacks_own() {
+    let inputs = r#"
+{apiVersion: argoproj.io/v1alpha1, kind: Rollout, metadata: {name: shop}, spec: {
+  template: {metadata: {labels: {app: shop}}, spec: {containers: [{name: app, image: shop, ports: [{containerPort: 80}]}]}},
+  strategy: {canary: {canaryService: shop-canary, steps: [{setWeight: 20}], analysis: {templates: [{templateName: errors}]}}}}}
+---
+{apiVersion: argoproj.io/v1alpha1, kind: AnalysisTemplate, metadata: {name: errors}, spec: {metrics: [
+  {name: errors, successCondition: "result[0] < 1", provider: {prometheus: {query: 'errors{service="shop-canary"}'}}}]}}
+"#;
+    let notes = Converted::of(inputs).notes;
+    assert!(notes.contains("finds the canary by its Service"), "{notes}");
+}

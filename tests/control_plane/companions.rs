@@ -348,3 +348,24 @@ fn an_application_becomes_a_set_and_back_with_its_companions_unedited() {
     agent.wait_for_silence();
     assert_eq!(addresses(), before);
 }
+
+#[test]
+fn the_old_pods_keep_their_scaled_object_until_a_takeover_is_over() {
+    let w = control_plane!();
+    let old = shop(&w).plain("Deployment");
+    let first = w.commit(&[&old, &service("shop"), &scaled_object(&w)]);
+    let agent = w.start_agent();
+    wait(&w, &first).ends_with(0);
+
+    w.hold_pods("shop-v1");
+    w.remove(&[&old]);
+    let takeover = w.commit(&[&shop(&w).adopting()]);
+    let v1 = w.wait_for_stack("shop-v1");
+    w.wait_for(Deployment, &v1);
+    agent.take_a_turn();
+    assert_eq!(w.names(ScaledObject), ["scaler"]);
+
+    w.release_pods("shop-v1");
+    wait(&w, &takeover).ends_with(0);
+    eventually_eq("the ScaledObjects", [&*v1], || w.names(ScaledObject));
+}

@@ -215,3 +215,53 @@ fn a_set_without_a_route_takes_steps_and_loses_a_rejected_canary() {
     w.wait_until_selected("admin", &v3);
     assert!(w.added_endpoints("shop").is_empty());
 }
+
+#[test]
+fn gits_service_leads_to_the_port_of_the_stack_that_it_selects() {
+    let w = control_plane!();
+    let leading_to = |target: Value| {
+        service("shop").spec(json!({"ports": [{"name": "web", "port": 80, "targetPort": target}]}))
+    };
+    let target = || w.wait_for(Service, "shop")["spec"]["ports"][0]["targetPort"].take();
+    let first = w.commit(&[&internal(&w), &leading_to(json!(8080))]);
+    let agent = w.start_agent();
+    wait(&w, &first).ends_with(0);
+
+    w.hold_pods("shop-v2");
+    let moved = internal(&w).port(9090).without_route();
+    let edited = leading_to(json!(9090)).annotated("team", "blue");
+    let release = w.commit(&[&canary(&moved, 25), &edited]);
+    let (v1, v2) = (w.wait_for_stack("shop-v1"), w.wait_for_stack("shop-v2"));
+    eventually_eq("the edit", "blue", || {
+        w.wait_for(Service, "shop")["metadata"]["annotations"]["team"].take()
+    });
+    agent.wait_for_silence();
+    assert_eq!(target(), 8080);
+    w.release_pods("shop-v2");
+    wait(&w, &release).ends_with(0);
+    let (_, slice) = w.added_endpoints("shop").pop_first().unwrap();
+    assert_eq!([&target(), &slice["ports"][0]["port"]], [8080, 9090]);
+
+    w.commit(&[&canary(&moved, 100)]);
+    w.wait_until_selected("shop", &v2);
+    assert_eq!(target(), 9090);
+
+    // The way back leaves the Service's file as it is, with a name that v1 has never had.
+    let renamed = moved.container(json!({"ports": [{"name": "api", "containerPort": 9090}]}));
+    let back = renamed.version("v3").traffic(&[("shop-v1", 100)]);
+    wait(&w, &w.commit(&[&back, &leading_to(json!("api"))])).ends_with(0);
+    w.wait_until_selected("shop", &v1);
+    assert_eq!(target(), 8080);
+    agent.wait_for_silence();
+    assert!(!agent.log().contains("changed outside Git"));
+}
+
+#[test]
+fn a_service_that_is_not_split_reports_its_true_share() {
+    let w = control_plane!();
+    let whole = internal(&w).annotated("stackpull.dev/split-service", "false");
+    w.commit(&[&whole]);
+    w.commit(&[&canary(&whole, 25)]);
+    let _agent = w.start_agent();
+    wait_for_shares(&w, json!([100, 0]));
+}

@@ -29,6 +29,8 @@ enum Outcome {
     ItselfAndCopies { copies: Vec<String> },
     /// With the values of the label `stackpull.dev/service` that it leaves out.
     Monitor { excludes: Vec<&'static str> },
+    /// It has followed the set until now.
+    AsWritten,
 }
 
 #[derive(PartialEq, Serialize)]
@@ -51,7 +53,17 @@ pub fn changed(id: &SetId, before: &Side, after: &Side, settings: &Settings) -> 
             && body(before, key) == body(after, key)
     };
     new.retain(|it| !is_same(it));
-    new.into_iter().map(|(_, companion)| companion).collect()
+    let has_stopped = |key: &ObjectKey| {
+        after.sets.contains_key(id)
+            && after.catalog.manifests.contains_key(key)
+            && after.catalog.companions.role(key).is_none()
+    };
+    let stopped = old.into_iter().filter(|(key, _)| has_stopped(key));
+    let stopped = stopped.map(|(_, was)| Companion {
+        outcome: Outcome::AsWritten,
+        ..was
+    });
+    (new.into_iter().map(|(_, it)| it)).chain(stopped).collect()
 }
 
 fn all<'a>(id: &SetId, side: &'a Side, settings: &Settings) -> Vec<(&'a ObjectKey, Companion)> {
@@ -107,16 +119,14 @@ fn all<'a>(id: &SetId, side: &'a Side, settings: &Settings) -> Vec<(&'a ObjectKe
 
 /// With each stack at the size that it starts with. Empty where the Service has no split.
 pub fn shares(desired: &Desired, goal: &Goal) -> Vec<Share> {
-    let Some(selected) = goal
-        .split
-        .heaviest()
-        .filter(|_| desired.splits_service() && goal.split.len() > 1)
-    else {
+    let is_inside = !desired.routing.is_routed() && !desired.current().ports().is_empty();
+    let counts = (desired.splits_service() || is_inside) && goal.split.len() > 1;
+    let Some(selected) = goal.split.heaviest().filter(|_| counts) else {
         return Vec::new();
     };
     let size = |name: &StackName| {
-        goal.stacks
-            .get(name)
+        (goal.stacks.get(name))
+            .filter(|_| desired.splits_service() || name == selected)
             .map_or(0, |it| autoscaler::own_size(&it.spec))
     };
     let pods = shares::pods(&goal.split, selected, size);
@@ -161,6 +171,7 @@ pub fn blocks(companions: &[Companion], shares: &[Share], quote: Quote) -> Vec<B
             Outcome::ItselfAndCopies { copies } => {
                 format!("also covers the stacks or previews, as {}", listed(copies))
             }
+            Outcome::AsWritten => "no longer follows the set, and is applied as written".into(),
             Outcome::Monitor { .. } => "scrapes each pod once, through its stack's Service".into(),
         };
         Block::Sentence(format!(

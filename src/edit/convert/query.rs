@@ -98,6 +98,14 @@ impl App<'_> {
     }
 }
 
+/// Whether a label that names a Service picks the canary.
+pub fn selects_by_service(query: &str) -> bool {
+    let selectors = query.split('{').skip(1).filter_map(matchers);
+    selectors.flat_map(|(all, _)| all).any(|it| {
+        it.value.contains("$stack") && it.label.split('_').any(|word| SERVICES.contains(&word))
+    })
+}
+
 /// `$stack`, as the manual writes it, where that cannot be misread.
 fn unbraced(query: &str) -> String {
     let variable = regex_lite::Regex::new(r"\$\{(stack|stable|namespace)\}(\W|$)");
@@ -196,7 +204,11 @@ impl Rewrite {
                     }
                     value = value.replace(&format!(".*{hash}"), &format!(".*{variable}-[^-]+"));
                 }
-                for (name, variable) in releases {
+                // Beside a wildcard, the application's name stands for all its Services, and not for the stable one.
+                let is_one = |name: &String| {
+                    !terms.names.contains(name) || !value.contains(&format!("{name}.*"))
+                };
+                for (name, variable) in Vec::from_iter(releases.filter(|(name, _)| is_one(name))) {
                     value = renamed(&value, name, variable).unwrap_or(value);
                 }
                 has_changed |= value != matcher.value;
@@ -400,10 +412,11 @@ mod tests {
             names_are_shared: true,
             ..Terms::default()
         };
-        let query = r#"a{app="shop"} + b{pod=~"shop-.*"} + c{service="shop"}"#;
+        let query =
+            r#"a{app="shop"} + b{pod=~"shop-.*"} + c{service="shop"} + d{service=~"shop.*"}"#;
         assert_eq!(
             unbraced(&Rewrite::default().query(query, &terms)),
-            r#"a{app="shop", pod=~"$stack-.*"} + b{pod=~"$stack-.*"} + c{service="$stable"}"#
+            r#"a{app="shop", pod=~"$stack-.*"} + b{pod=~"$stack-.*"} + c{service="$stable"} + d{service=~"$stack.*"}"#
         );
     }
 

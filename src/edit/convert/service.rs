@@ -75,6 +75,8 @@ impl<'a> App<'a> {
                     "it selects the pods of {other} too, but with the set's name it will reach only the set's; to keep both, give it the annotation `{}: \"false\"`",
                     marks::FOLLOW
                 )),
+                // The note above is that other set's to make.
+                Some(other) if identity::dashed(&other.name) == *key.name => {}
                 Some(other) => self.note(key, format!(
                     "it selects the pods of {other} too, so it stays as it is with its routes, and reaches all awake stacks, whatever their weight"
                 )),
@@ -153,12 +155,33 @@ impl<'a> App<'a> {
                 others.join(" or ")
             ));
         }
+        let settings = [
+            "sessionAffinity",
+            "trafficDistribution",
+            "publishNotReadyAddresses",
+        ];
+        let is_set =
+            |it: &&str| ![json!(null), json!("None"), json!(false)].contains(&service["spec"][it]);
+        for setting in settings.into_iter().filter(is_set) {
+            self.note(ObjectKey::of(service), format!(
+                "it keeps `{setting}`, but the route now leads to the stacks' Services, which do not have that"
+            ));
+        }
     }
 
     /// Comes last: whether a Service is needed depends on what else stays.
     pub(super) fn settle_services(&mut self) {
         let own = self.service_name();
         let is_routed = (ROUTE_FIELDS.iter()).any(|it| !self.set["spec"][it].is_null());
+        let checks = items(&self.set["spec"]["rollout"]["checks"]).to_vec();
+        for check in checks.iter().filter(|_| !is_routed) {
+            if super::query::selects_by_service(text(&check["prometheus"]["query"])) {
+                self.note(self.key.clone(), format!(
+                    "the query of `{}` finds the canary by its Service, but with no route all requests go through `{own}`; select by `pod=~\"$stack-.*\"`, unless the label comes from scraping",
+                    text(&check["name"])
+                ));
+            }
+        }
         for service in self.beside(Kind::SERVICE) {
             let key = ObjectKey::of(service);
             if self.services.contains(&service) && *key.name == own {

@@ -73,8 +73,8 @@ pub struct DesiredObject {
     pub object: Value,
     /// A Deployment's `replicas`. It has owners besides us, so it is compared by value.
     pub replicas: Option<u32>,
-    /// A Service's selector, where a set decides it. It is repeated in a write, and is no reason for one.
-    pub selector: Option<Value>,
+    /// What a set decides of a Service. It is repeated in a write, and is no reason for one.
+    pub pointing: Option<Pointing>,
     /// Write only if the object is exactly as observed.
     pub conditional: bool,
     /// Take the object over if it is someone else's.
@@ -88,6 +88,12 @@ pub struct DesiredObject {
     /// For a generated Secret.
     pub order: Option<ValuesToGenerate>,
     pub notice: Option<Notice>,
+}
+
+pub struct Pointing {
+    pub selector: Value,
+    /// Each `targetPort`, with the place of its port in the list.
+    pub targets: Vec<(usize, Value)>,
 }
 
 impl From<Value> for DesiredObject {
@@ -212,7 +218,7 @@ impl<'a> PlanBuilder<'a> {
         let DesiredObject {
             mut object,
             replicas,
-            selector,
+            pointing,
             mut conditional,
             adopt,
             is_exclusive,
@@ -312,8 +318,13 @@ impl<'a> PlanBuilder<'a> {
         if let Some(replicas) = replicas {
             json::set(&mut object, &["spec", "replicas"], replicas);
         }
-        if let Some(selector) = selector {
+        if let Some(Pointing { selector, targets }) = pointing {
             json::set(&mut object, &["spec", "selector"], selector);
+            for (index, target) in targets {
+                if let Some(port) = object.pointer_mut(&format!("/spec/ports/{index}")) {
+                    json::set(port, &["targetPort"], target);
+                }
+            }
         }
         let action = match live {
             None => Action::Create(object),

@@ -19,7 +19,7 @@ mod symptom;
 mod wait;
 mod write;
 
-pub use builder::{Ask, DesiredObject, Plan, PlanBuilder, UnitStatus, WriteState};
+pub use builder::{Ask, DesiredObject, Plan, PlanBuilder, Pointing, UnitStatus, WriteState};
 pub use facts::{Author, FEATURES_LIFE, Facts, Features, Permits, Probe, Question, Reading};
 pub use live::Live;
 pub use memory::{Carried, Memory, Prescale};

@@ -86,7 +86,7 @@ pub enum Wait {
     #[error("traffic is moving")]
     Switching,
     #[error(
-        "{0} has none of the ports of the set's Service, so it gets no share of it; keep a port's name or number, or move all traffic at once"
+        "{0} has none of the ports of the set's Service, so it gets no share of it; keep a port's name or number, or give it all traffic in one step"
     )]
     NoCommonPort(StackName),
     #[error("the Gateway rejects {route}: {why}")]

@@ -4,9 +4,11 @@ use serde_json::{Value, json};
 
 use super::Input;
 use crate::model::{ObjectKey, SetId, items, json, marks};
-use crate::plan::base::{Dependents, Live, Look, Notice, Plan, PlanBuilder, Report, WriteState};
+use crate::plan::base::{
+    Dependents, Live, Look, Notice, Plan, PlanBuilder, Pointing, Report, WriteState,
+};
 use crate::plan::rules::removal::Cause;
-use crate::release::companions::{self, Role, ServiceClass};
+use crate::release::companions::{self, Role, ServiceClass, ports};
 
 /// No stack has this version, so a new Service reaches no pod until its set points it at one.
 const NO_STACK: &str = "none";
@@ -40,14 +42,21 @@ pub fn follow(key: &ObjectKey, role: &Role, object: &mut Value) {
     }
 }
 
-/// The selector to repeat in a write of a Service that follows: the set alone moves it.
-pub fn selector(set: &SetId, live: Option<&Live>) -> Value {
-    let present = live
-        .map(|it| &it.spec()["selector"])
-        .filter(|it| !it.is_null());
-    present
-        .cloned()
-        .unwrap_or_else(|| json!({marks::SET: set.name, marks::STACK_VERSION: NO_STACK}))
+/// What to repeat in a write of a Service that follows: the set alone moves it, in one write.
+pub fn pointing(set: &SetId, object: &Value, live: Option<&Live>) -> Pointing {
+    let spec = live.map_or(&Value::Null, Live::spec);
+    let written = items(&object["spec"]["ports"]);
+    let targets = written.iter().enumerate().filter_map(|(index, port)| {
+        let present = ports::counterpart(port, written, items(&spec["ports"]))?;
+        Some((index, ports::target(present).clone()))
+    });
+    Pointing {
+        selector: match &spec["selector"] {
+            Value::Null => json!({marks::SET: set.name, marks::STACK_VERSION: NO_STACK}),
+            present => present.clone(),
+        },
+        targets: targets.collect(),
+    }
 }
 
 /// For a budget or an autoscaler of which the stacks get copies. As it was written, it may be there from

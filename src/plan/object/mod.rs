@@ -219,15 +219,17 @@ fn wanted(
         released.push("replicas".into());
     }
     let asks_to_adopt = input.document.annotation(marks::ADOPT) == Some("true");
-    let selector = match input.role {
-        Some(Role::Service(set)) => Some(companion::selector(set, live)),
+    let pointing = match input.role {
+        Some(Role::Service(set)) => Some(companion::pointing(set, &object, live)),
         _ => None,
     };
+    let targets = pointing.iter().flat_map(|it| &it.targets);
+    omitted.extend(targets.map(|(index, _)| format!("/spec/ports/{index}/targetPort")));
     DesiredObject {
         // A Namespace is often made by hand before the agent is installed in it.
         adopt: input.adopt || asks_to_adopt || *kind == Kind::NAMESPACE,
-        conditional: order.is_some() || selector.is_some(),
-        selector,
+        conditional: order.is_some() || pointing.is_some(),
+        pointing,
         order,
         // No revert could bring back a key that Git never had.
         is_exclusive: !is_storage && ![Kind::CONFIG_MAP, Kind::SECRET].contains(kind),

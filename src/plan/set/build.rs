@@ -91,6 +91,7 @@ fn build_awake(
     let is_put_off = size.bounds.is_some()
         && present.is_none()
         && (context.takeover.has_autoscaler()
+            || (stack.spec.followed_bounds.is_some() && autoscalers::are_put_off(context))
             || (state.start != Start::BesideOthers && plan.awaits_history()));
     let autoscaler = |state: &StackState, plan: &mut PlanBuilder| match is_put_off {
         true => WriteState::Done,

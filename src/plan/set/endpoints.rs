@@ -15,7 +15,7 @@ use crate::model::{Kind, ObjectKey, Split, StackName, items, json, marks, text};
 use crate::plan::base::{Live, Look, PlanBuilder, PodFilter, Wait, WriteState, pods};
 use crate::plan::rules::removal::Cause;
 use crate::release::Stack;
-use crate::release::companions::shares;
+use crate::release::companions::{ports, shares};
 
 const MANAGER: &str = "stackpull.dev";
 
@@ -106,7 +106,7 @@ fn add(
     });
     let (mut progress, mut wanted) = (WriteState::Done, BTreeSet::new());
     for stack in &stacks {
-        let ports = ports(service, stack);
+        let ports = ports(context, service, stack);
         if ports.is_empty() {
             plan.wait(Wait::NoCommonPort(stack.name.clone()));
         }
@@ -131,28 +131,22 @@ fn add(
 }
 
 /// For each port of the Service, the number on which the stack's pods take it.
-fn ports(service: &Live, stack: &Stack) -> Vec<Value> {
-    let template = stack.spec.pod_template.unpack();
-    let containers = ["containers", "initContainers"]
-        .iter()
-        .flat_map(|it| items(&template["spec"][it]));
-    let declared = Vec::from_iter(containers.flat_map(|it| items(&it["ports"])));
-    let all = items(&service.spec()["ports"]);
+fn ports(context: &SetContext, service: &Live, stack: &Stack) -> Vec<Value> {
+    let declared = ports::declared(&stack.spec.pod_template.unpack());
+    let key = context.main_key(Kind::SERVICE);
+    let all = super::service::ports_for(context, &key, service, stack);
     let found = all.iter().filter_map(|port| {
-        let protocol = port["protocol"].as_str().unwrap_or("TCP");
-        let alike = || stack.ports().iter().filter(|own| own["protocol"] == protocol);
         // The set's own Service has the ports of the stack that it selects, and a release may move them.
         let own = match service.is_manifest() {
             true => port,
-            false => (alike().find(|own| own["name"] == port["name"]))
-                .or_else(|| alike().find(|own| own["port"] == port["port"]))
-                .or_else(|| alike().next().filter(|_| all.len() + stack.ports().len() == 2))?,
+            false => ports::counterpart(port, &all, stack.ports())?,
         };
-        let number = match own.get("targetPort").unwrap_or(&own["port"]) {
-            name @ Value::String(_) => &declared.iter().find(|it| it["name"] == *name)?["containerPort"],
-            number => number,
-        };
-        Some(json!({"name": text(&port["name"]), "port": number, "protocol": protocol, "appProtocol": port["appProtocol"]}))
+        Some(json!({
+            "name": text(&port["name"]),
+            "port": ports::number(&declared, own)?,
+            "protocol": port["protocol"].as_str().unwrap_or("TCP"),
+            "appProtocol": port["appProtocol"],
+        }))
     });
     found.collect()
 }
@@ -200,10 +194,10 @@ fn slices(
     slices.collect()
 }
 
-/// How the Service's connections are spread now. None where the set does not split them.
+/// How the Service's connections are spread now. None where there is no split, or only a route has it.
 pub fn share(context: &SetContext, traffic: &LiveTraffic, states: &[StackState]) -> Option<Split> {
-    let selected = (traffic.service.as_ref())
-        .filter(|_| context.intent.splits_service && traffic.actual.len() > 1)?;
+    let counts = context.intent.splits_service || !context.intent.is_routed();
+    let selected = (traffic.service.as_ref()).filter(|_| counts && traffic.actual.len() > 1)?;
     // A pod with two addresses has two slices, and the same owner.
     let owners = traffic
         .endpoints

@@ -5,9 +5,10 @@ use serde_json::{Value, json};
 use super::live_traffic::{self, LiveTraffic};
 use super::stack_state::{StackState, find};
 use super::{SetContext, objects};
-use crate::model::{Kind, ObjectKey, Split, marks, members};
+use crate::model::{Kind, ObjectKey, Split, items, marks, members};
 use crate::plan::base::{DesiredObject, Live, PlanBuilder, WriteState};
 use crate::plan::rules::removal;
+use crate::release::Stack;
 use crate::release::companions::MainService;
 
 /// They select the pods of the stack with the most weight.
@@ -55,7 +56,16 @@ fn may_select(context: &SetContext, state: &StackState) -> bool {
     state.can_answer(context) || state.is_empty_on_purpose(context)
 }
 
-/// Sets the selector of a Service of Git's, and nothing else.
+/// The Service's ports, each leading to this stack's pods.
+pub fn ports_for(context: &SetContext, key: &ObjectKey, live: &Live, stack: &Stack) -> Vec<Value> {
+    let present = items(&live.spec()["ports"]);
+    match context.facts.companions.services.get(key) {
+        Some(Some(ports)) => ports.for_stack(present, stack),
+        _ => present.to_vec(),
+    }
+}
+
+/// Sets the selector of a Service of Git's and the pods' ports that it leads to, and nothing else.
 fn point(
     context: &SetContext,
     key: &ObjectKey,
@@ -67,28 +77,39 @@ fn point(
     let Some(heaviest) = split.heaviest().and_then(|name| find(states, name)) else {
         return WriteState::Blocked;
     };
-    let Some(stack) = &heaviest.stack else {
+    let selected = live_traffic::selected(context, live).and_then(|name| find(states, &name));
+    let reaches_nothing =
+        live.selects_a_stack_of(context.set) && selected.is_none_or(|it| !it.serving);
+    let chosen = match may_select(context, heaviest) || reaches_nothing {
+        true => Some(heaviest),
+        false => selected,
+    };
+    let Some(stack) = chosen.and_then(|it| it.stack.as_ref()) else {
         return WriteState::Blocked;
     };
     let (present, mut selector) = (
         &live.spec()["selector"],
         json!(objects::selector(context.set, stack)),
     );
-    if *present == selector {
-        return WriteState::Done;
-    }
-    let selected = live_traffic::selected(context, live).and_then(|name| find(states, &name));
-    let reaches_nothing =
-        live.selects_a_stack_of(context.set) && selected.is_none_or(|it| !it.serving);
-    if !may_select(context, heaviest) && !reaches_nothing {
-        return WriteState::Blocked;
+    let ports = ports_for(context, key, live, stack);
+    let moves_ports = ports != items(&live.spec()["ports"]);
+    let progress = match stack.name == heaviest.name {
+        true => WriteState::Done,
+        false => WriteState::Blocked,
+    };
+    if *present == selector && !moves_ports {
+        return progress;
     }
     for (label, _) in members(present)
         .filter(|(label, _)| ![marks::SET, marks::STACK_VERSION].contains(&label.as_str()))
     {
         selector[label] = Value::Null;
     }
-    plan.patch(key, live, json!({"spec": {"selector": selector}}), None)
+    let mut patch = json!({"spec": {"selector": selector}});
+    if moves_ports {
+        patch["spec"]["ports"] = ports.into();
+    }
+    progress.max(plan.patch(key, live, patch, None))
 }
 
 fn keep_own(

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::part::{self, Part};
+use super::ports::Ports;
 use super::scraping::{self, ServiceClass, SetService};
 use super::selector::{Selectable, Selector};
 use super::{Companions, MainService, Original, Role, VERTICAL, main_service, may_follow};
 use crate::manifest::{Document, Snapshot};
-use crate::model::{Fault, Kind, ObjectKey, SetId, marks};
+use crate::model::{Fault, Kind, ObjectKey, SetId, items, marks};
 use crate::release::order;
 
 pub type Parts = BTreeMap<ObjectKey, (Option<Arc<Document>>, Part)>;
@@ -173,7 +174,18 @@ impl<'a> Finder<'a> {
         service: &'a part::Service,
         class: ServiceClass,
     ) {
-        self.of(&set).services.push(key.clone());
+        let document = self.snapshot.objects.get(key);
+        let ports = document.zip(self.set(&set)).map(|(document, own)| Ports {
+            written: items(&document.body.unpack()["spec"]["ports"]).to_vec(),
+            template: own.container_ports.clone(),
+        });
+        let companions = self.of(&set);
+        match (ports.as_ref().zip(document)).and_then(|(ports, it)| ports.check(it, &set)) {
+            Some((fault, true)) => companions.dead_ends.push(fault),
+            Some((fault, false)) => companions.warnings.push(fault),
+            None => {}
+        }
+        companions.services.insert(key.clone(), ports);
         self.found
             .roles
             .insert(key.clone(), Role::Service(set.clone()));

@@ -2,6 +2,7 @@
 
 mod find;
 mod part;
+pub mod ports;
 mod scaling;
 mod scraping;
 mod selector;
@@ -74,8 +75,10 @@ pub enum MainService {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Companions {
     pub main_service: MainService,
-    /// Those whose selector the set decides.
-    pub services: Vec<ObjectKey>,
+    /// Those whose selector the set decides, and where their ports lead. None while the set is at fault.
+    pub services: BTreeMap<ObjectKey, Option<ports::Ports>>,
+    /// Of those that could bring the template's pods no request.
+    pub dead_ends: Vec<Fault>,
     /// For the stacks' Services: the labels by which a monitor knows Git's Service of the set's name.
     pub service_labels: BTreeMap<String, String>,
     pub budget: Option<Original>,
@@ -94,7 +97,8 @@ pub struct Companions {
 impl Companions {
     pub const NONE: Self = Self {
         main_service: MainService::Set,
-        services: Vec::new(),
+        services: BTreeMap::new(),
+        dead_ends: Vec::new(),
         service_labels: BTreeMap::new(),
         budget: None,
         is_in_doubt: false,

@@ -45,6 +45,7 @@ pub struct Set {
     pub pods: Vec<Labels>,
     /// Of the template's stack.
     pub ports: Vec<Port>,
+    pub container_ports: Vec<Value>,
     /// Where the pods take the routes' requests; without routes, the first port's.
     pub request_targets: Vec<String>,
     pub has_autoscaler: bool,
@@ -185,6 +186,7 @@ impl Set {
                     .map(|it| own(labels(&it["metadata"]["labels"]))),
             ),
             ports: all.iter().map(Port::read).collect(),
+            container_ports: super::ports::declared(template),
             request_targets: same.flatten().chain(target.clone()).collect(),
             has_autoscaler: autoscaler::bounds(current).is_some(),
         }

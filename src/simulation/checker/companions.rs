@@ -154,9 +154,14 @@ impl Checker {
         for stack in self.stacks.keys() {
             let has_weight = (POINTERS.iter()).any(|it| shares_in(cluster, it).contains_key(stack));
             let found = budgets(cluster, stack);
+            // A route that Git has dropped is not repaired during its drain, so a hand edit of it stays.
+            let may_have_one = !wanted.budget
+                || (self.given.iter()).any(|(route, given)| {
+                    cluster.contains_key(route) && given.contains_key(stack) && !has_weight
+                });
             require!(
                 Budgets,
-                found.len() == usize::from(has_weight) || (!wanted.budget && found.len() <= 1),
+                found.len() == usize::from(has_weight) || (may_have_one && found.len() <= 1),
                 "{stack} is under {found:?}, and the split is {split:?}"
             );
         }

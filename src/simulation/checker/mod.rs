@@ -178,6 +178,8 @@ pub struct Checker {
     judged_rejections: Vec<Value>,
     /// Releases that may skip their steps.
     urgent: BTreeSet<Release>,
+    /// As of the last write.
+    cannot_record: bool,
 }
 
 /// What the checker has seen of one stack.
@@ -367,6 +369,7 @@ impl Checker {
 
     pub fn write(&mut self, write: &Written) -> Verdict {
         let key = write.key;
+        self.cannot_record = write.cannot_record;
         if write.before.is_some_and(|before| {
             before["metadata"]["labels"]["stackpull.dev/agent"] != "stackpull"
         }) {

@@ -322,6 +322,10 @@ impl RepositoryChecker {
         {
             self.may_restart.remove(name);
         }
+        let config = key(Kind::CONFIG_MAP, config_name(after));
+        if write.cluster.contains_key(&config) && !write.planned_on.contains_key(&config) {
+            self.may_restart.insert(name.into());
+        }
         Ok(())
     }
 

@@ -83,7 +83,12 @@ impl Checker {
         let is_unwanted = |(other, share): (&String, &u32)| {
             let asked = (self.goal.as_ref().zip(self.release(other)))
                 .and_then(|(goal, release)| goal.get(&release));
-            self.was_rejected(other) || asked < Some(share)
+            // A rollback does not wait for its record.
+            let has_failed = self.stacks[other]
+                .trial
+                .findings
+                .contains(&Some(Finding::Bad));
+            self.was_rejected(other) || (has_failed && self.cannot_record) || asked < Some(share)
         };
         self.tip().rollout.is_some()
             && self.fallbacks.iter().any(|split| split.contains_key(stack))

@@ -125,6 +125,10 @@ impl Checker {
         }
         if self.is_lost && key.kind == Kind::STACK_SET {
             self.is_lost = false;
+            // A route that Git had dropped went with the set, by no write of the agent's.
+            let routes = self.routes();
+            (self.given)
+                .retain(|it, _| write.cluster.contains_key(it) || routes.contains(&it.kind));
             let led = (self.routes().first()).map(|kind| shares_in(write.cluster, kind));
             if led.is_none_or(|led| led == to) {
                 self.decided = to.clone();

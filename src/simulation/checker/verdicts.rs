@@ -352,6 +352,10 @@ impl RepositoryChecker {
                 || (has_leftovers
                     && (judged.removes()
                         || commit.allows_pruning
+                        || judged
+                            .before
+                            .as_ref()
+                            .is_some_and(|it| !it.parses() && commit.parses())
                         || own.iter().any(|it| !it.is_in(&tip.commit))));
             require!(
                 Verdicts,

@@ -31,6 +31,11 @@ pub fn present<'a>(context: &SetContext<'a>, state: &StackState) -> Option<&'a L
     keys(context, state).iter().find_map(|key| context.get(key))
 }
 
+/// The first copy ends its original, which the old pods need until a takeover is over.
+pub fn are_put_off(context: &SetContext) -> bool {
+    context.takeover.annotation().is_some()
+}
+
 /// None for a stack that its own spec scales.
 fn original<'a>(context: &SetContext<'a>, stack: &Stack) -> Option<&'a Original> {
     stack
@@ -151,7 +156,7 @@ pub fn verticals(
     stack: &Stack,
     owner: &Owner,
 ) -> Vec<Value> {
-    let is_awake = !state.memory.asleep && state.deployment.is_some();
+    let is_awake = !state.memory.asleep && state.deployment.is_some() && !are_put_off(context);
     let originals = context
         .facts
         .companions

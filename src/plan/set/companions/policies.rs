@@ -60,13 +60,8 @@ pub fn cover_service(
     plan: &mut PlanBuilder,
 ) -> WriteState {
     let service = context.set.beside(Kind::SERVICE, stack.name.as_str());
-    cover(
-        context,
-        owner,
-        &service,
-        |original| name_for(stack, original),
-        plan,
-    )
+    let name = |original: &Original| name_for(stack, original);
+    cover(context, owner, (&service, Some(stack)), name, plan)
 }
 
 /// The same for a preview route.
@@ -78,7 +73,7 @@ pub fn cover_preview(
     cover(
         context,
         &context.owner(),
-        route,
+        (route, None),
         |original| name_for_preview(original, route),
         plan,
     )
@@ -87,7 +82,7 @@ pub fn cover_preview(
 fn cover(
     context: &SetContext,
     owner: &Owner,
-    target: &ObjectKey,
+    (target, stack): (&ObjectKey, Option<&Stack>),
     name: impl Fn(&Original) -> String,
     plan: &mut PlanBuilder,
 ) -> WriteState {
@@ -96,6 +91,13 @@ fn cover(
         let mut reference = reference.clone();
         (companions::target(&reference, &main.namespace)? == main).then(|| {
             json::set(&mut reference, &["name"], &*target.name);
+            // Git's Service and the stack's may call one port of the pods by two names.
+            let ports = context.facts.companions.services.get(&main);
+            let port = (ports.and_then(Option::as_ref).zip(stack))
+                .and_then(|(ports, stack)| ports.of_stack(reference.get("sectionName")?, stack));
+            if let Some(port) = port {
+                json::set(&mut reference, &["sectionName"], port["name"].clone());
+            }
             reference
         })
     };

@@ -42,7 +42,8 @@ pub fn begin(desired: &Desired, goal: &Goal, plan: &mut PlanBuilder) -> Option<O
             return Some(None);
         };
         plan.look([all(Kind::SERVICE)])?;
-        keeps_endpoints(deployment, &desired.companions.services, goal, observed)
+        let following = Vec::from_iter(desired.companions.services.keys().cloned());
+        keeps_endpoints(deployment, &following, goal, observed)
             .map(|()| Some(format!("Deployment/{}", set.name)))
     };
     outcome
@@ -54,7 +55,7 @@ pub fn begin(desired: &Desired, goal: &Goal, plan: &mut PlanBuilder) -> Option<O
 pub fn has_service(desired: &Desired) -> bool {
     let key = companions::main_service(&desired.id);
     match desired.companions.main_service {
-        MainService::Git => desired.companions.services.contains(&key),
+        MainService::Git => desired.companions.services.contains_key(&key),
         _ => desired.named_objects().contains(&key),
     }
 }
