@@ -15,7 +15,7 @@ PYTHON := scripts/rig/gateway.py
 .PHONY: soak help demo test lint e2e bench image
 
 help:
-	@echo 'make demo           releases and a revert, on a throw-away control plane'
+	@echo 'make demo           releases and a rollback, on a throw-away control plane'
 	@echo 'make demo KEEP=1    the same, and then it stays up for you to try'
 	@echo 'make test           format, lints, and all tests that need no real node'
 	@echo 'make e2e            real pods and requests; needs root, or a cluster that you name'

@@ -108,7 +108,7 @@ def traffic(**weights):
     return "".join(["  traffic:\n", *entries])
 
 
-def tell(repo, shop, start_agent):
+def tell(repo, shop, start_agent, stackpull):
     print("\n1. The first commit: v1 gets traffic once its pods are ready.")
     repo.commit("Deploy the shop")
     start_agent()
@@ -155,3 +155,19 @@ def tell(repo, shop, start_agent):
     shop.show()
     created = len(shop.pods() - pods)
     print(f"\n   From `git commit` to the new route: {took * 1000:.0f} ms. Pods created: {created}.")
+
+    print("\n7. A release starts well and is bad all the same, and another commit follows it.")
+    repo.edit(STACKSET, "version: v1", "version: v4")
+    repo.edit(STACKSET, "shop:1.0", "shop:4.0")
+    repo.commit("Release the new checkout")
+    shop.wait_for_route("v4 to serve", lambda weights: v1 not in weights)
+    repo.edit(STACKSET, "replicas: 2", "replicas: 3")
+    repo.commit("Add a pod")
+    stackpull("wait", "--commit", "HEAD", quiet=True)
+    print("\n   Its revert would now conflict. What served before?")
+    stackpull("history", "shop")
+
+    print("\n8. rollback is a commit that cannot conflict, and that ends by itself with the fix.")
+    stackpull("rollback", "shop", "--commit")
+    shop.wait_for_route("v1 to serve again", lambda weights: weights == {v1: 100})
+    shop.show()

@@ -59,7 +59,8 @@ pub enum Event {
 
 pub enum Effect {
     Fetch,
-    Read(Range),
+    /// With whether the engine has had no commit yet, and so knows nothing of any set's past.
+    Read(Range, bool),
     Watch(Kind),
     /// Reads the state object.
     Load,

@@ -23,6 +23,8 @@ pub struct Freeze {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Frozen {
     Until(Timestamp),
+    /// Its windows leave no gap.
+    Always,
     /// Until a file is mended.
     InDoubt(Fault),
 }
@@ -100,7 +102,10 @@ impl Freeze {
                 .max()
         };
         let ends = std::iter::successors(end_after(&now), end_after);
-        ends.take(MOST_JOINED).last().map(Frozen::Until)
+        match ends.take(MOST_JOINED + 1).enumerate().last()? {
+            (MOST_JOINED, _) => Some(Frozen::Always),
+            (_, end) => Some(Frozen::Until(end)),
+        }
     }
 
     pub fn next_start(&self, now: Timestamp) -> Option<Timestamp> {
@@ -270,6 +275,7 @@ impl std::fmt::Display for Frozen {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Until(end) => write!(f, "frozen until {end:.0}"),
+            Self::Always => write!(f, "frozen with no end"),
             Self::InDoubt(fault) => write!(
                 f,
                 "frozen until its Namespace's freeze can be read ({fault})"
@@ -355,7 +361,10 @@ mod tests {
         ] {
             assert_eq!(end(windows, now).as_deref(), until, "{windows} at {now}");
         }
-        assert!(end("Mon/Sun UTC", "2027-01-05T12:00:00Z").is_some());
+        assert_eq!(
+            end("Mon/Sun UTC", "2027-01-05T12:00:00Z").unwrap(),
+            "frozen with no end"
+        );
     }
 
     #[test]

@@ -211,8 +211,8 @@ impl World {
     pub fn answer(&mut self, effect: Effect) {
         match effect {
             Effect::Fetch => self.fetch(),
-            Effect::Read(range) => {
-                let mut commit = self.repository.read(&range);
+            Effect::Read(range, is_first) => {
+                let mut commit = self.repository.read(&range, is_first);
                 self.planted
                     .inspect(|fault| fault.misread_commit(&mut commit));
                 self.tell(Event::Read(range, Ok(commit)));

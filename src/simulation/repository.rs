@@ -62,7 +62,7 @@ impl Repository {
     }
 
     /// What the agent's reader gives.
-    pub fn read(&self, Range { commit, since }: &Range) -> engine::Commit {
+    pub fn read(&self, Range { commit, since }: &Range, is_first: bool) -> engine::Commit {
         let tip = place(commit.as_str());
         let since = since.as_ref().map(|since| place(since.as_str()));
         let (_, snapshot) = &self.trees[tip];
@@ -89,7 +89,7 @@ impl Repository {
                 ..Lineage::default()
             },
             workloads_at_consent: consent.map(|place| workloads(&self.trees[place].1)),
-            authors: authors::find(snapshot, &fetched, false, parent_of),
+            authors: authors::find(snapshot, &fetched, is_first, parent_of),
         }
     }
 

@@ -35,7 +35,7 @@ impl Fetcher {
 
 pub struct Threads {
     pub fetcher: Fetcher,
-    ranges: Sender<Range>,
+    ranges: Sender<(Range, bool)>,
     searches: Sender<Search>,
     renewals: Sender<Renewal>,
     comparisons: Sender<Range>,
@@ -74,11 +74,9 @@ impl Threads {
             }
         })?;
         spawn("read", tell.clone(), move |tell| {
-            let mut is_first = true;
             while let Ok(first) = to_read.recv() {
-                let range = to_read.try_iter().last().unwrap_or(first);
+                let (range, is_first) = to_read.try_iter().last().unwrap_or(first);
                 let commit = guarded(|| read(&mut tips, &range, is_first));
-                is_first &= commit.is_err();
                 tell(Event::Read(range, commit));
             }
         })?;
@@ -114,8 +112,8 @@ impl Threads {
         })
     }
 
-    pub fn read(&self, range: Range) {
-        drop(self.ranges.send(range));
+    pub fn read(&self, range: Range, is_first: bool) {
+        drop(self.ranges.send((range, is_first)));
     }
 
     pub fn recall(&self, recall: Recall, wanted: Vec<Wanted>) {

@@ -128,6 +128,13 @@ impl Folder {
         self.git("commit -q --allow-empty -m change");
     }
 
+    pub fn commit_at(&self, time: &str) {
+        self.git("add -A");
+        let mut git = Command::new("git");
+        git.args(["commit", "-qm", "change"]);
+        Run::of(git.env("GIT_COMMITTER_DATE", time), self.path()).exits(0);
+    }
+
     #[track_caller]
     pub fn git(&self, arguments: &str) -> String {
         Run::of(Command::new("git").args(arguments.split(' ')), self.path()).exits(0)

@@ -122,7 +122,7 @@ fn a_failed_check_names_the_commit_to_revert_and_only_a_retry_tries_again() {
     );
     assert_has(
         text(&stalled["message"]),
-        &format!("git revert {}", &release[..12]),
+        &format!("with commit {}", &release[..12]),
     );
     w.serves("shop", [(&v1, 100)]);
     eventually("an event says so", || {

@@ -139,8 +139,8 @@ fn the_commit_to_revert_is_the_one_that_made_the_stack_and_not_a_later_edit() {
 
     prometheus.answer("0.25");
 
-    let stalled = w.wait_for_condition("shop", "Stalled", true, "git revert");
-    let advice = format!("git revert {}", &release[..12]);
+    let stalled = w.wait_for_condition("shop", "Stalled", true, "with commit");
+    let advice = format!("with commit {}", &release[..12]);
     assert_has(text(&stalled["message"]), &advice);
     wait(&w, &release).ends_with(1);
     assert_pending(&w, &agent, &resized);

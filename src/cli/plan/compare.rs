@@ -20,7 +20,6 @@ use crate::plan::rules::removal::{
 };
 use crate::release::Settings;
 use crate::release::catalog::Catalog;
-use crate::release::freeze::Frozen;
 use crate::release::{Desired, Goal, Stack};
 
 pub struct Side<'a> {
@@ -185,11 +184,11 @@ impl Report {
             .stacks
             .keys()
             .any(|it| old_goal.is_none_or(|old| !old.stacks.contains_key(it)));
-        if let Some(Frozen::Until(end)) = desired.freeze.at(Timestamp::now()) {
+        if let Some(frozen) = desired.freeze.at(Timestamp::now()) {
             let is_held = (is_release || !set.traffic.is_empty())
                 && !desired.is_rolled_back()
                 && !desired.is_promoted();
-            set.frozen_until = is_held.then_some(end);
+            set.frozen = is_held.then(|| frozen.to_string());
         }
         if let Some((old_desired, old_goal)) = old {
             set.in_place = diff::fields(None, &set_settings(old_desired), &set_settings(desired));
@@ -250,7 +249,7 @@ impl SetChange {
             traffic: Vec::new(),
             rollout: None,
             rollback: None,
-            frozen_until: None,
+            frozen: None,
             shares: Vec::new(),
             companions: Vec::new(),
             has_traffic: false,

@@ -162,9 +162,9 @@ fn stack_set(set: &SetChange, quote: Quote, out: &mut Vec<Block>) {
             (false, _) => format!("The rollback from {from} to {to} ends with this change."),
         })
     }));
-    out.extend(set.frozen_until.map(|end| {
+    out.extend(set.frozen.iter().map(|frozen| {
         Block::Sentence(format!(
-            "It is frozen until {end:.0}. All but a way back or an urgent commit waits until then."
+            "It is {frozen}. All but a way back or an urgent commit waits."
         ))
     }));
     for stack in &set.new_stacks {

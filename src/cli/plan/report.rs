@@ -6,7 +6,7 @@ use serde::{Serialize, Serializer};
 
 use super::diff::Change;
 use crate::cli::workspace::fault_json;
-use crate::model::{CommitId, Fault, StackName, Timestamp, Weight};
+use crate::model::{CommitId, Fault, StackName, Weight};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -62,7 +62,7 @@ pub struct SetChange {
     pub rollback: Option<Rollback>,
     /// The end of the freeze that holds the set at the time of the plan.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub frozen_until: Option<Timestamp>,
+    pub frozen: Option<String>,
     /// What the split comes to inside the cluster, if that changes.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub shares: Vec<super::companions::Share>,

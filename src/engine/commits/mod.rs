@@ -175,7 +175,8 @@ impl Commits {
         {
             self.asked = Some((commit.clone(), false));
             let since = self.state().and_then(|state| state.commit.clone());
-            out.effects.push(Effect::Read(Range { commit, since }));
+            let is_first = known.commit().is_none();
+            (out.effects).push(Effect::Read(Range { commit, since }, is_first));
         }
         if !self.is_leading() {
             return self.candidate.take().map(|commit| Adoption {

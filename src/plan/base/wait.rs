@@ -127,8 +127,8 @@ pub enum Wait {
     TakingOver(Takeover),
     #[error(transparent)]
     RollingOut(Rollout),
-    #[error("{}. To make Git agree, {}; to try again, give the annotation {} a new value. Traffic {} {split}",
-        failure.message, revert(failure), marks::RETRY, if failure.frozen { "stays at" } else { "goes back to" })]
+    #[error("{}. {}To try it again, give the annotation {} a new value. Traffic {} {split}",
+        failure.message, origin(failure), marks::RETRY, if failure.frozen { "stays at" } else { "goes back to" })]
     RolloutFailed { failure: Failure, split: Split },
     #[error(
         "the rollout has a `prometheus` check, and the agent has no Prometheus to ask; run it with --prometheus-url, or remove the check"
@@ -307,11 +307,9 @@ fn cause(trouble: &Option<Trouble>) -> String {
     trouble.iter().map(|it| format!(": {}", it.text)).collect()
 }
 
-fn revert(failure: &Failure) -> String {
-    match &failure.commit {
-        Some(commit) => format!("run `git revert {}`", commit.get(..12).unwrap_or(commit)),
-        None => "revert its commit".into(),
-    }
+fn origin(failure: &Failure) -> String {
+    let commit = failure.commit.iter().map(|it| it.get(..12).unwrap_or(it));
+    String::from_iter(commit.map(|it| format!("It came with commit {it}. ")))
 }
 
 fn as_traffic(split: &Split) -> String {

@@ -178,7 +178,7 @@ fn frozen(intent: &Intent, plan: &mut PlanBuilder) -> Option<Frozen> {
     let frozen = desired.freeze.at(plan.now);
     let change = match &frozen {
         Some(Frozen::Until(end)) => Some(*end),
-        Some(Frozen::InDoubt(_)) => None,
+        Some(Frozen::Always | Frozen::InDoubt(_)) => None,
         None => desired.freeze.next_start(plan.now),
     };
     change.map(|time| plan.has_come(time));

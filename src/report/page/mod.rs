@@ -125,7 +125,11 @@ impl Page<'_> {
     }
 
     fn ago(&self, time: Timestamp) -> Markup {
-        html! { time datetime={ (format!("{time:.0}")) } title=(time.strftime("%Y-%m-%d %H:%M:%S UTC")) { (age(time, self.now)) " ago" } }
+        html! { (self.age(time)) " ago" }
+    }
+
+    fn age(&self, time: Timestamp) -> Markup {
+        html! { time datetime={ (format!("{time:.0}")) } title=(time.strftime("%Y-%m-%d %H:%M:%S UTC")) { (age(time, self.now)) } }
     }
 }
 

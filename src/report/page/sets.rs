@@ -149,8 +149,8 @@ impl Page<'_> {
                     @for image in &release.images { code.image { (image) } " " }
                     (self.origin_of(release))
                     @match (release.from, release.until) {
-                        (_, Some(until)) => { " " span.muted { "until " (self.ago(until)) } }
-                        (Some(from), None) => { " " span.muted { "since " (self.ago(from)) } }
+                        (_, Some(until)) => { " " span.muted { "· until " (self.ago(until)) } }
+                        (Some(from), None) => { " " span.muted { "· for " (self.age(from)) } }
                         (None, None) => {}
                     }
                 }

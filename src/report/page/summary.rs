@@ -108,7 +108,7 @@ impl Page<'_> {
             section.failure id={ "failure-" (set) } {
                 h2 {
                     a href={ "?q=" (set) } { (set) } " " (report.reason)
-                    @if let Some(time) = report.since { " " span.muted { "since " (self.ago(time)) } }
+                    @if let Some(time) = report.since { " " span.muted { "for " (self.age(time)) ", since " (time.strftime("%H:%M UTC")) } }
                 }
                 p.cause { (report.message) }
                 @match (blamed, release) {
@@ -161,7 +161,7 @@ impl Page<'_> {
                 span.badge.(class) { (word) }
                 span {
                     (self.origin(outcome.commit.as_str(), &outcome.author, &outcome.title))
-                    @if let Some(time) = outcome.committed_at { " " span.muted { (self.ago(time)) } }
+                    @if let Some(time) = outcome.committed_at { " " span.muted { "· " (self.ago(time)) } }
                 }
             }
         }

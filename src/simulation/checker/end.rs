@@ -223,9 +223,13 @@ impl Checker {
                 "the preview header reaches {stack}, which has no pods"
             );
         }
+        // A set that has left Git, and is held, loses nothing: not even the preview of a stack that was deleted by hand.
+        let is_in_git = |name: &str| {
+            name.starts_with("shop-") || self.tip().sets.keys().any(|it| name.starts_with(it))
+        };
         for (key, preview) in cluster
             .iter()
-            .filter(|(key, _)| key.name.ends_with("-preview"))
+            .filter(|(key, _)| key.name.ends_with("-preview") && is_in_git(&key.name))
         {
             let shown = shares(&key.kind, Some(preview));
             require!(

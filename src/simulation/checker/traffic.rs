@@ -246,7 +246,9 @@ impl Checker {
             .unwrap_or(100) as u32;
         let views = &[write.cluster, write.told];
         // The first route can be ahead of `decided`: an old one that leads again, or one rebuilt from the Service.
-        let first = self.routes().into_iter().next();
+        // With no route, a Service from Git outlives its set, and is all that still leads anywhere.
+        let outlives = self.is_lost && self.tip().companions.main_service;
+        let first = (self.routes().into_iter().next()).or(outlives.then_some(Kind::SERVICE));
         let led = first.and_then(|kind| self.given.get(&key(kind, "shop")));
         let is_new = |stack: &&String| led.is_none_or(|led| led.get(*stack) < to.get(*stack));
         for stack in gaining(&self.decided, to).filter(is_new) {

@@ -157,7 +157,7 @@ fn a_failed_check_rolls_back_until_retry_has_a_new_value() {
     let mut w = after(&[&careful(), &bad]);
     assert_eq!(w.splits(), [vec![(1, 95), (2, 5)], vec![(1, 100)]]);
     w.says("failed at step 1 of 2 (5%): check errors measured 0.9, above its max of 0.01");
-    w.says("git revert 000000020000");
+    w.says("with commit 000000020000");
 
     for (retry, is_tried) in [
         (None, false),
@@ -327,7 +327,7 @@ fn a_way_back_does_not_wait_for_a_canary_that_is_already_serving() {
 #[test]
 fn a_revert_that_uncovers_an_earlier_failure_names_that_ones_commit() {
     let advice =
-        |w: &World| w.status.report.message.split("git revert").nth(1).unwrap()[..14].to_owned();
+        |w: &World| w.status.report.message.split("with commit").nth(1).unwrap()[..14].to_owned();
     let mut w = after(&[&careful()]);
     w.push(&image(careful().version(2), FAULTY));
     w.splits();
@@ -387,7 +387,7 @@ fn a_set_that_is_lost_is_rebuilt_at_its_last_good_split_and_keeps_its_rejection(
         lose(&mut w);
         w.finish().unwrap();
         assert_eq!((w.split(), w.pods(1)), (vec![(1, 100)], 2));
-        w.says("git revert 000000020000");
+        w.says("with commit 000000020000");
         assert!(
             w.events
                 .iter()
