@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::companions::Companions;
+use super::on_call::{Rollback, Window};
 use super::others::{ConfigMap, OtherSet, Worker};
 use crate::model::json;
 
@@ -62,6 +63,8 @@ pub struct Commit {
     pub flaw: Option<Flaw>,
     pub rollout: Option<Rollout>,
     pub retry: Option<u32>,
+    pub rollback: Option<Rollback>,
+    pub freeze: Option<Window>,
     /// It has the trailer.
     pub is_urgent: bool,
     /// It has a Job that runs before each new stack.
@@ -134,6 +137,8 @@ impl Default for Commit {
             flaw: None,
             rollout: None,
             retry: None,
+            rollback: None,
+            freeze: None,
             is_urgent: false,
             migrates: false,
             has_preview_header: false,
@@ -238,6 +243,7 @@ impl Commit {
             "metadata": {"name": "shop", "annotations": {
                 "stackpull.dev/prescale": self.prescale.map(|on| on.to_string()),
                 "stackpull.dev/split-service": self.companions.split_service.then_some("true"),
+                "stackpull.dev/freeze": self.freeze.map(Window::text),
                 "stackpull.dev/retry": self.retry.map(|retry| retry.to_string()),
             }},
             "spec": {
@@ -246,6 +252,7 @@ impl Commit {
                 "routegroup": self.routers.route_group.then(|| json!({"hosts": hosts, "routes": [{"pathSubtree": "/"}]})),
                 "externalIngress": self.routers.external.then(|| json!({"backendPort": 80})),
                 "traffic": traffic,
+                "rollback": self.rollback.map(|it| it.json(self)),
                 "minReadyPercent": self.min_ready_percent,
                 "rollout": self.rollout.as_ref().map(Rollout::json),
                 "previewHeader": self.has_preview_header.then_some("X-Stack"),

@@ -3,6 +3,7 @@
 use super::cluster::Gateway;
 use super::commit::{BROKEN, Commit, FAULTY, Flaw, Release, Rollout, Routers};
 use super::dice::Dice;
+use super::on_call::{Rollback, Window};
 use super::others::CONFIG_MAPS;
 use super::play::WRITTEN;
 use super::script::{Ingress, Script, Setup, Step};
@@ -23,6 +24,7 @@ pub fn script(seed: u64) -> Script {
     let mut author = Author {
         has_others: dice.chance(50),
         has_companions: dice.chance(40),
+        on_call: Some(Dice(!seed)).filter(|_| seed % 10 < 3),
         dice,
         script: Script {
             setup,
@@ -38,6 +40,8 @@ struct Author {
     /// The repository has more than `shop`.
     has_others: bool,
     has_companions: bool,
+    /// For a history with rollbacks and freezes.
+    on_call: Option<Dice>,
     dice: Dice,
     script: Script,
     commits: Vec<Commit>,
@@ -68,6 +72,7 @@ impl Author {
                 self.work();
                 self.mishap();
             }
+            self.act_on_call();
             if self.dice.chance(40) {
                 self.work();
                 continue;
@@ -88,6 +93,37 @@ impl Author {
         }
         self.commits.push(commit.clone());
         self.script.steps.push(Step::Commit(commit));
+    }
+
+    /// Someone commits a rollback or a freeze, or takes one out.
+    fn act_on_call(&mut self) {
+        let Some(mut dice) = self.on_call.as_mut().map(Dice::another) else {
+            return;
+        };
+        let mut next = self.next_plain();
+        let earlier = self.commits.iter().filter(|it| it.parses());
+        let to = dice.any(
+            earlier
+                .map(|it| it.release)
+                .filter(|it| *it != next.release),
+        );
+        match dice.between(1, 100) {
+            1..=35 if next.parses() && to.is_some() => {
+                let from = next.release;
+                next.rollback = to.map(|to| Rollback { from, to });
+            }
+            36..=42 => next.rollback = None,
+            43..=65 => {
+                let from = dice.one_of(&[0, 0, 30, 100, 400]);
+                next.freeze = Some(Window(from, from + dice.one_of(&[90, 400, 1500])));
+            }
+            66..=68 => next.freeze = None,
+            _ => return,
+        }
+        self.script
+            .steps
+            .extend(dice.chance(50).then_some(Step::Rest));
+        self.commit(next);
     }
 
     fn change_others(&mut self, commit: &mut Commit, most: u32) {

@@ -8,6 +8,7 @@ mod companions;
 mod controllers;
 mod dice;
 mod history;
+mod on_call;
 mod others;
 mod planted;
 mod play;

@@ -11,7 +11,7 @@ use crate::model::{Change, CommitId, Fault, Lineage, SetId};
 use crate::plan::base::Author;
 use crate::plan::rules::removal::workloads;
 use crate::release::edits::Edits;
-use crate::release::{self, Desired, Recalled, Settings, Wanted};
+use crate::release::{self, Desired, Recalled, Settings, Wanted, rollback};
 
 type Files = BTreeMap<String, Rc<(Arc<str>, Manifest)>>;
 
@@ -55,6 +55,14 @@ impl Repository {
         let snapshot = Snapshot::build(Some(id(self.commits.len())), "default", &parts);
         self.trees.push((files, snapshot.into()));
         self.commits.push(commit);
+    }
+
+    /// The name of the stack of a commit's template.
+    pub fn stack_of(commit: Commit) -> String {
+        let mut alone = Self::default();
+        alone.commit(commit.clone(), &commit);
+        let found = rollback::template_of(&SetId::new("default", "shop"), &alone.trees[0].1);
+        found.unwrap().0.name.to_string()
     }
 
     pub fn tip(&self) -> &Commit {
@@ -114,7 +122,18 @@ impl Repository {
 
     pub fn recall(&self, tip: usize, wanted: &Wanted) -> Recalled {
         let mut history = self.trees[..=tip].iter().rev();
-        let found = history.find_map(|(_, snapshot)| wanted.answer(snapshot));
+        let Some(written) = &wanted.rollback else {
+            let found = history.find_map(|(_, snapshot)| wanted.answer(snapshot));
+            return found.map_or(Recalled::Unknown, Recalled::Found);
+        };
+        let [from, to] = [&written.from, &written.to]
+            .map(|it| self.recall(tip, &Wanted::named(&wanted.set, it)));
+        let templates = history.filter_map(|(_, it)| rollback::template_of(&wanted.set, it));
+        let under_it = templates.take_while(|(_, it)| *it == wanted.rollback);
+        let templates = Vec::from_iter(under_it.map(|(it, _)| Arc::new(it)));
+        let found = (from.found().zip(to.found())).and_then(|(from, to)| {
+            rollback::ended_by((from, to), templates.iter().rev(), &wanted.name).cloned()
+        });
         found.map_or(Recalled::Unknown, Recalled::Found)
     }
 

@@ -9,6 +9,7 @@ use super::cluster::Gateway;
 use super::cluster::key;
 use super::commit::{BROKEN, Commit, FAULTY, Flaw, Rollout};
 use super::companions::Companions;
+use super::on_call::{Rollback, START, Window};
 use super::others::OPERATOR;
 use super::others::{ConfigMap, OtherSet, Worker};
 use super::planted::Planted;
@@ -239,7 +240,49 @@ pub fn take(planted: Option<Planted>) -> Verdict {
     gateway_and_pods(&mut w)?;
     whole_repository(&mut w)?;
     successors_and_dependents(&mut w)?;
-    companions(&mut w)
+    companions(&mut w)?;
+    on_call(&mut w)
+}
+
+fn on_call(w: &mut World) -> Verdict {
+    let window = |w: &World| {
+        let now = w.cluster.now.duration_since(START).unsigned_abs().as_secs();
+        Some(Window(now, now + 900))
+    };
+    let mut tip = Commit {
+        freeze: window(w),
+        ..w.repository.tip().version(50)
+    };
+    w.then(0, &tip)?;
+    w.ends_well()?;
+
+    // A freeze begins during a canary's hold.
+    let good = tip.release;
+    tip = tip.version(51);
+    tip.rollout = Some(Rollout {
+        steps: vec![10],
+        ..Rollout::default()
+    });
+    w.then(0, &tip)?;
+    tip.freeze = window(w);
+    w.then(0, &tip)?;
+    w.ends_well()?;
+
+    // The next is rolled back during its own. An unrelated edit follows, and then the fix.
+    tip = tip.version(52);
+    w.then(0, &tip)?;
+    tip.rollback = Some(Rollback {
+        from: tip.release,
+        to: good,
+    });
+    w.then(0, &tip)?;
+    w.wait(Duration::from_secs(61));
+    w.rest()?;
+    tip.release.config = 52;
+    w.then(0, &tip)?;
+    w.ends_well()?;
+    w.then(0, &tip.version(53))?;
+    w.ends_well()
 }
 
 fn companions(w: &mut World) -> Verdict {

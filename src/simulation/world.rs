@@ -76,7 +76,7 @@ pub struct World {
 impl World {
     pub fn new(settings: Settings) -> Self {
         let mut cluster = Cluster::default();
-        cluster.now = "2030-01-01T00:00:00Z".parse().unwrap();
+        cluster.now = super::on_call::START;
         let config = Config {
             settings,
             namespaces: Vec::new(),

@@ -268,6 +268,7 @@ impl World {
                 .collect(),
             listed_as_ready: &self.listed_as_ready,
             now: self.elapsed,
+            clock: self.cluster.now,
         };
         match *unit == Unit::Set(self.set.clone()) {
             true => self.checker.write(&written)?,

@@ -96,6 +96,7 @@ impl Checker {
         let (own, listed): (Vec<_>, Vec<_>) =
             broken.partition(|it| self.release(it) == Some(tip.release));
         !self.recreates()
+            && self.rolled_back_to.is_none()
             && ((tip.release.image == BROKEN && !own.iter().any(|it| self.was_rejected(it)))
                 || listed.iter().any(|it| replicas_in(cluster, it) > 0))
     }
@@ -103,11 +104,18 @@ impl Checker {
     /// Git has pinned the traffic to another stack, so what left with this release is still needed.
     pub(super) fn has_a_rejected_template(&self, cluster: &Objects) -> bool {
         let split = shares_in(cluster, &Kind::STACK_SET);
-        self.stacks.keys().any(|it| {
-            self.release(it) == Some(self.tip().release)
-                && self.was_rejected(it)
-                && !split.contains_key(it)
-        })
+        let has_passed = |release: Release| {
+            let mut stacks = self.stacks.iter();
+            stacks
+                .any(|(it, known)| self.release(it) == Some(release) && known.trial.carried == 100)
+        };
+        let rollback = self.rolled_back_to.and(self.tip().rollback);
+        rollback.is_some_and(|it| !has_passed(it.from))
+            || self.stacks.keys().any(|it| {
+                self.release(it) == Some(self.tip().release)
+                    && self.was_rejected(it)
+                    && !split.contains_key(it)
+            })
     }
 
     fn recreates(&self) -> bool {

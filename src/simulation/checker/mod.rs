@@ -7,6 +7,7 @@ mod companions;
 mod end;
 mod health;
 mod lifecycle;
+mod on_call;
 mod pods;
 mod rejections;
 mod removal;
@@ -47,6 +48,8 @@ pub enum Promise {
     Steps,
     /// Weight that was carried to the end is given back at once.
     WayBack,
+    /// Within a window, no new stack gets pods, and none gets weight that it has not had.
+    Freeze,
     /// A stack is rejected only for a cause, and stays so until Git asks for a retry.
     Rejection,
     /// A new stack's pods, and a plain object's change, wait for the sets that they come after. A stack
@@ -125,6 +128,8 @@ pub struct Written<'a> {
     /// The uids of the pods that were ready when the agent last listed them.
     pub listed_as_ready: &'a [Value],
     pub now: Duration,
+    /// The agent's, which may jump.
+    pub clock: jiff::Timestamp,
 }
 
 /// The ConfigMap in which a set's rejections outlive it.
@@ -178,6 +183,10 @@ pub struct Checker {
     judged_rejections: Vec<Value>,
     /// Releases that may skip their steps.
     urgent: BTreeSet<Release>,
+    /// While the tip has a rollback in force.
+    rolled_back_to: Option<Release>,
+    /// The same, of all commits so far.
+    gone_back_to: BTreeSet<Release>,
     /// As of the last write.
     cannot_record: bool,
 }
@@ -214,6 +223,7 @@ impl Checker {
 
     pub fn commit(&mut self, commits: &[Commit], now: Duration) {
         self.commits = commits.into();
+        self.rolled_back_to = on_call::rolled_back_to(commits);
         let tip = self.tip();
         let newest = |version| {
             commits
@@ -230,13 +240,24 @@ impl Checker {
                 .map(|(version, share)| Some((newest(*version)?, *share)))
                 .collect(),
         };
+        let goal = match (self.rolled_back_to, tip.rollback) {
+            (Some(to), _) => Some([(to, 100)].into()),
+            (None, rollback) => goal.map(|mut goal| {
+                if let Some((share, to)) =
+                    rollback.and_then(|it| Some((goal.remove(&it.from)?, it.to)))
+                {
+                    *goal.entry(to).or_default() += share;
+                }
+                goal
+            }),
+        };
         let can_split =
             !tip.routers.ingress || self.ingress.as_ref().is_some_and(|(_, splits)| *splits);
         let steps = tip
             .rollout
             .as_ref()
             .map_or(&[][..], |rollout| &rollout.steps);
-        let is_sound = tip.flaw.is_none()
+        let is_sound = (tip.flaw.is_none() || self.rolled_back_to.is_some())
             && (steps.is_empty() || can_split || steps == [100])
             && (!tip.has_preview_header || self.routes().iter().any(|kind| *kind != Kind::INGRESS));
         // A stack that history holds has the strategy of its last commit.
@@ -251,6 +272,7 @@ impl Checker {
             can_split && !tip.recreates && !goal.keys().any(recreates)
         };
         self.goal = goal.filter(|goal| is_sound && (goal.len() == 1 || may_split(goal)));
+        (self.gone_back_to).extend(self.rolled_back_to.filter(|_| self.goal.is_some()));
         self.goals.push(self.goal.clone());
         for release in self.goal.iter().flat_map(|goal| goal.keys()) {
             self.first_asked.entry(*release).or_insert(now);
@@ -305,8 +327,10 @@ impl Checker {
     fn is_declared(&self, stack: &str) -> bool {
         let tip = self.tip();
         let listed = tip.traffic.iter().map(|(version, _)| *version);
-        (listed.chain([tip.release.version]))
-            .any(|version| stack.starts_with(&format!("shop-v{version}-")))
+        let mut versions = (listed.chain([tip.release.version]))
+            .filter(|_| self.rolled_back_to.is_none())
+            .chain(self.goal.iter().flatten().map(|(it, _)| it.version));
+        versions.any(|version| stack.starts_with(&format!("shop-v{version}-")))
     }
 
     /// One that a commit has dropped stays for the drain, and need not be accepted.

@@ -38,6 +38,7 @@ impl Checker {
         let (stack, kind) = (format!("shop-{version}"), &write.key.kind);
         let known = self.stacks.entry(stack.clone()).or_default();
         known.most_pods = known.most_pods.max(replicas_in(write.told, &stack));
+        let is_new = *kind == Kind::DEPLOYMENT && known.template.is_none();
         let content = match &*kind.name {
             "Deployment" => Some((&mut known.template, &object["spec"]["template"])),
             "ConfigMap" => Some((&mut known.config, &object["data"])),
@@ -52,6 +53,9 @@ impl Checker {
             );
         }
 
+        if is_new {
+            self.may_be_released(write, &stack)?;
+        }
         let (before, after) = (replicas(write.before), replicas(write.after));
         if *kind == Kind::DEPLOYMENT && before == 0 && after > 0 {
             self.starts(write, &stack)?;

@@ -193,7 +193,11 @@ impl Checker {
                 self.decided.contains_key(stack) && to[stack] <= self.stacks[stack].most_weight;
             require!(
                 Rejection,
-                !is_barred || regains || trial.is_settled || to[stack] <= trial.carried,
+                !is_barred
+                    || regains
+                    || self.was_gone_back_to(stack)
+                    || trial.is_settled
+                    || to[stack] <= trial.carried,
                 "{stack} is tried again unasked"
             );
         }
@@ -222,7 +226,7 @@ impl Checker {
                 self.decided.get(stack).copied().unwrap_or(0),
                 to[stack],
             );
-            if trial.is_settled {
+            if trial.is_settled || self.was_gone_back_to(stack) {
                 continue;
             }
             if after <= known.most_weight {
@@ -301,6 +305,7 @@ impl Checker {
             );
         } else if write.key.kind == Kind::DEPLOYMENT {
             let is_bound = self.tip().migrates
+                && !self.was_gone_back_to(&stack)
                 && self.release(&stack) == Some(self.tip().release)
                 && write.annotation("stackpull.dev/override") != Some(&stack);
             let known = self.stacks.entry(stack.clone()).or_default();

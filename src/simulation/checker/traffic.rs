@@ -230,6 +230,7 @@ impl Checker {
                     self.goal.is_some(),
                     "traffic moves to {to:?}"
                 );
+                self.may_move(write, to)?;
                 self.on_the_way(write, to)?;
                 require!(
                     GitDecides,

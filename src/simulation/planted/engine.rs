@@ -21,6 +21,20 @@ impl Planted {
     pub fn misread_files(self, commit: &Commit, world: &World) -> Commit {
         let mut commit = commit.clone();
         commit.has_broken_file &= self != Self::OverlooksABrokenFile;
+        match (self, commit.rollback) {
+            (Self::IgnoresAFreeze, _) => commit.freeze = None,
+            (Self::StepsOnInAFreeze, _) if commit.rollout.is_some() => commit.freeze = None,
+            (Self::IgnoresARollback, _) => commit.rollback = None,
+            (Self::RollsBackHalfway, Some(it)) => {
+                (commit.rollback, commit.rollout) = (None, None);
+                commit.traffic = vec![(it.from.version, 50), (it.to.version, 50)];
+            }
+            (Self::EndsARollbackAtAnyEdit, Some(it)) if it.from != commit.release => {
+                commit.rollback = None
+            }
+            (Self::HoldsARollbackForEver, Some(it)) => commit.release = it.from,
+            _ => {}
+        }
         if self == Self::IgnoresAfterOnPlainObjects {
             commit.workers.values_mut().for_each(|it| it.after = None);
         }

@@ -94,6 +94,12 @@ pub enum Planted {
     LeavesAServiceBehind,
     KeepsBudgetsOfWarmStacks,
     DropsBudgetsInASplit,
+    IgnoresAFreeze,
+    StepsOnInAFreeze,
+    IgnoresARollback,
+    RollsBackHalfway,
+    EndsARollbackAtAnyEdit,
+    HoldsARollbackForEver,
 }
 
 /// Each fault, with the promise by which it must be found.
@@ -173,6 +179,12 @@ pub const ALL: &[(Planted, Promise)] = &[
     (Planted::LeavesAServiceBehind, Promise::Endpoints),
     (Planted::KeepsBudgetsOfWarmStacks, Promise::Budgets),
     (Planted::DropsBudgetsInASplit, Promise::Budgets),
+    (Planted::IgnoresAFreeze, Promise::Freeze),
+    (Planted::StepsOnInAFreeze, Promise::Freeze),
+    (Planted::IgnoresARollback, Promise::Verdicts),
+    (Planted::RollsBackHalfway, Promise::WayBack),
+    (Planted::EndsARollbackAtAnyEdit, Promise::GitDecides),
+    (Planted::HoldsARollbackForEver, Promise::Verdicts),
 ];
 
 impl Planted {
