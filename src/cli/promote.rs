@@ -10,7 +10,7 @@ use super::workspace::Refusal;
 use crate::edit::Editor;
 use crate::manifest::stackset::TrafficEntry;
 use crate::model::{Fault, Split, StackName, marks};
-use crate::release::{Stack, Wanted, rollback};
+use crate::release::{Stack, Wanted, identity, rollback};
 
 #[derive(clap::Args)]
 pub struct Promote {
@@ -38,7 +38,7 @@ impl Promote {
             }
             Ok(Edit {
                 draft: self.draft(file, &stack)?,
-                result: format!("gives {} all traffic{}", stack.name, if self.now { ", with no more steps" } else { "" }),
+                result: format!("asks that {} get all traffic{}", stack.name, if self.now { ", with no more steps" } else { "" }),
                 title: format!("Promote {}{}", stack.name, if self.now { " now" } else { "" }),
             })
         })
@@ -67,11 +67,19 @@ impl Promote {
             ("traffic", !spec.traffic.is_empty()),
         ];
         let mut faults = Vec::new();
-        // What a base has, a patch removes with a null. That would hide the base's later ones too.
-        for with_nulls in [false, true] {
+        // A patch hides a base's `traffic`, and its later ones too. With a null in its place, the base's
+        // next canary would get all traffic here.
+        let name = stack.version().map_or(stack.name.to_string(), |it| {
+            identity::versioned(&file.set.name, Some(it))
+        });
+        for hides_the_base in [false, true] {
             let edit = |editor: &mut Editor| -> Result<(), Fault> {
                 for (field, _) in fields.iter().filter(|(_, is_there)| *is_there) {
-                    match with_nulls {
+                    match hides_the_base {
+                        true if *field == "traffic" => {
+                            let all = json!([{"stackName": name, "weight": 100}]);
+                            editor.set("", "spec", &json!({"traffic": all}))?
+                        }
                         true => editor.set("", "spec", &json!({*field: Value::Null}))?,
                         false => editor.remove("/spec", field)?,
                     }
@@ -91,9 +99,15 @@ impl Promote {
             match file.try_out(&draft) {
                 Ok((desired, goal))
                     if desired.spec.rollback.is_none()
-                        && desired.spec.traffic.is_empty()
+                        && (hides_the_base || desired.spec.traffic.is_empty())
                         && goal.split == Split::all_to(&stack.name) =>
                 {
+                    if !desired.spec.traffic.is_empty() {
+                        eprintln!(
+                            "note: the base has `traffic` too, so later releases get no weight here until you remove the list from {}",
+                            file.name()
+                        );
+                    }
                     return Ok(draft);
                 }
                 Ok(_) => faults = vec![super::set_file::overruled(file)],

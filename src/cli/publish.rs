@@ -72,13 +72,14 @@ impl Publish {
 }
 
 fn report(file: &SetFile, edit: &Edit) -> Result<(), Refusal> {
-    let (name, when) = match edit.draft.is_empty() {
-        true if file.is_patched() => (
-            file.document.built_by.as_deref().unwrap_or_default().into(),
-            "already",
-        ),
-        true => (file.name(), "already"),
-        false => (file.name(), "now"),
+    let name = match file.disk_path(&file.name()).exists() {
+        true => file.name(),
+        false => file.document.built_by.as_deref().unwrap_or_default().into(),
+    };
+    let when = if edit.draft.is_empty() {
+        "already"
+    } else {
+        "now"
     };
     print(&(harmless(&format!("{name} {when} {}", edit.result)) + "\n"))
 }
@@ -123,6 +124,15 @@ struct Upstream {
     reference: String,
 }
 
+impl std::fmt::Display for Upstream {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        // A branch may follow a URL, which may hold a token.
+        let remote = Some(&*self.remote).filter(|it| !it.contains(':'));
+        let branch = self.reference.trim_start_matches("refs/heads/");
+        write!(f, "{}/{branch}", remote.unwrap_or("its remote"))
+    }
+}
+
 impl Upstream {
     fn of(path: &Path) -> Result<Self, Refusal> {
         let path = path
@@ -157,7 +167,21 @@ impl Upstream {
             &self.reference,
         ]))
         .and_then(|_| self.git(&["rev-parse", "FETCH_HEAD"]))
-        .map_err(|why| failed("--push", &why))
+        .map_err(|why| failed(&format!("--push to {self}"), &why))
+    }
+
+    /// An agent follows the default branch, unless it has `--ref`.
+    fn warn_of_another_branch(&self) {
+        let head = self.git(&["ls-remote", "--symref", "--", &self.remote, "HEAD"]);
+        let default = head
+            .iter()
+            .find_map(|it| it.strip_prefix("ref: ")?.split_whitespace().next());
+        if let Some(default) = default.filter(|it| *it != self.reference) {
+            eprintln!(
+                "warning: {self} is not the default branch, {}; only an agent with that --ref sees this commit",
+                default.trim_start_matches("refs/heads/")
+            );
+        }
     }
 
     /// The edit is made in a work tree of its own, so nothing else of the user's can get into the push.
@@ -225,8 +249,9 @@ impl Upstream {
             report(&file, &edit)?;
             let id = short(&id);
             print(&format!(
-                "Pushed {id}. To follow it: stackpull wait --commit {id}\n"
+                "Pushed {id} to {self}. To follow it: stackpull wait --commit {id}\n"
             ))?;
+            self.warn_of_another_branch();
             if self
                 .git(&["merge", "--quiet", "--ff-only", "--no-autostash", id])
                 .is_err()
@@ -291,7 +316,8 @@ fn git(folder: &Path, arguments: &[&str]) -> Result<String, String> {
     let output =
         output.map_err(|error| format!("nothing, for it cannot be run ({error}); install it"))?;
     let lines = |bytes| {
-        Vec::from_iter(String::from_utf8_lossy(bytes).trim().lines().map(harmless)).join("\n")
+        let text = String::from_utf8_lossy(bytes).replace('\t', " ");
+        Vec::from_iter(text.trim().lines().map(harmless)).join("\n")
     };
     match output.status.success() {
         true => Ok(lines(&output.stdout)),

@@ -23,6 +23,17 @@ pub struct InCluster {
     pub set: SetId,
     pub history: History,
     pub stacks: Vec<Live>,
+    /// The annotation for which it does not follow Git.
+    pub held_by: Option<&'static str>,
+}
+
+/// False if the cluster does not tell.
+pub fn is_absent(key: &ObjectKey) -> bool {
+    let ask = async |api: Api| {
+        let resource = Resource::known(&key.kind).ok_or(Refusal(String::new()))?;
+        Ok(matches!(api.get(&resource, key).await, Ok(None)))
+    };
+    live::on_cluster(ask).unwrap_or(false)
 }
 
 /// `namespace` is where it is likely to be. Unless that `is_certain`, the only set of its name counts.
@@ -44,6 +55,10 @@ pub fn in_cluster(
             history: History::read(&set["status"]),
             stacks: Vec::from_iter(stacks.unwrap_or_default().into_iter().map(Live::from)),
             set: id,
+            held_by: [marks::SUSPEND, marks::OVERRIDE].into_iter().find(|mark| {
+                let value = set["metadata"]["annotations"][mark].as_str();
+                value.is_some_and(|it| it != "false")
+            }),
         }))
     };
     live::on_cluster(async |api| {

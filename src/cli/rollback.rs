@@ -14,8 +14,11 @@ use crate::manifest::stackset::Rollback as Written;
 use crate::model::{CommitId, StackName, shown};
 use crate::plan::set::read_stack;
 use crate::release::history::{History, Outcome, Release};
-use crate::release::{Desired, Recalled, Stack, Wanted, edits, rollback};
+use crate::release::{Desired, Recalled, Stack, Wanted, edits, missing, rollback};
 use crate::source::LocalHistory;
+
+/// Each costs the agent a search of history.
+const MOST_EARLIER: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Rollback {
@@ -36,9 +39,6 @@ impl Rollback {
         // In the user's own checkout: `HEAD~1` means their HEAD, also with --push.
         let local = LocalHistory::around(&self.target.path);
         let commit = (local.zip(self.to.as_ref())).and_then(|(local, to)| local.resolve(to));
-        let seen = SetFile::open(&self.target)
-            .ok()
-            .and_then(|it| it.spec.rollback.clone());
         let mut decided: Option<Written> = None;
         self.publish.run(&self.target, |file| {
             // After a lost race it is the same rollback, so a fix that has come meanwhile still ends it.
@@ -46,19 +46,23 @@ impl Rollback {
             let cluster = if is_first { self.ask_the_cluster(file)? } else { None };
             let written = match decided.take() {
                 Some(written) => written,
-                None => self.decide(file, cluster.as_ref(), commit.as_ref(), seen.as_ref())?,
+                None => self.decide(file, cluster.as_ref(), commit.as_ref())?,
             };
-            let Written { from, to } = decided.insert(written.clone());
+            let Written { from, to, .. } = decided.insert(written.clone());
             let draft = match file.spec.rollback.as_ref() == Some(&written) {
                 true => Draft::new(),
-                false => file.draft(&[], |editor| editor.set("", "spec", &json!({"rollback": written})))?,
+                false => with(file, &written)?,
             };
             let (desired, goal) = file.try_out(&draft).map_err(unwritten)?;
             if desired.spec.rollback.as_ref() != Some(&written) {
                 return Err(unwritten(vec![overruled(file)]));
             }
             match goal.stacks.get(&StackName::new(to)).filter(|_| desired.is_rolled_back()) {
-                Some(stack) if is_first => announce(stack, cluster.as_ref())?,
+                Some(stack) if is_first => {
+                    check_overlays(file, from, cluster.as_ref())?;
+                    check_config(file, stack, cluster.is_some())?;
+                    announce(stack, cluster.as_ref())?
+                }
                 Some(_) => {}
                 None => eprintln!("warning: the template has changed since {from}, so this rollback has ended already"),
             }
@@ -98,13 +102,11 @@ impl Rollback {
         Ok(None)
     }
 
-    /// `seen` is the rollback of the user's own checkout.
     fn decide(
         &self,
         file: &mut SetFile,
         cluster: Option<&InCluster>,
         commit: Option<&CommitId>,
-        seen: Option<&Written>,
     ) -> Result<Written, Refusal> {
         let desired = present(file)?;
         let history = match cluster.filter(|it| !it.history.0.is_empty()) {
@@ -118,12 +120,16 @@ impl Rollback {
             .filter(|_| desired.is_rolled_back());
         let to = match (&self.to, &in_force) {
             (Some(to), _) => named(file, &desired, &history, to, commit)?,
-            // To go further back is only for who has seen this one serve, and not for a colleague in the
-            // same incident.
-            (None, Some(written)) if seen != Some(written) || !serves(&history, &written.to) => return Ok(written.clone()),
+            // Whoever runs it twice, or after a colleague, must not go back two releases.
+            (None, Some(written)) => {
+                if let Some(next) = history.way_back(&desired) {
+                    eprintln!("note: a rollback is in force; to go further back, add --to {}", next.stack);
+                }
+                return Ok(written.clone());
+            }
             (None, _) => history.way_back(&desired).map(|it| it.stack.clone()).ok_or_else(|| {
                 Refusal(format!(
-                    "no earlier stack of {0} is known to have served to the end; see `stackpull history {0}`, and name one with --to",
+                    "no earlier stack of {0} is known to have served to the end; name one from `stackpull history` with --to, or take a canary's weight away with `stackpull promote`",
                     file.set.name
                 ))
             })?,
@@ -143,7 +149,10 @@ impl Rollback {
         }
         // The stack that went bad stays `from`: edits since then are not what is to be mended.
         let from = in_force.map_or(desired.current().name.to_string(), |it| it.from);
+        let before = desired.spec.rollback.iter().flat_map(Written::taken_back);
+        let earlier = before.filter(|it| ![&*from, to.as_str()].contains(&it.as_str()));
         let mut written = Written {
+            earlier: earlier.take(MOST_EARLIER).cloned().collect(),
             from,
             to: to.to_string(),
         };
@@ -171,20 +180,51 @@ fn present(file: &mut SetFile) -> Result<Desired, Refusal> {
     }
 }
 
-fn holds(file: &mut SetFile, written: &Written) -> bool {
-    let draft = file.draft(&[], |editor| {
+fn with(file: &SetFile, written: &Written) -> Result<Draft, Refusal> {
+    file.draft(&[], |editor| {
+        editor.remove("/spec/rollback", "earlier")?;
         editor.set("", "spec", &json!({"rollback": written}))
-    });
-    draft.is_ok_and(|it| {
+    })
+}
+
+fn holds(file: &mut SetFile, written: &Written) -> bool {
+    with(file, written).is_ok_and(|it| {
         file.try_out(&it)
             .is_ok_and(|(desired, _)| desired.is_rolled_back())
     })
 }
 
-fn serves(history: &History, stack: &str) -> bool {
-    history
-        .newest(&StackName::new(stack))
-        .is_some_and(|it| it.outcome == Outcome::Serving)
+/// An overlay gives its stacks other names, so a rollback in its base would put its set at fault.
+fn check_overlays(file: &SetFile, from: &str, cluster: Option<&InCluster>) -> Result<(), Refusal> {
+    let is_the_clusters =
+        cluster.is_some_and(|it| it.history.newest(&StackName::new(from)).is_some());
+    match !is_the_clusters && file.workspace.checkout.is_in_a_base(&file.document) {
+        true => Err(Refusal(format!(
+            "a kustomization takes in {}, and its stacks may have other names; give the cluster's overlay as --path",
+            file.document
+                .built_by
+                .as_ref()
+                .unwrap_or(&file.document.file)
+        ))),
+        false => Ok(()),
+    }
+}
+
+/// Under `Recreate`, to go to a stack that cannot start would stop the one that serves.
+fn check_config(file: &SetFile, stack: &Stack, has_cluster: bool) -> Result<(), Refusal> {
+    let remedy = "bring it back from Git's history first, or name another stack with --to";
+    for (key, what) in missing::of_stack(&file.set, stack, &file.workspace.snapshot) {
+        let name = &stack.name;
+        if has_cluster && releases::is_absent(&key) {
+            return Err(Refusal(format!(
+                "{name} needs {key}, which is neither in Git nor in the cluster; {remedy}"
+            )));
+        }
+        eprintln!(
+            "warning: {name} needs {what}, which has left Git; it cannot start where that is gone, so commit it again"
+        );
+    }
+    Ok(())
 }
 
 /// Of a version's stacks, the newest that has served well goes first.
@@ -231,9 +271,18 @@ fn named(
     };
     let snapshot = checkout.snapshot_at(commit.as_str())?;
     let asked = releases::asked_at(checkout, &file.set, &snapshot);
+    // The stack of a merged branch's commit may never have been on this one.
+    let asked = asked.filter(|(_, goal)| {
+        let wanted = goal
+            .split
+            .heaviest()
+            .map(|it| Wanted::named(&file.set, it.as_str()));
+        let found = checkout.recall(None, wanted.as_slice());
+        found.values().all(|it| it.found().is_some())
+    });
     (asked.and_then(|(_, goal)| goal.split.heaviest().cloned())).ok_or_else(|| {
         Refusal(format!(
-            "commit {} has no valid StackSet {}; name another",
+            "commit {} has no stack of {} that this branch has had; name another",
             commit.short(),
             file.set
         ))
@@ -249,6 +298,11 @@ fn announce(stack: &Stack, cluster: Option<&InCluster>) -> Result<(), Refusal> {
         .map_or(0, |it| it.count("/status/availableReplicas"));
     let state = match live {
         None => "Only the cluster knows whether it is warm or must wake.".into(),
+        _ if let Some(mark) = cluster.and_then(|it| it.held_by) => {
+            format!(
+                "But no traffic moves until the annotation {mark} is removed from the StackSet in the cluster."
+            )
+        }
         Some(Some(live)) if pods > 0 && !live.is_asleep() => {
             let phase = if live.has_weight() {
                 "serves already, so it is warm"

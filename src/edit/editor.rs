@@ -140,13 +140,15 @@ impl Editor {
             } else {
                 new
             };
-            let text = [
-                self.text.get(..range.start)?,
-                &new,
-                self.text.get(range.end..)?,
-            ]
-            .concat();
-            (values(&self.parse(&text)?) == wanted).then_some(text)
+            let (before, rest) = (self.text.get(..range.start)?, self.text.get(range.end..)?);
+            // Blank lines at the end of a `|+` block are a part of its value.
+            let blank = rest
+                .split_inclusive('\n')
+                .take_while(|it| it.trim().is_empty());
+            let (blank, later) = rest.split_at(blank.map(str::len).sum());
+            let texts = [[before, &new, blank, later], [before, blank, &new, later]];
+            let mut texts = texts.into_iter().map(|parts| parts.concat());
+            texts.find(|text| self.parse(text).is_some_and(|it| values(&it) == wanted))
         };
         self.text = attempt().ok_or_else(|| Fault {
             position: self.node(pointer).map(|it| it.at),
@@ -278,8 +280,12 @@ impl Editor {
                 let comment = rest
                     .find('#')
                     .map_or(String::new(), |at| format!(" {}", rest[at..].trim_end()));
-                let text = format!("{comment}\n{}", indented(&to_yaml(&list), column));
-                Some((start + head.len()..start + line.len(), text))
+                // Entries that are commented out would become text of a block above them.
+                let end = self.block_end(member.key_at.line, column, "- ");
+                let below = self.text.get(start + line.len()..end)?.lines();
+                let below = String::from_iter(below.map(|it| format!("{it}\n")));
+                let text = format!("{comment}\n{below}{}", indented(&to_yaml(&list), column));
+                Some((start + head.len()..end, text))
             }
         }
     }

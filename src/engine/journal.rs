@@ -129,12 +129,20 @@ impl Outcome {
         !self.serves() && !self.is_withdrawn
     }
 
-    /// The way out of its failure: that of its first problem, or else its revert.
+    /// The way out of its failure: that of one of its problems, or else its revert.
     pub fn command(&self) -> Option<String> {
         let first = self.problems.items.first().filter(|_| self.is_open())?;
         // Without `after`, there may be nothing before it to go back to.
         let is_to_blame = self.after.is_some() && self.held_by.is_none();
-        let is_in_git = !["Suspended", "Overridden", "UnknownOverride"].contains(&&*first.reason);
+        // What waits for another's fix is no reason to revert all that came with it.
+        let is_in_git = ![
+            "Suspended",
+            "Overridden",
+            "UnknownOverride",
+            "Pruning",
+            "DependencyStalled",
+        ]
+        .contains(&&*first.reason);
         let mainline = if self.is_merge { " -m 1" } else { "" };
         let revert = || {
             format!(
@@ -142,7 +150,8 @@ impl Outcome {
                 self.commit.as_str().get(..12).unwrap_or_default()
             )
         };
-        (first.command.clone()).or_else(|| (is_to_blame && is_in_git).then(revert))
+        (self.problems.items.iter().find_map(|it| it.command.clone()))
+            .or_else(|| (is_to_blame && is_in_git).then(revert))
     }
 
     /// Its problems, and then the way out.

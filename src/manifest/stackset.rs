@@ -223,6 +223,9 @@ format_types! {
         pub from: String,
         /// The full name of the stack that gets all traffic.
         pub to: String,
+        /// The stacks that rollbacks before this one took back. To return to one of them is no fix.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        pub earlier: Vec<String>,
     }
 
     pub struct GrpcRoute {

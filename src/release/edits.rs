@@ -79,7 +79,11 @@ pub fn stacks(set: &SetId, snapshot: &Snapshot) -> Vec<(String, bool)> {
     let declared = Vec::from_iter(built.map(Arc::new));
     // Whether it holds for a later template takes history to tell. Such a commit makes no stack then.
     let is_from = |name: &str| declared.first().is_some_and(|it| it.name.as_str() == name);
-    if let Some(rollback) = spec.rollback.as_ref().filter(|it| is_from(&it.from)) {
+    if let Some(rollback) = spec
+        .rollback
+        .as_ref()
+        .filter(|it| it.taken_back().any(|it| is_from(it)))
+    {
         return vec![(rollback.to.clone(), true)];
     }
     let listed = spec

@@ -13,6 +13,8 @@ use crate::model::{Digest, Fault, SetId, Split, StackName, members, text};
 #[derive(Clone, Debug)]
 pub struct Rollback {
     pub from: StackName,
+    /// With those that `earlier` names.
+    taken_back: Vec<StackName>,
     /// As it is written.
     pub to: String,
     /// What Git knows of that stack.
@@ -20,16 +22,24 @@ pub struct Rollback {
     pub is_in_force: bool,
 }
 
+impl Written {
+    /// `from`, and then `earlier`.
+    pub fn taken_back(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.from).chain(&self.earlier)
+    }
+}
+
 /// What history must be asked. `template` is the stack of `stackTemplate`.
 pub(super) fn questions(set: &SetId, written: &Written, template: &Stack) -> Vec<Wanted> {
     let mut all = vec![Wanted::named(set, &written.to)];
     // In an emergency the template is the bad stack, and one short search is all that it takes.
-    if template.name.as_str() != written.from {
+    if written.taken_back().all(|it| it != template.name.as_str()) {
         all.push(Wanted::named(set, &written.from));
         all.push(Wanted {
             rollback: Some(written.clone()),
             ..Wanted::named(set, template.name.as_str())
         });
+        all.extend(written.earlier.iter().map(|it| Wanted::named(set, it)));
     }
     all
 }
@@ -42,7 +52,8 @@ impl Rollback {
         template: &Stack,
         answer: impl Fn(&Wanted) -> Option<Recalled>,
     ) -> Result<Self, Mistake> {
-        for (field, name) in [("from", &written.from), ("to", &written.to)] {
+        let earlier = written.earlier.iter().map(|it| ("earlier", it));
+        for (field, name) in earlier.chain([("from", &written.from), ("to", &written.to)]) {
             if !identity::ends_in_hash(name) {
                 return Err(Mistake::at(
                     format!("/spec/rollback/{field}"),
@@ -51,11 +62,11 @@ impl Rollback {
                 ));
             }
         }
-        if written.from == written.to {
+        if written.taken_back().any(|it| *it == written.to) {
             let remedy = "name an earlier stack, or remove `rollback`";
             return Err(Mistake::at(
                 "/spec/rollback/to",
-                "`to` is the same stack as `from`",
+                "`to` is the same stack as one that is taken back",
                 remedy,
             ));
         }
@@ -65,15 +76,23 @@ impl Rollback {
                 Some(Recalled::Found(to)),
                 Some(Recalled::Found(from)),
                 ending,
-            ] => !ends(from, to, template) && !matches!(ending, Some(Recalled::Found(_))),
-            [Some(Recalled::Found(_)), Some(from), _] => {
+                earlier @ ..,
+            ] => {
+                let earlier = earlier.iter().flatten().filter_map(Recalled::found);
+                let taken_back = Vec::from_iter(earlier.chain([from]));
+                !ends(&taken_back, to, template) && !matches!(ending, Some(Recalled::Found(_)))
+            }
+            [Some(Recalled::Found(_)), Some(from), ..] => {
                 return Err(unknown("from", &written.from, from));
             }
-            [Some(to), _, _] if to.found().is_none() => return Err(unknown("to", &written.to, to)),
+            [Some(to), _, ..] if to.found().is_none() => {
+                return Err(unknown("to", &written.to, to));
+            }
             _ => true,
         };
         Ok(Self {
             from: StackName::new(&written.from),
+            taken_back: written.taken_back().map(|it| StackName::new(it)).collect(),
             to: written.to.clone(),
             found: answers.into_iter().next().flatten(),
             is_in_force,
@@ -95,16 +114,20 @@ impl Rollback {
             },
             false => desired.goal_of_traffic(in_cluster)?,
         };
-        if !goal.split.has(&self.from) {
+        if !self.taken_back.iter().any(|it| goal.split.has(it)) {
             return Ok(goal);
         }
         let to = self.target(desired, in_cluster)?;
         let weights = goal.split.iter().map(|(stack, weight)| {
-            let stack = if *stack == self.from { &to.name } else { stack };
+            let stack = if self.taken_back.contains(stack) {
+                &to.name
+            } else {
+                stack
+            };
             (stack.clone(), weight.percent())
         });
         goal.split = Split::of(weights);
-        goal.stacks.remove(&self.from);
+        goal.stacks.retain(|it, _| !self.taken_back.contains(it));
         goal.stacks.entry(to.name.clone()).or_insert(to);
         Ok(goal)
     }
@@ -180,16 +203,20 @@ pub fn template_of(set: &SetId, snapshot: &Snapshot) -> Option<(Stack, Option<Wr
 /// for `stack`. Once it has ended, a setting that happens to return months later must not bring back a
 /// stack of that age. But the revert of the fix brings back a stack that it has held, and it holds again.
 pub fn ended_by<'a>(
-    (from, to): (&Stack, &Stack),
+    (taken_back, to): (&[&Arc<Stack>], &Stack),
     mut templates: impl Iterator<Item = &'a Arc<Stack>>,
     stack: &str,
 ) -> Option<&'a Arc<Stack>> {
-    let first = templates.find(|it| ends(from, to, it) || it.name.as_str() == stack);
-    first.filter(|it| ends(from, to, it))
+    let first = templates.find(|it| ends(taken_back, to, it) || it.name.as_str() == stack);
+    first.filter(|it| ends(taken_back, to, it))
+}
+
+pub fn ends(taken_back: &[&Arc<Stack>], to: &Stack, template: &Stack) -> bool {
+    taken_back.iter().all(|from| mends(from, to, template))
 }
 
 /// Whether the template has changed in something in which `from` differs from `to`.
-pub fn ends(from: &Stack, to: &Stack, template: &Stack) -> bool {
+fn mends(from: &Stack, to: &Stack, template: &Stack) -> bool {
     let mut views = [false, true].into_iter().map(|with_labels_of_version| {
         [from, to, template].map(|it| content(it, with_labels_of_version))
     });

@@ -132,7 +132,7 @@ impl Repository {
         let under_it = templates.take_while(|(_, it)| *it == wanted.rollback);
         let templates = Vec::from_iter(under_it.map(|(it, _)| Arc::new(it)));
         let found = (from.found().zip(to.found())).and_then(|(from, to)| {
-            rollback::ended_by((from, to), templates.iter().rev(), &wanted.name).cloned()
+            rollback::ended_by((&[from], to), templates.iter().rev(), &wanted.name).cloned()
         });
         found.map_or(Recalled::Unknown, Recalled::Found)
     }

@@ -106,6 +106,14 @@ impl Checkout {
         snapshot
     }
 
+    /// Whether a kustomization of the checkout takes in the object's file, or the one that has built it.
+    pub fn is_in_a_base(&self, document: &Document) -> bool {
+        super::scan::taken(&self.disk).is_ok_and(|taken| match &document.built_by {
+            Some(file) => taken.has_folder(super::tree::split(file).0),
+            None => taken.has_file(&document.file),
+        })
+    }
+
     /// As `Reader::revisions`, from HEAD.
     pub fn revisions(
         &mut self,

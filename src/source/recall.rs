@@ -168,29 +168,32 @@ impl<'a> History<'a> {
             answers.insert(wanted.clone(), old.answer);
             return Ok(());
         }
-        let names = wanted.rollback.iter().flat_map(|it| [&it.from, &it.to]);
-        let both = Vec::from_iter(names.map(|name| Wanted::named(&wanted.set, name)));
-        if !both.iter().all(|it| answers.contains_key(it)) {
+        let names = wanted
+            .rollback
+            .iter()
+            .flat_map(|it| it.taken_back().chain([&it.to]));
+        let stacks = Vec::from_iter(names.map(|name| Wanted::named(&wanted.set, name)));
+        if !stacks.iter().all(|it| answers.contains_key(it)) {
             recall(
                 self.objects,
                 self.loader,
                 self.memory,
                 self.reach,
                 tip.clone(),
-                &both,
+                &stacks,
                 answers,
             )?;
         }
-        let answer = match Vec::from_iter(both.iter().filter_map(|it| answers.get(it)))[..] {
-            [Recalled::Found(from), Recalled::Found(to)] => super::revisions::ending(
-                self.objects,
-                self.loader,
-                tip.clone(),
-                wanted,
-                (from, to),
-            )?,
-            [_, _] => Recalled::Unknown,
-            _ => return Ok(()),
+        let Some(all) = Option::<Vec<_>>::from_iter(stacks.iter().map(|it| answers.get(it))) else {
+            return Ok(());
+        };
+        let answer = match &all[..] {
+            [taken_back @ .., Recalled::Found(to)] => {
+                let taken_back = Vec::from_iter(taken_back.iter().filter_map(|it| it.found()));
+                let (objects, tip) = (self.objects, tip.clone());
+                super::revisions::ending(objects, self.loader, tip, wanted, (&taken_back, to))?
+            }
+            _ => Recalled::Unknown,
         };
         answers.insert(wanted.clone(), answer);
         Ok(())

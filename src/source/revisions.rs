@@ -78,7 +78,7 @@ pub fn ending(
     loader: &mut Loader,
     tip: Commit,
     wanted: &Wanted,
-    (from, to): (&Stack, &Stack),
+    (from, to): (&[&Arc<Stack>], &Stack),
 ) -> Result<Recalled, Error> {
     let mut templates = Vec::new();
     walk(objects, loader, tip, &wanted.set, |_, snapshot| {

@@ -39,20 +39,7 @@ pub fn scan(
     parser: &mut Parser,
     names: Option<&[Arc<str>]>,
 ) -> Result<Scan, Error> {
-    let mut finder = Finder {
-        tree,
-        scan: Scan::default(),
-        files: Vec::new(),
-        kustomizations: Vec::new(),
-        asked: HashSet::new(),
-        visited: HashSet::new(),
-        inside: Vec::new(),
-        rules: Vec::new(),
-        paths: 0,
-    };
-    for path in paths {
-        finder.start(path)?;
-    }
+    let finder = Finder::over(tree, paths)?;
     let Finder {
         mut scan,
         mut files,
@@ -75,6 +62,11 @@ pub fn scan(
     }
     scan.parsed.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(scan)
+}
+
+/// What the kustomizations of the whole tree take in. None of them is built.
+pub fn taken(tree: &dyn Tree) -> Result<kustomize::Taken, Error> {
+    kustomize::Taken::by(tree, &Finder::over(tree, &[String::new()])?.kustomizations)
 }
 
 fn count_sets(sets: &mut usize, parsed: &Parsed) -> Result<(), Error> {
@@ -110,7 +102,23 @@ struct Finder<'a> {
     paths: usize,
 }
 
-impl Finder<'_> {
+impl<'a> Finder<'a> {
+    fn over(tree: &'a dyn Tree, paths: &[String]) -> Result<Self, Error> {
+        let mut finder = Self {
+            tree,
+            scan: Scan::default(),
+            files: Vec::new(),
+            kustomizations: Vec::new(),
+            asked: HashSet::new(),
+            visited: HashSet::new(),
+            inside: Vec::new(),
+            rules: Vec::new(),
+            paths: 0,
+        };
+        paths.iter().try_for_each(|path| finder.start(path))?;
+        Ok(finder)
+    }
+
     /// What is asked for by name is read, whatever its extension or the ignore files say.
     fn start(&mut self, path: &str) -> Result<(), Error> {
         let mut seen = Vec::new();

@@ -101,3 +101,33 @@ fn a_rollback_holds_one_cluster_until_the_base_has_the_fix() {
     // v2 has been taken back, so it is passed over.
     changes_one_cluster(&folder, "rollback shop --offline", &["eu/shop:1"]);
 }
+
+#[test]
+fn a_rollback_in_a_base_is_refused() {
+    let folder = two_clusters();
+    for path in ["base", "base/shop.yaml"] {
+        (folder.run(&format!("rollback shop --offline --path {path}")))
+            .refuses("overlay as --path");
+    }
+    assert_eq!(folder.git("status --porcelain"), "");
+}
+
+#[test]
+fn after_a_promotion_the_bases_next_canary_does_not_get_all_traffic() {
+    let folder = two_clusters();
+    folder.write(
+        "us/kustomization.yaml",
+        "resources: [../base]\ntransformers:\n  # - old.yaml\n",
+    );
+    folder
+        .run("traffic shop v1=95 v2=5 --path base/shop.yaml --commit")
+        .exits(0);
+    folder.run("promote shop --path us --commit").exits(0);
+
+    folder.replace("base/shop.yaml", "v2", "v3");
+
+    let plan = folder
+        .run("plan us --base HEAD --router skipper -o json")
+        .exits(0);
+    assert!(plan.contains("NoTraffic"), "{plan}");
+}

@@ -141,3 +141,22 @@ fn a_refused_push_changes_nothing() {
     );
     assert_eq!(mine.git("status --porcelain"), "");
 }
+
+#[test]
+fn it_names_the_branch_and_warns_if_that_is_not_the_default_one() {
+    let Team {
+        mine,
+        server: _server,
+        ..
+    } = team();
+    mine.git("switch -q -c feature");
+    mine.run("promote shop --now --push")
+        .refuses("origin/feature");
+    mine.git("push -q -u origin feature");
+    let run = mine.run("promote shop --now --push");
+    assert!(
+        run.err
+            .contains("origin/feature is not the default branch, main"),
+        "{run:?}"
+    );
+}

@@ -126,14 +126,42 @@ fn it_goes_to_a_version_a_stack_or_a_commit() {
         .refuses("the template's own stack");
     assert_eq!(folder.git("status --porcelain"), "");
 
-    // A second one goes further back, and a first release has nowhere to go.
-    for image in ["shop:2", "shop:1"] {
-        folder.run("rollback shop --offline --commit").exits(0);
-        assert_eq!(running(&folder, "."), [image]);
-    }
-    folder
-        .run("rollback shop --offline")
+    folder.run("rollback shop --offline --commit").exits(0);
+    let again = folder.run("rollback shop --offline");
+    assert!(
+        again.err.contains(&format!("add --to {stack}")),
+        "{again:?}"
+    );
+    assert_eq!(running(&folder, "."), ["shop:2"]);
+    (Folder::checkout(&[("shop.yaml", SHOP)]).run("rollback shop --offline"))
         .refuses("no earlier stack");
+}
+
+#[test]
+fn the_revert_of_a_bad_fix_does_not_bring_the_first_bad_release_back() {
+    let folder = released_twice();
+    folder.run("rollback shop --offline --commit").exits(0);
+    release(&folder, 3);
+    folder.run("rollback shop --offline --commit").exits(0);
+    folder.replace("settings.yaml", "blue", "red");
+    folder.commit();
+
+    folder.git("revert --no-edit HEAD~2");
+
+    assert_eq!(running(&folder, "."), ["shop:1"]);
+    folder.replace("shop.yaml", "shop:2", "shop:4");
+    assert_eq!(running(&folder, "."), ["shop:4"]);
+}
+
+#[test]
+fn a_file_may_end_in_a_block_that_keeps_its_blank_lines() {
+    let folder = Folder::checkout(&[(
+        "shop.yaml",
+        &format!("{SHOP}            args:\n            - |+\n              run\n\n"),
+    )]);
+    release(&folder, 2);
+    folder.run("rollback shop --offline").exits(0);
+    assert_eq!(running(&folder, "."), ["shop:1"]);
 }
 
 #[test]

@@ -227,3 +227,19 @@ fn every_output_gives_the_same_cause_and_a_command_that_works() {
         &format!("git revert {}", &broken[..12]),
     );
 }
+
+#[test]
+fn a_rollback_to_a_stack_whose_secret_is_gone_is_refused() {
+    let w = control_plane!();
+    let shop = w.stackset("shop").recreating();
+    let old = secret("old", "a").at("secret.yaml");
+    let _agent = start_serving(&w, &[&image(&shop, 1).password_from("old"), &old]);
+    w.commit(&[&image(&shop, 2).password_from("new"), &old.renamed("new")]);
+    w.wait_until_gone(Secret, "old");
+
+    let command = format!("rollback shop --default-namespace {}", w.namespace);
+    let said = Client::start_in(&w.repo.path, &w.cluster.kubeconfig, &command).ends_with(1);
+
+    assert_has(&said, "neither in Git nor in the cluster");
+    assert_eq!(w.repo.git(&["status", "--porcelain"]), "");
+}

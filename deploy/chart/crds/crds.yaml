@@ -601,6 +601,12 @@ spec:
                 type: object
                 description: Gives an earlier stack all traffic until the template has its fix. `stackpull rollback` writes it.
                 properties:
+                  earlier:
+                    type: array
+                    description: The stacks that rollbacks before this one took back. To return to one of them is no fix.
+                    items:
+                      type: string
+                    x-kubernetes-list-type: atomic
                   from:
                     type: string
                     description: The full name of the stack that is taken back.

@@ -7,7 +7,7 @@ use crate::model::ObjectKey;
 #[derive(Clone, Debug, PartialEq, Error)]
 pub enum Obstacle {
     /// It stalls with its successor, or the commit that renamed it would be pending for ever.
-    #[error("it has left Git, and is removed once {key} is healthy{}", if *is_stalled { "; that has stalled" } else { "" })]
+    #[error("it has left Git, and is removed once {key} is healthy{}", if *is_stalled { "; that has stalled, or awaits the fix of a release that was taken back" } else { "" })]
     Successor { key: ObjectKey, is_stalled: bool },
     #[error("it has left Git, and is removed after the drain")]
     Drain,

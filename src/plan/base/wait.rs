@@ -134,7 +134,7 @@ pub enum Wait {
         "the rollout has a `prometheus` check, and the agent has no Prometheus to ask; run it with --prometheus-url, or remove the check"
     )]
     CannotCheck,
-    #[error("the set is {0}, and its release waits; `stackpull promote --now` lets it pass")]
+    #[error("the set is {0}, and its release waits; `stackpull promote SET --now` lets it pass")]
     Frozen(Frozen),
     #[error("finding out whether the set is new, or is being rebuilt")]
     Edits,
@@ -178,7 +178,9 @@ pub enum Wait {
 pub enum Behind {
     #[error("until the StackSet {0} has converged")]
     Set(SetId),
-    #[error("for the StackSet {0}, which has stalled, until it has converged")]
+    #[error(
+        "for the StackSet {0}, which has stalled or awaits the fix of a release that was taken back"
+    )]
     StalledSet(SetId),
     #[error("until {0} is healthy")]
     Object(ObjectKey),

@@ -127,7 +127,7 @@ pub fn as_it_stands(report: &mut Report, observed: &Observed, now: Timestamp) {
     if suspended.is_none() {
         return;
     }
-    report.command = Some(resume_command(live));
+    report.command = Some(resume_command(live, marks::SUSPEND));
     report.commit = live.status()["commit"].as_str().map(String::from);
     report.rollout = Record::read(live.status()).and_then(|it| rollout::paused(it).current);
     report.stacks = Vec::from_iter(observed.ours(Kind::STACK).map(|stack| {
@@ -147,12 +147,12 @@ pub fn as_it_stands(report: &mut Report, observed: &Observed, now: Timestamp) {
     }));
 }
 
-fn resume_command(set: &Live) -> String {
+/// Removes the annotation.
+fn resume_command(set: &Live, mark: &str) -> String {
     let namespace = text(&set.value["metadata"]["namespace"]);
     format!(
-        "kubectl -n {namespace} annotate stackset {} {}-",
-        set.name(),
-        marks::SUSPEND
+        "kubectl -n {namespace} annotate stackset {} {mark}-",
+        set.name()
     )
 }
 
@@ -279,7 +279,19 @@ pub fn write(
         .collect();
     let history = history::advance(context, states, &switched.status, aim);
     let others = others(context, &kept, &plan.waits);
-    report.command = history::way_out(context, &history, &report);
+    report.command = match report.reason {
+        "UnknownOverride" => Some(resume_command(context.live, marks::OVERRIDE)),
+        // To end an override is right only once Git agrees with it.
+        "Overridden"
+            if context
+                .intent
+                .goal()
+                .is_some_and(|it| it.split == switched.status) =>
+        {
+            Some(resume_command(context.live, marks::OVERRIDE))
+        }
+        _ => history::way_out(context, &history, &report),
+    };
     report.note(&others, &history, context.live, context.now);
     if !is_quiet && switched.notice.is_none() {
         return report;
@@ -412,7 +424,7 @@ pub fn conditions_only(input: Input, live: &Live, extra: Option<&Wait>, plan: &m
     let mut status = live.status().clone();
     status["conditions"] = report.conditions(&standing(live, extra), live, plan.now);
     match extra == Some(&Wait::Suspended) {
-        true => status["command"] = resume_command(live).into(),
+        true => status["command"] = resume_command(live, marks::SUSPEND).into(),
         false => drop(json::remove(&mut status, &["command"])),
     }
     status["observedGeneration"] = live.value["metadata"]["generation"].clone();

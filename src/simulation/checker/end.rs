@@ -141,7 +141,7 @@ impl Checker {
             let trial = &self.stacks[stack].trial;
             require!(
                 Convergence,
-                trial.is_settled || trial.carried >= *share,
+                trial.is_settled || trial.carried >= *share || self.was_gone_back_to(stack),
                 "{stack} has weight after the rollback"
             );
         }

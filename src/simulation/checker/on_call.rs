@@ -47,9 +47,15 @@ impl Checker {
 
     /// For the first Deployment that a stack has ever had.
     pub(super) fn may_be_released(&self, write: &Written, stack: &str) -> Verdict {
+        let declares_it_urgently = |it: &Commit| {
+            let listed =
+                |(version, _): &(u32, u32)| stack.starts_with(&format!("shop-v{version}-"));
+            it.is_urgent
+                && (self.release(stack) == Some(it.release) || it.traffic.iter().any(listed))
+        };
         require!(
             Freeze,
-            !self.is_frozen(write, stack),
+            !self.is_frozen(write, stack) || self.commits.iter().any(declares_it_urgently),
             "{stack} gets pods during a freeze"
         );
         require!(

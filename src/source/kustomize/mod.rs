@@ -13,6 +13,7 @@ pub use program::Program;
 use super::Error;
 use super::parsed::{Parsed, Parser};
 use super::tree::{Sighting, Tree, join};
+use crate::sops::Keys;
 use inputs::Inputs;
 
 pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -28,6 +29,14 @@ const MAX_AT_ONCE: usize = 4;
 pub struct Taken(HashSet<Arc<str>>);
 
 impl Taken {
+    pub fn by(tree: &dyn Tree, folders: &[Arc<str>]) -> Result<Self, Error> {
+        let mut taken = Self::default();
+        for folder in folders {
+            taken.add(folder, &Inputs::gather(tree, folder, &Keys::Unneeded)?.seen);
+        }
+        Ok(taken)
+    }
+
     /// Adds what the kustomization in `folder` read, other than itself.
     pub fn add(&mut self, folder: &str, seen: &[Sighting]) {
         let own = marker(folder);

@@ -27,7 +27,7 @@ pub fn lets_start(
     plan: &mut PlanBuilder,
 ) -> bool {
     if !state.is_new {
-        return true;
+        return !context.is_rolled_back() || state.is_needed() || state.memory.carried.is_some();
     }
     // What it would have to wait for is not known while Git is at fault.
     let Some(desired) = context.desired() else {

@@ -60,7 +60,7 @@ pub fn tend_jobs(context: &SetContext, plan: &mut PlanBuilder) {
             continue;
         };
         let finding = examine(job, &pods, context.now);
-        if finding.may_be_deleted && !super::is_wanted(context, job) {
+        if finding.may_be_deleted && (context.is_rolled_back() || !super::is_wanted(context, job)) {
             let message = format!(
                 "deleted the Job {}: it has not started, and Git no longer asks for it",
                 job.name()
