@@ -35,7 +35,7 @@ impl Adapters {
         let (writer, inbox) = (self.writer.clone(), self.inbox.clone());
         match effect {
             Effect::Fetch => self.git.fetcher.wake(),
-            Effect::Read(range, is_first) => self.git.read(range, is_first),
+            Effect::Read(request) => self.git.read(request),
             Effect::Watch(kind) => {
                 let Config {
                     settings,

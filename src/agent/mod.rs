@@ -3,6 +3,7 @@
 //! The loop waits for nothing but its inbox. Git has threads of its own, and each call to the
 //! cluster is a task that reports back.
 
+mod discovery;
 mod effects;
 mod generate;
 mod http;

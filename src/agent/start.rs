@@ -26,6 +26,7 @@ pub struct Options {
     pub origin: Origin,
     pub layout: Layout,
     pub settings: Settings,
+    pub allowed_hosts: Vec<String>,
     pub interval: Duration,
     pub once: bool,
     /// Empty for all.
@@ -80,6 +81,7 @@ async fn serve(options: Options) -> Result<bool, String> {
         namespaces: options.namespaces,
         paths: options.layout.paths.clone(),
         default_namespace: options.layout.default_namespace.clone(),
+        allowed_hosts: options.allowed_hosts,
         source: options.origin.digest(&options.layout).short().into(),
         key_secret: ObjectKey::new(Kind::SECRET, home, &format!("{name}-key")),
         once: options.once,
@@ -99,9 +101,14 @@ async fn serve(options: Options) -> Result<bool, String> {
     );
     let git = Threads::start(
         source,
+        options.once,
         move || clock.now().tick,
         move |it| from_git.tell(it),
     )?;
+    tokio::spawn(super::discovery::follow(
+        api.clone(),
+        options.layout.charts.clone(),
+    ));
     if let Some(webhook) = &options.webhook {
         let (fetcher, requests) = (git.fetcher.clone(), election.requests.clone());
         // News of a push may have reached a standby, so the leader is told too.

@@ -56,6 +56,7 @@ impl Git {
         let network = Network {
             ca_file: self.git_ca_file.clone(),
             proxy: (self.git_proxy.as_deref()).map_or(Ok(Proxy::FromEnvironment), Proxy::at)?,
+            hosts: None,
         };
         let flags = "--github-app-id and --github-app-key-file";
         let app = pair(
@@ -74,6 +75,7 @@ impl Git {
             known_hosts_file: self.ssh_known_hosts_file.clone().or_else(usual_hosts),
             allowed_signers: self.allowed_signers.clone(),
             deadline: self.git_timeout,
+            is_shallow: false,
         })
     }
 

@@ -14,6 +14,7 @@ mod plan;
 mod promote;
 mod publish;
 mod releases;
+mod remote;
 mod render;
 mod rollback;
 mod rollout_flags;

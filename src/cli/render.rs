@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
+use super::remote::Offline;
 use super::shape::Shape;
 use super::workspace::{Refusal, Workspace, harmless, print};
 use crate::model::{Kind, ObjectKey, json, marks};
@@ -27,6 +28,8 @@ pub struct Render {
     output: Output,
     #[command(flatten)]
     shape: Shape,
+    #[command(flatten)]
+    offline: Offline,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -40,7 +43,8 @@ enum Output {
 impl Render {
     pub fn run(&self) -> Result<ExitCode, Refusal> {
         let settings = self.shape.settings(IngressRouter::Plain);
-        let mut workspace = Workspace::open(&self.path, &self.shape.default_namespace)?;
+        let mut workspace =
+            Workspace::open(&self.path, &self.shape.default_namespace, &self.offline)?;
         let catalog = workspace.catalog(&settings);
         let (sets, faults) = catalog.goals();
         if !faults.is_empty() {

@@ -12,12 +12,13 @@ use tracing_subscriber::prelude::*;
 
 use super::git::Git;
 use super::notify::Notify;
+use super::remote::{Remote, user_cache};
 use super::shape::{Shape, namespace};
 use crate::agent::{self, Options};
 use crate::model::parse_duration;
 use crate::release::{IngressRouter, Settings};
 use crate::sops::Keys;
-use crate::source::{Layout, Origin};
+use crate::source::{Charts, Discovery, Downloads, Layout, Origin};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -70,6 +71,8 @@ pub struct Run {
     #[command(flatten)]
     git: Git,
     #[command(flatten)]
+    remote: Remote,
+    #[command(flatten)]
     notify: Notify,
 }
 
@@ -116,9 +119,20 @@ impl Run {
             reference: self.reference,
             cache_dir: self
                 .cache_dir
-                .unwrap_or_else(|| user_cache().join("stackpull").join(&settings.id)),
+                .unwrap_or_else(|| user_cache().join(&settings.id)),
         };
+        let mut sources = self.remote.sources(&origin.cache_dir);
+        sources
+            .known_hosts_file
+            .clone_from(&origin.access.known_hosts_file);
+        sources.repository = Some((origin.url.clone(), origin.access.clone()));
         Ok(Options {
+            allowed_hosts: self
+                .remote
+                .allow_remote
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
             webhook: self.git.webhook()?,
             receivers: self.notify.receivers(&origin)?,
             commit_url: crate::notify::commit_url(&origin.url, self.notify.commit_status),
@@ -128,6 +142,7 @@ impl Run {
                 paths: self.path,
                 default_namespace: self.shape.default_namespace,
                 sops_keys: sops_keys.transpose()?.unwrap_or_default(),
+                charts: Charts::new(Downloads::new(sources), Discovery::of(None)).into(),
             },
             settings,
             interval: self.interval,
@@ -165,17 +180,6 @@ impl Run {
             }
         }));
     }
-}
-
-fn user_cache() -> PathBuf {
-    let variable = |name| {
-        std::env::var_os(name)
-            .map(PathBuf::from)
-            .filter(|path| path.is_absolute())
-    };
-    variable("XDG_CACHE_HOME")
-        .or_else(|| Some(variable("HOME")?.join(".cache")))
-        .unwrap_or_else(std::env::temp_dir)
 }
 
 fn read_keys(path: &std::path::Path) -> Result<Keys, String> {

@@ -9,9 +9,10 @@ use super::workspace::{Refusal, Workspace};
 use crate::edit::{Editor, overlay};
 use crate::manifest::stackset::StackSetSpec;
 use crate::manifest::{Content, Document, Lookup};
-use crate::model::{Fault, SetId, closest, shown};
+use crate::model::{Fault, Kind, ObjectKey, SetId, closest, shown};
 use crate::release::{self, Desired, Goal, Settings, Stack};
 use crate::sops;
+use crate::source::Checkout;
 
 /// Which StackSet a command is about.
 #[derive(Clone, clap::Args)]
@@ -24,6 +25,8 @@ pub struct Target {
     /// The namespace of objects that name none
     #[arg(long, default_value = "default", value_name = "NAMESPACE", value_parser = super::shape::namespace)]
     default_namespace: String,
+    #[command(flatten)]
+    offline: super::remote::Offline,
 }
 
 /// The new bytes of files, by their paths in the repository.
@@ -40,7 +43,15 @@ pub struct SetFile {
 
 impl Target {
     pub fn find(&self) -> Result<(Workspace, SetId), Refusal> {
-        let workspace = Workspace::open(&self.path, &self.default_namespace)?;
+        let mut checkout =
+            Checkout::open(&self.path, &self.default_namespace, self.offline.charts())?;
+        let (namespace, name) = self.set.split_once('/').unwrap_or(("", &self.set));
+        checkout.narrow_to(Some(ObjectKey::new(Kind::STACK_SET, namespace, name)));
+        let mut workspace = Workspace::of(checkout)?;
+        if !workspace.snapshot.sets().any(|it| *it.name == *name) {
+            workspace.checkout.narrow_to(None);
+            workspace = Workspace::of(workspace.checkout)?;
+        }
         let (name, snapshot) = (&self.set, &workspace.snapshot);
         let sets = Vec::from_iter(snapshot.sets());
         let is_called =
@@ -66,7 +77,10 @@ impl Target {
                     (None, 0) => {
                         "run this in the repository, or give its folder with --path".into()
                     }
-                    (None, _) => "some files cannot be read: run `stackpull validate`".into(),
+                    (None, _) => {
+                        "some files cannot be read: run `stackpull validate` with the same flags"
+                            .into()
+                    }
                 };
                 return Err(Refusal(format!(
                     "there is no StackSet {}; {remedy}",
@@ -90,6 +104,21 @@ impl SetFile {
         let (workspace, set) = target.find()?;
         let (document, spec) = match workspace.snapshot.lookup(&set.key()) {
             Lookup::Broken(fault) => return Err(fault.clone().into()),
+            Lookup::Found(document)
+                if let Some(chart) = document
+                    .built_by
+                    .as_ref()
+                    .filter(|it| it.ends_with("Chart.yaml")) =>
+            {
+                let remedy =
+                    "change its values, or render it from a kustomization, which can hold a patch";
+                return Err(Fault::in_file(
+                    chart,
+                    format!("this chart renders {set}, so no file has it to edit"),
+                    remedy,
+                )
+                .into());
+            }
             Lookup::Found(document) if let Content::StackSet(spec) = &document.content => {
                 (document.clone(), spec.clone())
             }
@@ -113,7 +142,7 @@ impl SetFile {
         let Some(kustomization) = &self.document.built_by else {
             return self.document.file.to_string();
         };
-        let name = overlay::file_name(&self.set.name, self.document.namespace.as_deref());
+        let name = overlay::file_name(&self.set.name, self.document.written_namespace().as_deref());
         Path::new(&**kustomization)
             .with_file_name(name)
             .to_string_lossy()

@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use serde_json::{Value, json};
 
 use super::excerpt::Excerpts;
+use super::remote::Offline;
 use super::shape::Shape;
 use super::workspace::{Refusal, Workspace, count, fault_json, harmless, print};
 use crate::model::Fault;
@@ -27,6 +28,8 @@ pub struct Validate {
     allow_unknown_pod_fields: bool,
     #[command(flatten)]
     shape: Shape,
+    #[command(flatten)]
+    offline: Offline,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -51,11 +54,11 @@ struct Findings {
 impl Validate {
     pub fn run(&self) -> Result<ExitCode, Refusal> {
         let settings = &self.shape.settings(IngressRouter::Unnamed);
-        let (findings, workspace) = match Workspace::open(&self.path, &self.shape.default_namespace)
-        {
-            Ok(mut workspace) => (self.examine(&mut workspace, settings), workspace),
-            Err(refusal) => return self.unreadable(refusal),
-        };
+        let (findings, workspace) =
+            match Workspace::open(&self.path, &self.shape.default_namespace, &self.offline) {
+                Ok(mut workspace) => (self.examine(&mut workspace, settings), workspace),
+                Err(refusal) => return self.unreadable(refusal),
+            };
         print(&match self.output {
             Output::Text => findings.text(&workspace),
             Output::Json => format!("{:#}\n", findings.json()),

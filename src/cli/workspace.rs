@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::remote::Offline;
 use crate::manifest::Snapshot;
 use crate::model::Fault;
 use crate::release::Settings;
@@ -85,8 +86,11 @@ pub struct Workspace {
 }
 
 impl Workspace {
-    pub fn open(path: &Path, default_namespace: &str) -> Result<Self, Refusal> {
-        let mut checkout = Checkout::open(path, default_namespace)?;
+    pub fn open(path: &Path, default_namespace: &str, offline: &Offline) -> Result<Self, Refusal> {
+        Self::of(Checkout::open(path, default_namespace, offline.charts())?)
+    }
+
+    pub fn of(mut checkout: Checkout) -> Result<Self, Refusal> {
         let snapshot = checkout.snapshot()?.into();
         Ok(Self { checkout, snapshot })
     }

@@ -101,6 +101,17 @@ impl Api {
             .await
     }
 
+    /// All groups below `/api` or `/apis`, with their versions and kinds.
+    pub async fn discover(&self, root: &str) -> Answer {
+        let whole = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList";
+        self.call(
+            Request::get(root).header(ACCEPT, whole),
+            Vec::new(),
+            READ_DEADLINE,
+        )
+        .await
+    }
+
     pub async fn create(&self, resource: &Resource, namespace: &str, object: &Value) -> Answer {
         let path = resource.collection(namespace);
         self.write(resource, &path, Body::Post(object)).await

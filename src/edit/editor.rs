@@ -342,7 +342,7 @@ fn locate(node: &Node, document: &Document) -> Option<String> {
             .filter(|text| !text.is_empty())
     };
     if text("/metadata/name") == Some(&document.name)
-        && text("/metadata/namespace") == document.namespace.as_deref()
+        && text("/metadata/namespace") == document.written_namespace().as_deref()
         && text("/kind").is_none_or(|kind| kind == document.kind.name)
     {
         return Some(String::new());

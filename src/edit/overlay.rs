@@ -62,7 +62,7 @@ pub fn with_patch(
         "kind": "PatchTransformer",
         "metadata": {"name": name.trim_end_matches(".yaml")},
         "path": name,
-        "target": {"kind": "StackSet", "name": set.name, "namespace": set.namespace},
+        "target": {"kind": "StackSet", "name": set.name, "namespace": set.written_namespace()},
     });
     json::drop_nulls(&mut transformer);
     editor.append("", "transformers", &to_yaml(&transformer).into())?;

@@ -18,6 +18,8 @@ pub struct Config {
     /// `--path` and `--default-namespace`, which a command needs to find a set as we do.
     pub paths: Vec<String>,
     pub default_namespace: String,
+    /// Those of `--allow-remote`.
+    pub allowed_hosts: Vec<String>,
     /// A digest of the flags that say what is read from Git.
     pub source: String,
     /// The Secret with the key that live values are digested with.
@@ -77,12 +79,19 @@ impl Known {
             words.extend(["--path".into(), crate::model::shell_word(path)]);
         }
         if self.config.default_namespace != "default"
-            && document.is_some_and(|it| it.namespace.is_none())
+            && document.is_some_and(|it| it.namespace.is_none() || it.chart.is_some())
         {
             words.extend([
                 "--default-namespace".into(),
                 self.config.default_namespace.clone(),
             ]);
+        }
+        if document.is_some_and(|it| it.built_by.is_some())
+            && !self.catalog.snapshot.downloads.is_empty()
+        {
+            for host in &self.config.allowed_hosts {
+                words.extend(["--allow-remote".into(), crate::model::shell_word(host)]);
+            }
         }
         words.join(" ") + " --push"
     }

@@ -105,6 +105,7 @@ impl Engine {
         match event {
             Event::Fetched { began, tip } => self.commits.on_fetch(began, tip, known, now, out),
             Event::Read(range, commit) => self.commits.on_read(&range, commit, out),
+            Event::Built => self.commits.is_read_outdated = true,
             Event::Watched(kind, news) => self.on_watch(&kind, news),
             Event::Lease(news) => self.on_lease(news),
             Event::Stored(stored) => {
@@ -439,6 +440,13 @@ impl Engine {
     fn adopt(&mut self, Adoption { commit, recorded }: Adoption) {
         let earlier = self.known.catalog.snapshot.clone();
         let changes = self.known.catalog.advance(commit.snapshot.clone());
+        if earlier.commit == commit.snapshot.commit {
+            // What the open commits have changed was told without a chart, or with its earlier objects.
+            self.verdicts.changes = Default::default();
+        }
+        if !earlier.is_whole() {
+            self.out.due.extend(self.order.take_waiting());
+        }
         self.commits
             .note_authors(&commit, &changes.sets, &earlier, &self.known.catalog);
         self.out.recall(&commit.id, None, changes.questions.clone());

@@ -6,6 +6,7 @@ use std::mem::take;
 
 use super::known::Known;
 use super::{INHERITED_STALL, Outbox, Unit};
+use crate::manifest::stages::Until;
 use crate::model::{Kind, Now, ObjectKey, SetId, Tick, after, json};
 use crate::plan::base::{Action, Behind, Permits, Plan, State, UnitStatus, Wait};
 
@@ -20,6 +21,8 @@ enum Health {
 #[derive(Default)]
 pub struct Order {
     unhealthy: BTreeMap<ObjectKey, Health>,
+    /// Those of `unhealthy` that are as Git has them.
+    applied: BTreeSet<ObjectKey>,
     /// The units that wait for each object.
     waiting: BTreeMap<ObjectKey, BTreeSet<Unit>>,
     /// The sets whose new pods wait for a place among the rollouts.
@@ -65,6 +68,10 @@ impl Order {
         }
     }
 
+    pub fn take_waiting(&mut self) -> impl Iterator<Item = Unit> + use<> {
+        take(&mut self.waiting).into_values().flatten()
+    }
+
     /// Each with whether it has stalled.
     pub fn unhealthy(&self) -> impl Iterator<Item = (&ObjectKey, bool)> {
         self.unhealthy
@@ -72,12 +79,24 @@ impl Order {
             .map(|(key, it)| (key, *it == Health::Stalled))
     }
 
-    /// For a unit that comes `after` these.
-    pub fn permit(&self, after: &[ObjectKey], known: &Known) -> Result<(), Behind> {
-        let open = after.iter().rev().filter_map(|other| {
-            let other = known.catalog.key_in_cluster(other);
-            let is_stalled =
-                !known.catalog.has(&other) || *self.unhealthy.get(&other)? == Health::Stalled;
+    /// For an object that comes `after` these, and after the stages ahead of it.
+    pub fn permit(
+        &self,
+        key: &ObjectKey,
+        after: &[ObjectKey],
+        known: &Known,
+    ) -> Result<(), Behind> {
+        let catalog = &known.catalog;
+        let stages = catalog.places.get(key).into_iter().flat_map(|it| &it.ahead);
+        let staged = stages.flat_map(|(stage, until)| stage.keys.iter().map(|it| (it, *until)));
+        let all = after.iter().map(|it| (it, Until::Healthy)).chain(staged);
+        let open = all.rev().filter_map(|(other, until)| {
+            let other = catalog.key_in_cluster(other);
+            let is_stalled = match catalog.has(&other) {
+                _ if until == Until::Applied && self.applied.contains(&other) => return None,
+                true => *self.unhealthy.get(&other)? == Health::Stalled,
+                false => catalog.snapshot.is_whole(),
+            };
             Some((other, is_stalled))
         });
         match open.max_by_key(|(_, is_stalled)| *is_stalled) {
@@ -95,7 +114,7 @@ impl Order {
         let desired = known.catalog.desired(set).and_then(Result::ok);
         let is_at_rollout_limit = !is_urgent && self.is_at_rollout_limit(set, known);
         Permits {
-            change: self.permit(desired.map_or(&[], |it| &it.order.after), known),
+            change: self.permit(&set.key(), desired.map_or(&[], |it| &it.order.after), known),
             overlap: is_at_rollout_limit
                 .then_some(Behind::Rollout)
                 .map_or(Ok(()), Err),
@@ -116,6 +135,7 @@ impl Order {
 
     /// The unit is not healthy until a plan for the new commit says so.
     pub fn on_git_change(&mut self, key: &ObjectKey, out: &mut Outbox) {
+        self.applied.remove(key);
         self.set(key, Some(Health::Waiting), out);
     }
 
@@ -127,9 +147,7 @@ impl Order {
         match state {
             _ if before == state => {}
             // A unit names only one of those that it waits for, and this may now be the one to name.
-            Some(Health::Stalled) => out
-                .due
-                .extend(take(&mut self.waiting).into_values().flatten()),
+            Some(Health::Stalled) => out.due.extend(self.take_waiting()),
             _ => out
                 .due
                 .extend(self.waiting.remove(key).into_iter().flatten()),
@@ -163,6 +181,12 @@ impl Order {
             _ => Some(Health::Waiting),
         };
         self.set(&key, state, out);
+        if !(status.is_applied && state.is_some()) {
+            self.applied.remove(&key);
+        } else if self.applied.insert(key.clone()) {
+            out.due
+                .extend(self.waiting.remove(&key).into_iter().flatten());
+        }
         // A set's removal also depends on why its successor is not healthy.
         let waiting = self.waiting.get(&key).into_iter().flatten();
         let has_left = |unit: &&Unit| unit.key().is_some_and(|it| !known.catalog.has(&it));
@@ -206,6 +230,7 @@ impl Order {
 
     /// The unit has left Git, and has nothing more to do in the cluster.
     pub fn forget(&mut self, key: &ObjectKey, out: &mut Outbox) {
+        self.applied.remove(key);
         self.set(key, None, out);
         out.due
             .extend(self.waiting.remove(key).into_iter().flatten());

@@ -285,12 +285,20 @@ impl Planner<'_> {
         let state = self.commits.state();
         let replaced = state.map(|it| self.changes.replaced(&it.journal, key));
         let job = state.and_then(|it| self.commits.gone_jobs.record(key, &it.jobs));
+        let (after, place) = (catalog.after.get(key), catalog.places.get(key));
+        let is_staged = place.is_some_and(|it| !it.ahead.is_empty());
         let input = object::Input {
             key,
             document,
             holder: (cache.set_of(key))
                 .filter(|set| prune::is_given_back(key) && self.known.is_to_be_pruned(set)),
-            permit: (catalog.after.get(key)).map(|after| self.order.permit(after, self.known)),
+            permit: (is_staged || after.is_some()).then(|| {
+                self.order
+                    .permit(key, after.map_or(&[], Vec::as_slice), self.known)
+            }),
+            is_staged,
+            release: place.and_then(|it| it.release.as_deref()),
+            cached: &|key| cache.get(key),
             agent: &self.known.config.settings.id,
             adopt: (is_copied || !observed.foreign.is_empty()) && catalog.is_of_adopter(key),
             role: role.as_ref(),

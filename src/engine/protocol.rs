@@ -46,6 +46,8 @@ pub enum Event {
         tip: Result<CommitId, String>,
     },
     Read(Range, Result<Commit, String>),
+    /// A kustomization that took its time has a new result, so the same commit reads differently.
+    Built,
     Watched(Kind, kinds::News),
     Lease(LeaseNews),
     /// Answers `Load` and `Store`. No error text means that the object had changed.
@@ -59,8 +61,7 @@ pub enum Event {
 
 pub enum Effect {
     Fetch,
-    /// With whether the engine has had no commit yet, and so knows nothing of any set's past.
-    Read(Range, bool),
+    Read(Request),
     Watch(Kind),
     /// Reads the state object.
     Load,
@@ -92,6 +93,14 @@ pub struct Range {
     pub commit: CommitId,
     /// Trailers and edits count from after this commit.
     pub since: Option<CommitId>,
+}
+
+pub struct Request {
+    pub range: Range,
+    /// The engine has had no commit yet, and so knows nothing of any set's past.
+    pub is_first: bool,
+    /// The digests that the state remembers of charts and bases from elsewhere.
+    pub downloads: BTreeMap<String, String>,
 }
 
 pub struct Commit {

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::folder::Folder;
+use super::generated::Generated;
 use super::places::Places;
 use super::stackset::StackSetSpec;
-use crate::model::{Fault, Kind, Packed};
+use crate::model::{Fault, Kind, Packed, marks};
 
 /// What one file holds.
 #[derive(Debug, Default)]
@@ -16,6 +18,19 @@ pub struct Manifest {
     pub faults: Vec<Fault>,
     /// YAML that is no manifest, such as a values file, with the reason.
     pub skipped: Vec<Fault>,
+    pub folder: Arc<Folder>,
+    /// The digest of each chart or base from elsewhere, by its address and version.
+    pub downloads: BTreeMap<String, String>,
+    /// For a kustomization with such parts, while it has faults.
+    pub unbuilt: Option<Unbuilt>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Unbuilt {
+    /// Nothing is wrong: it is still being fetched or rendered.
+    pub is_pending: bool,
+    /// Of its charts, which name their objects after these.
+    pub releases: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -23,7 +38,7 @@ pub struct Document {
     pub file: Arc<str>,
     pub kind: Kind,
     pub name: String,
-    /// As written.
+    /// As written, or else its chart's or its folder's.
     pub namespace: Option<String>,
     pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
@@ -42,6 +57,10 @@ pub struct Document {
     /// Of a ConfigMap or Secret from an encrypted file: its values with a stand-in for each
     /// encrypted one. They are known even where it cannot be decrypted, and so is `Invalid`.
     pub committed: Option<ConfigData>,
+    /// The namespace and name of the release, for what a chart has rendered.
+    pub chart: Option<Arc<str>>,
+    /// What the stand-ins in `body` are for.
+    pub generated: Generated,
     pub(super) places: Places,
 }
 
@@ -69,6 +88,18 @@ impl std::fmt::Debug for ConfigData {
 impl Document {
     pub fn annotation(&self, name: &str) -> Option<&str> {
         self.annotations.get(name).map(String::as_str)
+    }
+
+    pub fn written_namespace(&self) -> Option<String> {
+        self.body.unpack()["metadata"]["namespace"]
+            .as_str()
+            .map(String::from)
+    }
+
+    /// The pointers of `stackpull.dev/ignore`.
+    pub fn ignored(&self) -> Vec<String> {
+        let all = super::metadata::pointers(self.annotation(marks::IGNORE).unwrap_or_default());
+        all.map(String::from).collect()
     }
 
     /// This object as the output of kustomize: its lines are those of no file that the user has.

@@ -105,7 +105,7 @@ impl Reader {
         match recognise(&mut report, list) {
             Recognised::Object(identity) => {
                 let document = object::document(&file, report, &identity);
-                self.manifest.documents.push(document.into());
+                (self.manifest.documents).extend(hooks::split(document).into_iter().map(Arc::new));
             }
             Recognised::List(list, items) => {
                 for item in items.iter().filter(|item| !item.is_null()) {

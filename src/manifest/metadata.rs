@@ -102,6 +102,7 @@ pub fn check(report: &mut Report<'_>, kind: &Kind, metadata: &Value) {
         );
     }
     check_maps(report, "/metadata", metadata);
+    check_ignored(report, kind, metadata);
     let follow = metadata["annotations"][marks::FOLLOW].as_str();
     if follow.is_some_and(|it| it != "true" && it != "false") {
         report.add(
@@ -111,6 +112,53 @@ pub fn check(report: &mut Report<'_>, kind: &Kind, metadata: &Value) {
                 marks::FOLLOW
             ),
             "write one of the two, in quotes",
+        );
+    }
+}
+
+pub fn pointers(list: &str) -> impl Iterator<Item = &str> {
+    let all = list.split([',', '\n']).map(str::trim);
+    all.filter(|it| !it.is_empty())
+}
+
+fn check_ignored(report: &mut Report<'_>, kind: &Kind, metadata: &Value) {
+    // Without these, the agent would not know the object for its own.
+    let is_needed = |pointer: &str| {
+        let whole = [
+            "/",
+            "/apiVersion",
+            "/kind",
+            "/metadata",
+            "/metadata/labels",
+            "/metadata/annotations",
+        ];
+        whole.contains(&pointer) || pointer.contains("/stackpull.dev~1")
+    };
+    for pointer in pointers(json::text(&metadata["annotations"][marks::IGNORE])) {
+        let (problem, remedy) = match pointer {
+            _ if *kind == Kind::STACK_SET => (
+                "is of a StackSet, which Git alone decides",
+                "remove the annotation",
+            ),
+            _ if !pointer.starts_with('/') => (
+                "is no JSON pointer",
+                "write fields such as /spec/replicas, with commas between them",
+            ),
+            _ if pointer.split('/').any(|step| step == "*") => (
+                "has a wildcard",
+                "name each item by its number, as in /webhooks/0/clientConfig",
+            ),
+            _ if is_needed(pointer) => (
+                "holds the agent's own marks",
+                "name single labels or annotations, with ~1 for a slash",
+            ),
+            _ => continue,
+        };
+        let message = format!("the ignored field {} {problem}", shown(pointer));
+        report.add(
+            "/metadata/annotations/stackpull.dev~1ignore",
+            message,
+            remedy,
         );
     }
 }

@@ -8,7 +8,9 @@ use super::check::check;
 use super::places::Places;
 use super::recognise::Identity;
 use super::report::Report;
-use super::{Content, Document, annotations as secrets, config, metadata, repeats, set, shape};
+use super::{
+    Content, Document, annotations as secrets, config, hooks, metadata, repeats, set, shape,
+};
 use crate::model::{Kind, Packed, json};
 
 pub fn document(file: &Arc<str>, mut report: Report<'_>, identity: &Identity<'_>) -> Document {
@@ -17,6 +19,10 @@ pub fn document(file: &Arc<str>, mut report: Report<'_>, identity: &Identity<'_>
     let mut body = root.to_value();
     json::set(&mut body, &["apiVersion"], identity.r#type.api_version);
     json::set(&mut body, &["kind"], identity.r#type.kind);
+    if hooks::generated_name(root).is_some() {
+        json::remove(&mut body, &["metadata", "generateName"]);
+        json::set(&mut body, &["metadata", "name"], identity.name);
+    }
     metadata::clean(&mut body);
 
     report.flaws(root, &mut String::new());
@@ -54,6 +60,8 @@ pub fn document(file: &Arc<str>, mut report: Report<'_>, identity: &Identity<'_>
         name_before_build: None,
         is_encrypted: false,
         committed: None,
+        chart: None,
+        generated: Default::default(),
     }
 }
 

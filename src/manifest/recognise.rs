@@ -89,7 +89,7 @@ pub fn recognise<'a>(report: &mut Report<'a>, list: Option<Type<'a>>) -> Recogni
         };
     }
     check_type(report, r#type);
-    let name = required(report, "/metadata/name");
+    let name = super::hooks::generated_name(root).or_else(|| required(report, "/metadata/name"));
     let namespace = match root.find("/metadata/namespace") {
         Some(node) if !node.is_null() && node.text() != Some("") => {
             required(report, "/metadata/namespace")

@@ -4,7 +4,8 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::{Content, Document, Manifest};
+use super::stages::{Place, Stages};
+use super::{Content, Document, Manifest, Unbuilt};
 use crate::model::{CommitId, Fault, Kind, ObjectKey, SetId, text};
 
 #[derive(Clone, Debug, Default)]
@@ -19,6 +20,10 @@ pub struct Snapshot {
     pub skipped: Vec<Fault>,
     /// The Namespaces that have a freeze in any file, or had one when their file last parsed.
     pub may_be_frozen: BTreeSet<String>,
+    /// Of the objects that a folder, a hook or a sync wave orders.
+    pub places: BTreeMap<ObjectKey, Place>,
+    /// As in `Manifest`.
+    pub downloads: BTreeMap<String, String>,
 }
 
 /// What one file or kustomization adds to a snapshot.
@@ -39,6 +44,7 @@ pub struct Unreadable {
     pub faults: Vec<Fault>,
     /// What can be made of its bytes. It may hold secrets: search it, never show it.
     pub text: Arc<str>,
+    pub unbuilt: Unbuilt,
 }
 
 impl std::fmt::Debug for Unreadable {
@@ -86,7 +92,15 @@ impl Snapshot {
         for part in parts {
             snapshot.skipped.extend_from_slice(&part.manifest.skipped);
             snapshot.hold(part, &scopes);
+            snapshot.downloads.extend(part.manifest.downloads.clone());
         }
+        let key = |document: &Document| scopes.key(document);
+        let stages = Stages::of(parts, &key);
+        for (key, fault) in stages.in_cycles {
+            snapshot.objects.remove(&key);
+            snapshot.held.entry(key).or_insert(fault);
+        }
+        snapshot.places = stages.places;
         snapshot
     }
 
@@ -105,7 +119,18 @@ impl Snapshot {
         self.unreadable.push(Unreadable {
             faults: part.manifest.faults.clone(),
             text: part.text.clone(),
+            unbuilt: part.manifest.unbuilt.clone().unwrap_or_default(),
         });
+    }
+
+    /// The faults that only say that a kustomization is still being built.
+    pub fn pending(&self) -> impl Iterator<Item = &Fault> {
+        let pending = self.unreadable.iter().filter(|it| it.unbuilt.is_pending);
+        pending.flat_map(|it| &it.faults)
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.pending().next().is_none()
     }
 
     /// Also those that are at fault.
@@ -158,7 +183,13 @@ impl Snapshot {
         // kind and this name, it may well be the object.
         self.unreadable
             .iter()
-            .filter(|file| mentions(&file.text, &key.kind.name) && mentions(&file.text, &key.name))
+            .filter(|file| {
+                // A stack would take a chart's ConfigMap for a live one, and so get another hash.
+                let is_a_charts = key.kind == Kind::CONFIG_MAP
+                    && file.unbuilt.releases.iter().any(|it| key.name.contains(it));
+                is_a_charts
+                    || (mentions(&file.text, &key.kind.name) && mentions(&file.text, &key.name))
+            })
             .find_map(|file| file.faults.first())
             .map_or(Lookup::Absent, Lookup::Broken)
     }

@@ -94,3 +94,11 @@ pub const FIELD_MANAGER: &str = "stackpull";
 pub const FREEZE: &str = "stackpull.dev/freeze";
 /// On a StackSet in Git: the stack that takes no more steps, and that no freeze holds.
 pub const PROMOTED: &str = "stackpull.dev/promoted";
+/// In Git: JSON pointers to fields that are written at creation, and then left to others.
+pub const IGNORE: &str = "stackpull.dev/ignore";
+/// On a hook: a digest of the release that it has run for.
+pub const RELEASE: &str = "stackpull.dev/release";
+/// On an object that was created with its release's present content: a digest of that.
+pub const INSTALLED_AS: &str = "stackpull.dev/installed-as";
+/// On a chart's workload: a digest of its config, without the values that are generated.
+pub const CONFIG_CHECKSUM: &str = "stackpull.dev/config-checksum";

@@ -1,6 +1,7 @@
 //! `stackpull.dev/after`: the objects that must be healthy before another one changes.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use super::order;
 use crate::manifest::{Document, Snapshot};
@@ -70,6 +71,27 @@ pub fn ahead(key: &ObjectKey, snapshot: &Snapshot) -> BTreeSet<ObjectKey> {
     found
 }
 
+/// Whether `key` waits for `other`, also by way of folders, hooks and waves.
+fn waits_for(key: &ObjectKey, other: &ObjectKey, snapshot: &Snapshot) -> bool {
+    let (mut found, mut stages, mut due) = (BTreeSet::new(), BTreeSet::new(), vec![key.clone()]);
+    while let Some(next) = due.pop() {
+        let ahead = snapshot
+            .places
+            .get(&next)
+            .into_iter()
+            .flat_map(|it| &it.ahead);
+        let ahead = ahead.filter(|(stage, _)| stages.insert(Arc::as_ptr(stage)));
+        let staged = ahead.flat_map(|(stage, _)| stage.keys.iter().cloned());
+        let others = named(&next, snapshot).filter_map(|(_, other)| other);
+        due.extend(
+            others
+                .chain(staged)
+                .filter(|other| found.insert(other.clone())),
+        );
+    }
+    found.contains(other)
+}
+
 fn remedy(written: &str, from: &ObjectKey, snapshot: &Snapshot) -> String {
     let name = written.rsplit('/').next().unwrap_or(written);
     let mut beside = snapshot.keys().filter(|it| it.namespace == from.namespace);
@@ -106,7 +128,7 @@ pub fn of(key: &ObjectKey, snapshot: &Snapshot, faults: &mut Vec<Fault>) -> Vec<
                 ),
                 "name that StackSet instead".into(),
             ),
-            Some(other) if ahead(other, snapshot).contains(key) => (
+            Some(other) if waits_for(other, key, snapshot) => (
                 format!("{key} waits for {other}, which in turn waits for {key}"),
                 format!("remove `{}` from one object of the cycle", marks::AFTER),
             ),

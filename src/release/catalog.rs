@@ -12,6 +12,7 @@ use super::companions::{self, Companions};
 use super::freeze::{self, Freeze};
 use super::router::claims;
 use super::{Desired, Goal, Recalled, Settings, Wanted, order};
+use crate::manifest::stages::Place;
 use crate::manifest::{Content, Document, Lookup, Snapshot};
 use crate::model::{Fault, Kind, ObjectKey, Packed, SetId};
 
@@ -26,6 +27,8 @@ pub struct Catalog {
     pub autoscalers: BTreeMap<ObjectKey, Autoscaler>,
     /// What each of `manifests` that has `after` waits for.
     pub after: BTreeMap<ObjectKey, Vec<ObjectKey>>,
+    /// The snapshot's, by the keys in the cluster.
+    pub places: BTreeMap<ObjectKey, Place>,
     pub companions: companions::Index,
     sets: BTreeMap<SetId, Entry>,
     collisions: BTreeMap<SetId, Fault>,
@@ -213,8 +216,15 @@ impl Catalog {
         let placed = valid.map(|(key, document)| (self.key_in_cluster(key), document.clone()));
         let placed = placed.filter(|(key, _)| self.may_touch(key)).collect();
         let mut before = std::mem::replace(&mut self.manifests, placed);
-        let changed = (self.manifests.iter())
-            .filter(|(key, new)| before.remove(key).is_none_or(|old| !Arc::ptr_eq(&old, new)));
+        let places = self.snapshot.places.iter();
+        let places = places
+            .map(|(key, it)| (self.key_in_cluster(key), it.clone()))
+            .collect();
+        let places = std::mem::replace(&mut self.places, places);
+        let changed = self.manifests.iter().filter(|(key, new)| {
+            before.remove(key).is_none_or(|old| !Arc::ptr_eq(&old, new))
+                || places.get(key) != self.places.get(key)
+        });
         let mut changed = Vec::from_iter(changed.map(|(key, _)| key.clone()));
         changed.extend(before.into_keys());
         if changed.iter().any(is_autoscaler) {
@@ -302,7 +312,7 @@ impl Catalog {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.snapshot.commit.is_some() && self.unanswered.is_empty()
+        self.snapshot.commit.is_some() && self.unanswered.is_empty() && self.snapshot.is_whole()
     }
 
     pub fn has_set(&self, set: &SetId) -> bool {
@@ -451,6 +461,9 @@ impl Entry {
                 )])
             })
         });
+        // It is planned when its chart is there, and has no fault meanwhile.
+        let is_pending = |fault: &Fault| snapshot.pending().any(|it| it == fault);
+        (self.outcome).take_if(|it| it.as_ref().is_err_and(|all| all.iter().any(is_pending)));
     }
 }
 

@@ -166,8 +166,20 @@ fn is_copied(document: &Document, uses: &[Reference]) -> Result<bool, Fault> {
     match document.annotation(marks::COPY) {
         // Even its name is encrypted, so the offline commands take it for one that is not in Git.
         _ if document.is_encrypted && document.committed.is_none() => Ok(false),
-        Some("true") => Ok(true),
         Some("false") => Ok(false),
+        None if !document.generated.0.is_empty() => Ok(false),
+        _ if !document.generated.0.is_empty() => Err(document.fault(
+            "/metadata/annotations/stackpull.dev~1copy",
+            format!(
+                "{} `{}` has values that its chart generates, so no stack can have a copy of it",
+                document.kind, document.name
+            ),
+            format!(
+                "remove `{}`, or give those values in the chart's",
+                marks::COPY
+            ),
+        )),
+        Some("true") => Ok(true),
         Some(_) => Err(document.fault(
             "/metadata/annotations/stackpull.dev~1copy",
             format!("`{}` is neither \"true\" nor \"false\"", marks::COPY),

@@ -114,7 +114,8 @@ pub fn digest(key: &ObjectKey, snapshot: &Snapshot) -> Option<Digest> {
     };
     let own = of(key)?;
     if key.kind != Kind::STACK_SET {
-        return Some(own);
+        let release = release_of_hook(key, snapshot).map(|it| Digest::of_json(&json!([own, it])));
+        return Some(release.unwrap_or(own));
     }
     let set = &key.into();
     let jobs = order::sources(set, snapshot).jobs;
@@ -124,6 +125,16 @@ pub fn digest(key: &ObjectKey, snapshot: &Snapshot) -> Option<Digest> {
         order::doubt(set, snapshot).map(|fault| fault.message),
         Vec::from_iter(after::ahead(key, snapshot).iter().map(ToString::to_string)),
     ])))
+}
+
+/// A hook runs again for any change of its release, so that is a change of the hook too.
+fn release_of_hook<'a>(key: &ObjectKey, snapshot: &'a Snapshot) -> Option<&'a Digest> {
+    let release = snapshot.places.get(key)?.release.as_ref()?;
+    snapshot
+        .objects
+        .get(key)?
+        .hook_that_runs()
+        .map(|_| &release.digest)
 }
 
 fn faults(snapshot: &Snapshot) -> Vec<Fault> {
@@ -171,6 +182,12 @@ impl Edits {
                     || document.annotation(marks::AFTER).is_some())
         }));
         touched.extend(sets.into_iter().map(|(key, _)| key));
+        touched.extend(
+            after
+                .places
+                .keys()
+                .filter(|key| release_of_hook(key, after).is_some()),
+        );
         let objects = touched
             .into_iter()
             .filter_map(|key| Some((key.clone(), Edit::of(key, before, after, settings)?)));
@@ -213,11 +230,14 @@ impl Edit {
                 false => body,
             })
         };
-        let can_wait = |it: &Arc<Document>| !is_set && it.annotation(marks::AFTER).is_some();
+        let can_wait = |it: &Arc<Document>| {
+            !is_set && (it.annotation(marks::AFTER).is_some() || after.places.contains_key(key))
+        };
         let release = is_set.then(|| Release::between(&key.into(), before, after));
         Some(Self {
             is_minor: match &release {
                 Some(release) => release.made.is_empty() && !release.tries_again,
+                None if release_of_hook(key, after).is_some() => false,
                 None => unsized_in(before).is_some_and(|old| Some(old) == unsized_in(after)),
             },
             is_at_fault: is_set

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::after;
 use super::{Stack, identity, references};
+use crate::manifest::stages::Place;
 use crate::manifest::{Content, Document, Lookup, Snapshot};
 use crate::model::{Fault, Kind, ObjectKey, Packed, SetId, json, marks};
 
@@ -16,6 +17,8 @@ const BEFORE: &str = "/metadata/annotations/stackpull.dev~1before";
 #[derive(Debug, Default)]
 pub struct Order {
     pub after: Vec<ObjectKey>,
+    /// A folder, a hook or a sync wave comes before it.
+    is_staged: bool,
     /// For the template's stack, by name.
     pub jobs: Vec<Job>,
     /// A Job that cannot be read may be one of ours, and to skip a migration is worse than to wait.
@@ -100,6 +103,7 @@ pub(super) fn doubt(set: &SetId, snapshot: &Snapshot) -> Option<Fault> {
 pub struct Sources {
     pub(super) jobs: Vec<Packed>,
     ahead: BTreeSet<ObjectKey>,
+    place: Option<Place>,
     doubt: Option<Fault>,
 }
 
@@ -109,6 +113,7 @@ pub fn sources(set: &SetId, snapshot: &Snapshot) -> Sources {
             .map(|(_, job)| job.body.clone())
             .collect(),
         ahead: after::ahead(&set.key(), snapshot),
+        place: snapshot.places.get(&set.key()).cloned(),
         doubt: doubt(set, snapshot),
     }
 }
@@ -143,6 +148,7 @@ impl Order {
     ) -> Self {
         let mut order = Self {
             doubt: doubt(set, snapshot),
+            is_staged: snapshot.places.contains_key(&set.key()),
             ..Self::default()
         };
         order.after = after::of(&set.key(), snapshot, faults);
@@ -161,7 +167,7 @@ impl Order {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.after.is_empty() && self.jobs.is_empty()
+        self.after.is_empty() && self.jobs.is_empty() && !self.is_staged
     }
 }
 

@@ -13,7 +13,7 @@ use super::repository::{id, place};
 use super::world::World;
 use crate::engine::kinds::News;
 use crate::engine::live::{self, Call, CallId, Change, Key, Scope, Versions};
-use crate::engine::{Answer, Config, Effect, Engine, Event, Notification, Object, Query};
+use crate::engine::{Answer, Config, Effect, Engine, Event, Notification, Object, Query, Request};
 use crate::manifest::annotations::reloader::Marks;
 use crate::model::{Kind, Now, ObjectKey, Timestamp, marks};
 use crate::plan::base::config::Digests;
@@ -211,7 +211,9 @@ impl World {
     pub fn answer(&mut self, effect: Effect) {
         match effect {
             Effect::Fetch => self.fetch(),
-            Effect::Read(range, is_first) => {
+            Effect::Read(Request {
+                range, is_first, ..
+            }) => {
                 let mut commit = self.repository.read(&range, is_first);
                 self.planted
                     .inspect(|fault| fault.misread_commit(&mut commit));

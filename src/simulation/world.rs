@@ -82,6 +82,7 @@ impl World {
             namespaces: Vec::new(),
             paths: Vec::new(),
             default_namespace: "default".into(),
+            allowed_hosts: Vec::new(),
             source: "simulation".into(),
             key_secret: key(Kind::SECRET, "stackpull-key"),
             once: false,

@@ -29,7 +29,7 @@ pub enum Use {
     Env(String),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Tokens {
     /// By token. A dotenv file is here as a whole too, by the text that kustomize gets.
     values: BTreeMap<String, Hidden>,
@@ -37,6 +37,7 @@ pub struct Tokens {
     faults: BTreeMap<String, Fault>,
 }
 
+#[derive(Clone)]
 struct Hidden {
     kind: Type,
     stand_in: String,

@@ -29,6 +29,8 @@ pub struct Access {
     pub allowed_signers: Option<PathBuf>,
     /// For a whole fetch, the first one too. A server that falls silent is given up much sooner.
     pub deadline: Duration,
+    /// A tag is fetched without its history.
+    pub is_shallow: bool,
 }
 
 impl Default for Access {
@@ -42,6 +44,7 @@ impl Default for Access {
             known_hosts_file: None,
             allowed_signers: None,
             deadline: Duration::from_secs(600),
+            is_shallow: false,
         }
     }
 }
@@ -52,6 +55,8 @@ pub struct Network {
     /// Trusted beside the system's.
     pub ca_file: Option<PathBuf>,
     pub proxy: Proxy,
+    /// The only ones that a fetch may be redirected to.
+    pub hosts: Option<Arc<super::Hosts>>,
 }
 
 #[derive(Clone, Default)]

@@ -157,7 +157,7 @@ fn pack_files(git_dir: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 /// A repository may hold Secrets.
-fn create_private(folder: &Path) -> std::io::Result<()> {
+pub fn create_private(folder: &Path) -> std::io::Result<()> {
     let mut builder = fs::DirBuilder::new();
     builder.recursive(true).mode(0o700).create(folder)
 }

@@ -8,13 +8,27 @@ use git2::{ObjectType, Oid};
 use super::Error;
 use super::git::{Commit, Objects, RawEntry, malformed};
 use super::scan::MAX_DEPTH;
-use super::tree::{Kind, ancestors};
+use super::tree::{Kind, ancestors, split};
 
 /// A path that differs between a commit and its parent. A folder that both have is not one.
 pub struct Change {
     pub path: String,
     pub newer: Option<Kind>,
     pub older: Option<(Kind, Oid)>,
+}
+
+impl Change {
+    /// The paths of the sightings that it ends: its own, and that of its folder's names.
+    pub fn sightings(&self) -> impl Iterator<Item = String> {
+        let names = (self.newer.is_none() || self.older.is_none())
+            .then(|| format!("{}/", split(&self.path).0));
+        [self.path.clone()].into_iter().chain(names)
+    }
+
+    pub fn ends(&self, sighting: &str) -> bool {
+        self.path == sighting
+            || (sighting.ends_with('/') && self.sightings().any(|it| it == sighting))
+    }
 }
 
 pub struct Walk<'a> {

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use git2::{ErrorCode, Oid, Repository};
 
+use super::builds::Patience;
 use super::disk::Disk;
 use super::reader::{Reader, Store};
 use super::tree::clean;
-use super::{Error, Layout, git, libgit2};
+use super::{Charts, Error, Layout, git, libgit2};
 use crate::manifest::{Document, Snapshot};
 use crate::model::marks;
 use crate::model::{Change, CommitId, ObjectKey, SetId};
@@ -27,7 +28,7 @@ pub struct Checkout {
 }
 
 impl Checkout {
-    pub fn open(path: &Path, default_namespace: &str) -> Result<Self, Error> {
+    pub fn open(path: &Path, default_namespace: &str, charts: Charts) -> Result<Self, Error> {
         libgit2::configure();
         let path = (path.canonicalize()).map_err(|error| Error::io("read", path, &error))?;
         let folder = match path.is_dir() {
@@ -54,6 +55,7 @@ impl Checkout {
             paths: vec![inside.to_string_lossy().into_owned()],
             default_namespace: default_namespace.to_owned(),
             sops_keys: crate::sops::Keys::Unneeded,
+            charts: charts.into(),
         };
         let git_dir = repository.as_ref().map(|found| found.path().to_owned());
         Ok(Self {
@@ -68,6 +70,12 @@ impl Checkout {
         })
     }
 
+    /// From now on, snapshots leave out the charts and remote bases that have nothing to do with this
+    /// object, so a way back needs no registry. None takes them all in again.
+    pub fn narrow_to(&mut self, key: Option<ObjectKey>) {
+        self.reader.patience = key.map_or(Patience::Endless, |it| Patience::For(vec![it]));
+    }
+
     /// The files on disk, committed or not.
     pub fn snapshot(&mut self) -> Result<Snapshot, Error> {
         let head = self.head()?;
@@ -75,8 +83,10 @@ impl Checkout {
             store,
             listings,
             loader,
+            patience,
             ..
         } = &mut self.reader;
+        loader.parser.patience = patience.clone();
         let scan = loader.scan(&self.disk, None)?;
         if let Some(path) = scan.missing.first() {
             return Err(Error::new(

@@ -84,7 +84,9 @@ impl Fetch {
         // Only now: until here libgit2 cannot be interrupted, and a fetch that was left behind at
         // its deadline must not keep the next one out.
         let _cache = self.lock()?;
-        let downloaded = (connection.remote()).download(&wanted, Some(&mut login.options()));
+        let mut options = login.options();
+        options.depth((self.access.is_shallow && chosen.is_some()).into());
+        let downloaded = (connection.remote()).download(&wanted, Some(&mut options));
         downloaded.map_err(|error| match libgit2::too_large() {
             Some(why) => {
                 let cause = format!("cannot fetch {}: {why}", self.url);

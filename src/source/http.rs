@@ -37,6 +37,7 @@ pub enum Failure {
     LoginElsewhere,
     BadRedirect,
     NoGitServer,
+    NotAllowed(Error),
 }
 
 pub struct Session {
@@ -45,6 +46,7 @@ pub struct Session {
     /// Without credentials. Only its scheme, host and port are given the login.
     repository: Url,
     login: Option<(String, String)>,
+    hosts: Option<Arc<super::Hosts>>,
     /// Where the first request was redirected to.
     moved: Mutex<Option<Url>>,
     pub failure: OnceLock<Failure>,
@@ -75,6 +77,7 @@ impl Session {
             connection: connection.clone(),
             repository,
             login,
+            hosts: network.hosts.clone(),
             moved: Mutex::default(),
             failure: OnceLock::new(),
         });
@@ -96,6 +99,8 @@ impl Session {
                 .append_pair("service", "git-upload-pack");
         }
         for attempt in 0..MOST_REDIRECTS {
+            (self.hosts.iter())
+                .try_for_each(|it| it.check_url(&url).map_err(Failure::NotAllowed))?;
             let is_ours = url.origin() == self.repository.origin();
             let login = self.login.as_ref().filter(|_| is_ours);
             let given = login.filter(|_| self.connection.wants_login.load(Relaxed));

@@ -169,7 +169,7 @@ impl<'a> Login<'a> {
                 "it redirects to another server, which is given no credentials",
                 "put the repository's new URL in --repo",
             ),
-            (Failure::BadRedirect, _) => (
+            (Failure::BadRedirect | Failure::NotAllowed(_), _) => (
                 "it redirects too often, to no URL, or from https to http",
                 "put the repository's new URL in --repo",
             ),
@@ -206,6 +206,7 @@ impl<'a> Login<'a> {
         }
         let failure = (self.http.as_ref()).and_then(|http| http.failure.get());
         let (mut why, remedy) = match (failure, error.message()) {
+            (Some(Failure::NotAllowed(error)), _) => return error.clone(),
             (Some(failure), _) => self.explain_request(failure),
             (_, why) if why.starts_with("failed to authenticate SSH session") => (
                 why.into(),

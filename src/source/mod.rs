@@ -3,14 +3,18 @@
 
 mod access;
 mod answers;
+mod builds;
 mod cache;
 mod changes;
 mod checkout;
 mod disk;
+mod download;
 mod error;
 mod fetch;
+mod folders;
 mod git;
 mod github_app;
+mod helm;
 mod http;
 mod known_hosts;
 mod kustomize;
@@ -19,6 +23,7 @@ mod lineage;
 mod login;
 mod parsed;
 mod past;
+mod program;
 mod reader;
 mod recall;
 mod reference;
@@ -44,8 +49,11 @@ use crate::model::Digest;
 
 pub use access::{Access, Network, Proxy, describe, read_text};
 pub use checkout::Checkout;
+pub use download::{AllowedHost, Downloads, Hosts, Sources};
 pub use error::Error;
+use error::Setback;
 pub use github_app::GithubApp;
+pub use helm::{Capabilities, Charts, Discovery};
 pub use libgit2::EXPECTS_A_PANIC;
 pub use lineage::LocalHistory;
 pub use reader::Reader;
@@ -55,13 +63,14 @@ pub use threads::Threads;
 pub use watch::Watch;
 
 /// Which part of a repository is read, and how.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Layout {
     /// Folders or files, from the repository's root. Empty for the root itself.
     pub paths: Vec<String>,
     pub default_namespace: String,
     /// The readers of one repository share what they parse, and so must have the same keys.
     pub sops_keys: crate::sops::Keys,
+    pub charts: std::sync::Arc<Charts>,
 }
 
 /// Where commits come from. Not `Debug`: the URL may hold a password.

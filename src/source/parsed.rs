@@ -3,9 +3,12 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use super::Error;
-use super::kustomize::Program;
+use super::builds::{Builds, Circumstances, Patience};
+use super::helm::Charts;
+use super::program::Program;
 use super::tree::{Node, Sighting, Tree, usable};
+use super::{Error, Layout};
+use crate::manifest::folder::Folder;
 use crate::manifest::{self, Manifest};
 use crate::model::Fault;
 use crate::sops::Keys;
@@ -20,6 +23,8 @@ pub struct Parsed {
     pub seen: Vec<Sighting>,
     /// `path` is then the kustomization's folder.
     pub is_built: bool,
+    /// For a kustomization with charts or remote parts.
+    pub circumstances: Option<Circumstances>,
 }
 
 impl Parsed {
@@ -33,6 +38,7 @@ impl Parsed {
             text: "".into(),
             seen,
             is_built: false,
+            circumstances: None,
         }
     }
 
@@ -41,6 +47,12 @@ impl Parsed {
         const EMPTY_BLOB: &str = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391";
         let is_empty = |seen: &Sighting| seen.id.is_some_and(|id| id.to_string() == EMPTY_BLOB);
         self.manifest.documents.is_empty() && !self.is_built && self.seen.iter().any(is_empty)
+    }
+
+    pub fn is_stale(&self, charts: &Charts) -> bool {
+        self.circumstances
+            .as_ref()
+            .is_some_and(|it| it.have_changed(charts))
     }
 
     pub fn is_broken(&self) -> bool {
@@ -53,11 +65,23 @@ type ByPath = HashMap<Arc<str>, Vec<Weak<Parsed>>>;
 /// Whatever any reader of one repository holds, so that a walk through history parses only
 /// what differs from the tip. It keeps nothing alive itself.
 #[derive(Clone, Default)]
-pub struct Shared(Arc<Mutex<ByPath>>);
+pub struct Shared {
+    by_path: Arc<Mutex<ByPath>>,
+    pub builds: Arc<Builds>,
+}
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, ByPath> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.by_path.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn insert(&self, parsed: Parsed) -> Arc<Parsed> {
+        let parsed = Arc::new(parsed);
+        let mut all = self.lock();
+        let versions = all.entry(parsed.path.clone()).or_default();
+        versions.retain(|version| version.strong_count() > 0);
+        versions.push(Arc::downgrade(&parsed));
+        parsed
     }
 
     #[cfg(test)]
@@ -67,24 +91,42 @@ impl Shared {
 }
 
 pub struct Parser {
-    shared: Shared,
+    pub shared: Shared,
     /// The latest result for each path, until the next `release`.
     recent: HashMap<Arc<str>, Arc<Parsed>>,
     pub kustomize: Program,
+    pub charts: Arc<Charts>,
+    pub patience: Patience,
+    pub default_namespace: String,
     pub keys: Keys,
     /// Counts the kustomizations that were not known.
     pub builds: usize,
 }
 
 impl Parser {
-    pub fn new(shared: Shared, keys: Keys) -> Self {
+    pub fn new(shared: Shared, layout: Layout) -> Self {
         Self {
-            keys,
+            keys: layout.sops_keys,
+            charts: layout.charts,
+            default_namespace: layout.default_namespace,
+            patience: Patience::default(),
             shared,
             recent: HashMap::new(),
-            kustomize: Program::from_environment(),
+            kustomize: Program::from_environment("kustomize"),
             builds: 0,
         }
+    }
+
+    /// The newest first.
+    pub fn versions_of(&self, path: &str) -> Vec<Arc<Parsed>> {
+        let all = self.shared.lock();
+        Vec::from_iter(
+            all.get(path)
+                .into_iter()
+                .flatten()
+                .rev()
+                .filter_map(Weak::upgrade),
+        )
     }
 
     /// An earlier result for this path that `holds` for the tree at hand.
@@ -93,24 +135,21 @@ impl Parser {
         path: &Arc<str>,
         holds: impl Fn(&Parsed) -> Result<bool, Error>,
     ) -> Result<Option<Arc<Parsed>>, Error> {
-        let earlier = self.shared.lock().get(path).cloned().unwrap_or_default();
-        for parsed in earlier.iter().filter_map(Weak::upgrade) {
+        for parsed in self.versions_of(path) {
             if holds(&parsed)? {
-                self.recent.insert(path.clone(), parsed.clone());
-                return Ok(Some(parsed));
+                return Ok(Some(self.hold(parsed)));
             }
         }
         Ok(None)
     }
 
-    pub fn keep(&mut self, parsed: Parsed) -> Arc<Parsed> {
-        let parsed = Arc::new(parsed);
+    pub fn hold(&mut self, parsed: Arc<Parsed>) -> Arc<Parsed> {
         self.recent.insert(parsed.path.clone(), parsed.clone());
-        let mut shared = self.shared.lock();
-        let versions = shared.entry(parsed.path.clone()).or_default();
-        versions.retain(|version| version.strong_count() > 0);
-        versions.push(Arc::downgrade(&parsed));
         parsed
+    }
+
+    pub fn keep(&mut self, parsed: Parsed) -> Arc<Parsed> {
+        self.hold(self.shared.insert(parsed))
     }
 
     /// Parses a file. With `names`, a new file that cannot hold any of them is passed over.
@@ -118,10 +157,13 @@ impl Parser {
         &mut self,
         tree: &dyn Tree,
         file: &Node,
+        folder: &Arc<Folder>,
         names: Option<&[Arc<str>]>,
     ) -> Result<Option<Arc<Parsed>>, Error> {
         let same = |parsed: &Parsed| match &parsed.seen[..] {
-            [seen] if !parsed.is_built => Ok(seen.id == tree.content_id(file)?),
+            [seen] if !parsed.is_built && parsed.manifest.folder == *folder => {
+                Ok(seen.id == tree.content_id(file)?)
+            }
             _ => Ok(false),
         };
         if let Some(parsed) = self.known(&file.path, same)? {
@@ -129,10 +171,15 @@ impl Parser {
         }
         let mut seen = Vec::with_capacity(1);
         let parsed = match usable(&file.path, tree.read_noting(file, &mut seen)?) {
-            Err(fault) => Parsed::broken(&file.path, vec![fault], seen),
+            Err(fault) => {
+                let mut parsed = Parsed::broken(&file.path, vec![fault], seen);
+                parsed.manifest.folder = folder.clone();
+                parsed
+            }
             Ok(bytes) if names.is_some_and(|names| !may_hold(&bytes, names)) => return Ok(None),
             Ok(bytes) => {
-                let manifest = manifest::read_with(&file.path, &bytes, &self.keys);
+                let manifest =
+                    manifest::read_with(&file.path, &bytes, &self.keys).placed_in(folder);
                 let unread = if manifest.faults.is_empty() {
                     &[][..]
                 } else {
@@ -144,6 +191,7 @@ impl Parser {
                     manifest,
                     seen,
                     is_built: false,
+                    circumstances: None,
                 }
             }
         };
@@ -153,6 +201,9 @@ impl Parser {
     /// Lets go of all results. Those that the caller still holds stay known.
     pub fn release(&mut self) {
         self.recent = HashMap::new();
+        if self.patience == Patience::Brief {
+            self.shared.builds.forget_what_was_read();
+        }
         self.shared.lock().retain(|_, versions| {
             versions.retain(|version| version.strong_count() > 0);
             !versions.is_empty()

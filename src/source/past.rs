@@ -19,7 +19,11 @@ pub type Past = Vec<Arc<Parsed>>;
 /// The past of each broken path, kept for as long as it stays broken: a file
 /// that has never parsed would otherwise cost its whole history at every commit.
 #[derive(Default)]
-pub struct Pasts(HashMap<Arc<str>, Known>);
+pub struct Pasts {
+    known: HashMap<Arc<str>, Known>,
+    /// Of kustomizations with charts or remote parts. A search for their past could take hours.
+    last_built: HashMap<Arc<str>, Arc<Parsed>>,
+}
 
 struct Known {
     seen: Vec<Sighting>,
@@ -40,7 +44,14 @@ struct Search<'a> {
 
 impl Pasts {
     pub fn of(&self, broken: &Parsed) -> &[Arc<Parsed>] {
-        self.0.get(&broken.path).map_or(&[], |known| &known.past)
+        let past = self
+            .known
+            .get(&broken.path)
+            .map_or(&[][..], |known| &known.past);
+        match self.last_built.get(&broken.path) {
+            Some(last) if past.is_empty() && broken.is_broken() => std::slice::from_ref(last),
+            _ => past,
+        }
     }
 
     /// Makes `of` answer for what is broken in `parsed`, by one walk back from `start`.
@@ -50,15 +61,25 @@ impl Pasts {
         history: Option<(&Objects, git2::Oid)>,
         parser: &mut Parser,
     ) -> Result<(), Error> {
-        let mut earlier = std::mem::take(&mut self.0);
+        let mut earlier = std::mem::take(&mut self.known);
         let mut searches = Vec::new();
+        let last = parsed.iter().filter(|it| it.is_built).filter_map(|it| {
+            match it.manifest.documents.is_empty() {
+                true => self.last_built.remove_entry(&it.path),
+                false => it
+                    .circumstances
+                    .as_ref()
+                    .map(|_| (it.path.clone(), it.clone())),
+            }
+        });
+        self.last_built = last.collect();
         for broken in parsed
             .iter()
-            .filter(|parsed| parsed.is_broken() || parsed.is_empty())
+            .filter(|it| (it.is_broken() || it.is_empty()) && it.circumstances.is_none())
         {
             match earlier.remove(&broken.path) {
                 Some(known) if known.seen == broken.seen => {
-                    self.0.insert(broken.path.clone(), known);
+                    self.known.insert(broken.path.clone(), known);
                 }
                 earlier => searches.push(Search {
                     broken,
@@ -86,7 +107,7 @@ impl Pasts {
             let Some(changes) = walk.step()? else {
                 break;
             };
-            let changed = |path: &Arc<str>| changes.iter().any(|change| *change.path == **path);
+            let changed = |path: &Arc<str>| changes.iter().any(|change| change.ends(path));
             due = searches
                 .extract_if(.., |search| search.follows.iter().any(changed))
                 .collect();
@@ -123,7 +144,7 @@ impl Pasts {
             past,
             commits: search.commits,
         };
-        self.0.insert(path.clone(), known);
+        self.known.insert(path.clone(), known);
     }
 }
 
@@ -155,7 +176,8 @@ impl Search<'_> {
         }
         self.commits.insert(here);
         // It stays a fault, and while there is one, nothing is pruned.
-        if self.broken.is_built && self.commits.len() >= MAX_BUILT_COMMITS {
+        let is_slow = found.parsed.iter().any(|it| it.circumstances.is_some());
+        if is_slow || (self.broken.is_built && self.commits.len() >= MAX_BUILT_COMMITS) {
             return Ok(Some(Past::new()));
         }
         let seen = found.parsed.iter().flat_map(|parsed| &parsed.seen);

@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use git2::Oid;
 
 use super::answers::{Answers, Memory};
+use super::builds::Patience;
 use super::git::{self, Listings, Objects};
 use super::kustomize::Taken;
 use super::parsed::{Parsed, Parser, Shared};
@@ -57,11 +58,10 @@ impl Store {
 pub struct Loader {
     /// Clean, and never empty.
     pub paths: Vec<String>,
-    pub default_namespace: String,
     pub parser: Parser,
     pasts: Pasts,
     /// Keeps the last snapshot's files known, so that the next one has the same documents.
-    last: Vec<Arc<Parsed>>,
+    pub last: Vec<Arc<Parsed>>,
 }
 
 impl Loader {
@@ -82,8 +82,7 @@ impl Loader {
         paths.sort();
         Ok(Self {
             paths,
-            default_namespace: layout.default_namespace,
-            parser: Parser::new(parsed, layout.sops_keys),
+            parser: Parser::new(parsed, layout),
             pasts: Pasts::default(),
             last: Vec::new(),
         })
@@ -126,7 +125,11 @@ impl Loader {
                 .collect(),
         });
         let parts: Vec<_> = parts.collect();
-        Ok(Snapshot::build(commit, &self.default_namespace, &parts))
+        Ok(Snapshot::build(
+            commit,
+            &self.parser.default_namespace,
+            &parts,
+        ))
     }
 
     /// As `assemble`, for a snapshot that is handed out.
@@ -148,6 +151,8 @@ pub struct Reader {
     pub(super) listings: Listings,
     pub(super) loader: Loader,
     memory: Memory,
+    /// For snapshots.
+    pub(super) patience: Patience,
 }
 
 impl Reader {
@@ -157,6 +162,7 @@ impl Reader {
             store,
             listings: Listings::default(),
             memory: Memory::default(),
+            patience: Patience::default(),
         })
     }
 
@@ -171,11 +177,24 @@ impl Reader {
         })
     }
 
+    pub(super) fn has_charts(&self) -> bool {
+        self.loader.last.iter().any(|it| it.circumstances.is_some())
+    }
+
+    /// Whether the last snapshot has a download to try again, or a chart that the cluster has changed for.
+    pub(super) fn is_stale(&self) -> bool {
+        self.loader
+            .last
+            .iter()
+            .any(|it| it.is_stale(&self.loader.parser.charts))
+    }
+
     pub(super) fn snapshot_if(
         &mut self,
         id: &CommitId,
         check: impl FnOnce(&Scan) -> Result<(), Error>,
     ) -> Result<Snapshot, Error> {
+        self.loader.parser.patience = self.patience.clone();
         let snapshot = self.store.read(&self.listings, |objects| {
             let commit = objects.find(id)?;
             let scan = self.loader.scan(&objects.tree(&commit), None)?;
@@ -203,6 +222,7 @@ impl Reader {
         if wanted.is_empty() {
             return answers;
         }
+        self.loader.parser.patience = Patience::For(wanted.iter().map(|it| it.set.key()).collect());
         let result = self.store.read(&self.listings, |objects| {
             let tip = objects.find(tip)?;
             let (loader, memory) = (&mut self.loader, &self.memory);

@@ -355,7 +355,7 @@ impl<'a> History<'a> {
                 .as_deref()
                 .filter(|name| !name.is_empty());
             is_named(document, key)
-                && namespace.unwrap_or(&self.loader.default_namespace) == &*key.namespace
+                && namespace.unwrap_or(&self.loader.parser.default_namespace) == &*key.namespace
         })
     }
 
@@ -466,7 +466,10 @@ impl<'a> History<'a> {
         commit: &Commit,
         names: Option<&[Arc<str>]>,
     ) -> Result<(Scan, Snapshot), Error> {
-        let scan = self.loader.scan(&self.objects.tree(commit), names)?;
+        let scan = self
+            .loader
+            .scan(&self.objects.tree(commit), names)?
+            .without_outages()?;
         let (id, history) = (commit_id(commit.id), (self.objects, commit.id));
         let snapshot = self.loader.assemble(&scan, Some(id), Some(history))?;
         Ok((scan, snapshot))
@@ -483,8 +486,13 @@ impl Hunt<'_> {
     }
 
     fn news(&self, changes: &[Change], defined: &[Arc<Document>]) -> News {
-        let touched = |paths: &Paths| changes.iter().any(|change| paths.contains(&*change.path));
-        let changed = |path: &str| changes.iter().any(|change| change.path == path);
+        let touched = |paths: &Paths| {
+            changes
+                .iter()
+                .flat_map(Change::sightings)
+                .any(|it| paths.contains(&*it))
+        };
+        let changed = |path: &str| changes.iter().any(|change| change.ends(path));
         let is_defined = |key| defined.iter().any(|document| is_named(document, key));
         match &self.state {
             _ if touched(&self.signposts) => News::Snapshot,
@@ -506,8 +514,9 @@ fn rearranges(change: &Change) -> bool {
     let kinds = [change.newer, change.older.map(|(kind, _)| kind)];
     let name = split(&change.path).1;
     kinds.contains(&Some(Kind::Link))
-        || name == IGNORE_FILE
-        || (kinds.contains(&None) && kustomize::FILE_NAMES.contains(&name))
+        || [IGNORE_FILE, super::folders::FOLDER_FILE].contains(&name)
+        || (kinds.contains(&None)
+            && (kustomize::FILE_NAMES.contains(&name) || name == super::helm::CHART_FILE))
 }
 
 fn is_named(document: &Document, key: &ObjectKey) -> bool {

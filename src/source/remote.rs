@@ -15,7 +15,7 @@ use super::{Access, Error, Layout, Origin, Reader, Watch, git, libgit2};
 use crate::model::{CommitId, Digest};
 
 pub struct Remote {
-    store: Store,
+    pub(super) store: Store,
     reference: Reference,
     /// None for a local repository.
     url: Option<Url>,

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::builds::Patience;
 use super::changes::Walk;
 use super::git::{Commit, Objects, commit_id};
 use super::reader::Loader;
@@ -29,6 +30,7 @@ fn walk(
             walk.commit.id,
         );
         let files = scan.parsed.clone();
+        paths.extend(scan.signposts.iter().map(|seen| seen.path.clone()));
         let snapshot = loader.finish(scan, Some(commit_id(id)), Some((objects, id)))?;
         let mut keys = vec![set.key()];
         match snapshot.lookup(&set.key()) {
@@ -54,10 +56,11 @@ fn walk(
             let is_within = |path: &str, changed: &str| {
                 (path.strip_prefix(changed)).is_some_and(|it| it.is_empty() || it.starts_with('/'))
             };
-            if changes
-                .iter()
-                .any(|it| paths.iter().any(|path| is_within(path, &it.path)))
-            {
+            if changes.iter().any(|it| {
+                paths
+                    .iter()
+                    .any(|path| is_within(path, &it.path) || it.ends(path))
+            }) {
                 break (newer, false);
             }
         };
@@ -104,6 +107,7 @@ impl Reader {
         is_enough: impl FnMut(Change, Snapshot) -> bool,
     ) -> Result<bool, Error> {
         let loader = &mut self.loader;
+        loader.parser.patience = Patience::For(vec![set.key()]);
         let result = (self.store).read(&self.listings, |objects| {
             walk(objects, loader, objects.find(tip)?, set, is_enough)
         });

@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 
+use super::folders::{FOLDER_FILE, Folders};
+use super::helm::CHART_FILE;
 use super::parsed::{Parsed, Parser};
 use super::tree::{DeadEnd, Kind, Node, Sighting, Tree, ancestors, join, split, usable};
-use super::{Error, kustomize};
+use super::{Error, builds, kustomize};
 use crate::model::{Fault, Position};
 
 pub const IGNORE_FILE: &str = ".stackpullignore";
@@ -19,17 +21,36 @@ const MAX_PATHS: usize = 1_000_000;
 #[derive(Default)]
 pub struct Scan {
     pub parsed: Vec<Arc<Parsed>>,
-    /// The links and ignore files that decided what was read, and the paths that were missing.
+    /// The links, ignore files and folder files that decided what was read, and the paths that were missing.
     pub signposts: Vec<Sighting>,
     /// The paths asked for that the tree does not have.
     pub missing: Vec<String>,
 }
 
+impl Scan {
+    /// In history, a chart that cannot be fetched today must not pass for one that was broken then.
+    pub fn without_outages(self) -> Result<Self, Error> {
+        let failed = self.parsed.iter().filter(|it| {
+            it.circumstances
+                .as_ref()
+                .is_some_and(|it| it.retry.is_some())
+        });
+        match failed.flat_map(|it| &it.manifest.faults).next() {
+            Some(fault) => Err(Error::new(
+                format!("{}: {}", fault.place(), fault.message),
+                &fault.remedy,
+            )),
+            None => Ok(self),
+        }
+    }
+}
+
 pub fn is_manifest(path: &str) -> bool {
-    path.rsplit_once('.').is_some_and(|(_, extension)| {
-        let known = ["yaml", "yml", "json"];
-        known.iter().any(|one| extension.eq_ignore_ascii_case(one))
-    })
+    split(path).1 != FOLDER_FILE
+        && path.rsplit_once('.').is_some_and(|(_, extension)| {
+            let known = ["yaml", "yml", "json"];
+            known.iter().any(|one| extension.eq_ignore_ascii_case(one))
+        })
 }
 
 /// With `names`, files that cannot hold an object of one of these names may be left out.
@@ -45,23 +66,50 @@ pub fn scan(
         mut files,
         kustomizations,
         asked,
+        charts,
         ..
     } = finder;
-    let (built, taken) = kustomize::build(tree, &kustomizations, &asked, parser)?;
-    files.retain(|file| asked.contains(&file.path) || !taken.has_file(&file.path));
+    let mut folders = Folders::new(tree);
+    let built = kustomize::build(tree, (&kustomizations, &asked), &mut folders, parser)?;
+    files.retain(|file| asked.contains(&file.path) || !built.taken.has_file(&file.path));
+    let unused = charts.iter().filter(|file| !built.taken.has_file(file));
+    scan.parsed
+        .extend(unused.map(|file| Arc::new(unused_chart(file))));
     let mut sets = 0;
-    for parsed in built {
+    for parsed in built.parsed {
         count_sets(&mut sets, &parsed)?;
         scan.parsed.push(parsed);
     }
     for file in &files {
-        if let Some(parsed) = parser.file(tree, file, names)? {
+        if let Some(parsed) = parser.file(tree, file, &folders.of(split(&file.path).0)?, names)? {
             count_sets(&mut sets, &parsed)?;
             scan.parsed.push(parsed);
         }
     }
+    let quick = scan.parsed.len();
+    builds::finish(built.due, &mut scan.parsed, parser)?;
+    scan.parsed[quick..]
+        .iter()
+        .try_for_each(|it| count_sets(&mut sets, it))?;
+    scan.signposts.append(&mut folders.seen);
     scan.parsed.sort_by(|a, b| a.path.cmp(&b.path));
     Ok(scan)
+}
+
+/// Its templates are no manifests, and without values it may not be what anybody wants.
+fn unused_chart(file: &Arc<str>) -> Parsed {
+    let (home, name) = split(split(file).0);
+    let message = format!(
+        "no kustomization uses this chart; that of a new top folder would, with `helmGlobals: {{chartHome: ../{home}}}` \
+         and `helmCharts: [{{name: {name}, releaseName: {name}}}]`"
+    );
+    let mut parsed = Parsed::broken(file, Vec::new(), Vec::new());
+    parsed.manifest.skipped.push(Fault::in_file(
+        file,
+        message,
+        "list it in .stackpullignore to silence this",
+    ));
+    parsed
 }
 
 /// What the kustomizations of the whole tree take in. None of them is built.
@@ -90,7 +138,10 @@ struct Finder<'a> {
     tree: &'a dyn Tree,
     scan: Scan,
     files: Vec<Node>,
+    /// Also the folders of charts that are asked for.
     kustomizations: Vec<Arc<str>>,
+    /// The Chart.yaml of each other chart.
+    charts: Vec<Arc<str>>,
     /// What the paths themselves lead to.
     asked: HashSet<Arc<str>>,
     /// Overlapping paths, and links, come to a file more than once.
@@ -109,6 +160,7 @@ impl<'a> Finder<'a> {
             scan: Scan::default(),
             files: Vec::new(),
             kustomizations: Vec::new(),
+            charts: Vec::new(),
             asked: HashSet::new(),
             visited: HashSet::new(),
             inside: Vec::new(),
@@ -116,6 +168,13 @@ impl<'a> Finder<'a> {
             paths: 0,
         };
         paths.iter().try_for_each(|path| finder.start(path))?;
+        let (asked, folder) = (&finder.asked, |file: &Arc<str>| Arc::from(split(file).0));
+        let named = finder
+            .charts
+            .extract_if(.., |file| asked.contains(&folder(file)));
+        finder
+            .kustomizations
+            .extend(named.map(|file| folder(&file)));
         Ok(finder)
     }
 
@@ -128,7 +187,11 @@ impl<'a> Finder<'a> {
         match node {
             Err(DeadEnd::Missing) => self.scan.missing.push(path.to_owned()),
             Err(end) => self.refuse(&path.into(), end.fault(path), seen),
-            Ok(node) if node.kind == Kind::File && kustomize::FILE_NAMES.contains(&node.name()) => {
+            Ok(node)
+                if node.kind == Kind::File
+                    && (kustomize::FILE_NAMES.contains(&node.name())
+                        || node.name() == CHART_FILE) =>
+            {
                 let folder: Arc<str> = split(&node.path).0.into();
                 self.asked.insert(folder.clone());
                 if self.visited.insert(folder.clone()) {
@@ -177,13 +240,19 @@ impl<'a> Finder<'a> {
         if nodes.iter().any(|node| node.name() == IGNORE_FILE) {
             self.read_rules(way)?;
         }
-        let is_kustomization = |node: &Node| {
-            node.kind != Kind::Folder
-                && kustomize::FILE_NAMES.contains(&node.name())
-                && !self.is_ignored(&join(way, node.name()), false)
+        let find = |names: &[&str]| {
+            nodes.iter().find(|node| {
+                node.kind != Kind::Folder
+                    && names.contains(&node.name())
+                    && !self.is_ignored(&join(way, node.name()), false)
+            })
         };
-        if nodes.iter().any(is_kustomization) {
-            self.kustomizations.push(folder.path.clone());
+        let (kustomization, chart) = (find(&kustomize::FILE_NAMES), find(&[CHART_FILE]));
+        match (kustomization, chart) {
+            (Some(_), _) => self.kustomizations.push(folder.path.clone()),
+            (None, chart) => self.charts.extend(chart.map(|it| it.path.clone())),
+        }
+        if kustomization.or(chart).is_some() {
             self.rules.truncate(rules);
             return Ok(());
         }

@@ -6,12 +6,13 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::Duration;
 
+use super::builds::Patience;
 use super::{Error, Layout, Origin, Reach, Reader, Remote, Watch};
 use crate::engine::journal::HISTORY_LIMIT;
-use crate::engine::{Answer, Commit, Event, Range, Recall, Renewal, authors};
+use crate::engine::{Answer, Commit, Event, Range, Recall, Renewal, Request, authors};
 use crate::manifest::Snapshot;
 use crate::manifest::annotations::recipe::Recipe;
-use crate::model::{Change, Tick, marks};
+use crate::model::{Change, CommitId, Tick, marks};
 use crate::plan::base::Author;
 use crate::plan::rules::removal::workloads;
 use crate::release::Settings;
@@ -19,7 +20,9 @@ use crate::release::edits::Edits;
 use crate::release::{Recalled, Wanted};
 
 /// Deeply nested manifests are read by recursion.
-const STACK_BYTES: usize = 8 << 20;
+pub const STACK_BYTES: usize = 8 << 20;
+/// How often we look whether a build is due without a new commit.
+const STALENESS_CHECK: Duration = Duration::from_secs(1);
 
 type Search = (Recall, Vec<Wanted>);
 
@@ -35,7 +38,7 @@ impl Fetcher {
 
 pub struct Threads {
     pub fetcher: Fetcher,
-    ranges: Sender<(Range, bool)>,
+    ranges: Sender<Request>,
     searches: Sender<Search>,
     renewals: Sender<Renewal>,
     comparisons: Sender<Range>,
@@ -45,14 +48,20 @@ pub struct Threads {
 impl Threads {
     pub fn start(
         (origin, layout, settings, interval): (Origin, &Layout, &Settings, Duration),
+        waits_for_charts: bool,
         clock: impl Fn() -> Tick + Send + 'static,
-        tell: impl Fn(Event) + Clone + Send + 'static,
+        tell: impl Fn(Event) + Clone + Send + Sync + 'static,
     ) -> Result<Self, String> {
         let mut remote = Remote::open(origin).map_err(|error| error.to_string())?;
         let reader = || remote.reader(layout.clone()).map_err(|it| it.to_string());
         let [mut tips, near, mut far, mut secrets] = [reader()?, reader()?, reader()?, reader()?];
         let (mut commits, settings) = (reader()?, settings.clone());
         far.share_answers_with(&near);
+        if !waits_for_charts {
+            let tell = tell.clone();
+            tips.patience = Patience::Brief;
+            tips.store.parsed.builds.on_end(move || tell(Event::Built));
+        }
         let (fetcher, wake_ups) = mpsc::sync_channel(1);
         let (ranges, to_read) = mpsc::channel();
         let (searches, to_search) = mpsc::channel();
@@ -74,11 +83,7 @@ impl Threads {
             }
         })?;
         spawn("read", tell.clone(), move |tell| {
-            while let Ok(first) = to_read.recv() {
-                let (range, is_first) = to_read.try_iter().last().unwrap_or(first);
-                let commit = guarded(|| read(&mut tips, &range, is_first));
-                tell(Event::Read(range, commit));
-            }
+            read_tips(tips, &to_read, tell)
         })?;
         spawn("history", tell.clone(), move |tell| {
             search(near, &to_search, Some(far_searches), tell)
@@ -112,8 +117,8 @@ impl Threads {
         })
     }
 
-    pub fn read(&self, range: Range, is_first: bool) {
-        drop(self.ranges.send((range, is_first)));
+    pub fn read(&self, request: Request) {
+        drop(self.ranges.send(request));
     }
 
     pub fn recall(&self, recall: Recall, wanted: Vec<Wanted>) {
@@ -152,17 +157,72 @@ fn guarded<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, String> {
     }
 }
 
+fn read_tips(mut reader: Reader, requests: &Receiver<Request>, tell: &dyn Fn(Event)) {
+    // The last commit, and the newest one before it with the trailer that allows pruning.
+    let mut last: Option<(CommitId, Option<CommitId>)> = None;
+    loop {
+        let wait = if reader.has_charts() {
+            STALENESS_CHECK
+        } else {
+            Duration::MAX
+        };
+        let request = match (requests.recv_timeout(wait), &last) {
+            (Ok(first), _) => requests.try_iter().last().unwrap_or(first),
+            (Err(RecvTimeoutError::Disconnected), _) => return,
+            (Err(_), Some((commit, _))) if reader.is_stale() => {
+                // This begins the builds, and one that is over already is news too.
+                let before = reader.loader.last.clone();
+                drop(guarded(|| reader.snapshot(commit)));
+                if !before
+                    .iter()
+                    .zip(&reader.loader.last)
+                    .all(|(a, b)| std::sync::Arc::ptr_eq(a, b))
+                {
+                    tell(Event::Built);
+                }
+                continue;
+            }
+            (Err(_), _) => continue,
+        };
+        let Request {
+            range,
+            is_first,
+            downloads,
+        } = request;
+        reader.loader.parser.charts.downloads.remember(downloads);
+        let commit = guarded(|| {
+            let trailers = reader.trailers(&range.commit, range.since.as_ref())?;
+            let consent = trailers
+                .into_iter()
+                .find(|it| it.says_yes(marks::PRUNE_TRAILER));
+            // When a chart is done the same commit is read again, and its trailer still counts.
+            let earlier = last
+                .take()
+                .filter(|(it, _)| *it == range.commit)
+                .and_then(|(_, it)| it);
+            let (_, consent) = last.insert((
+                range.commit.clone(),
+                consent.map(|it| it.commit).or(earlier),
+            ));
+            read(&mut reader, &range, is_first, consent.as_ref())
+        });
+        tell(Event::Read(range, commit));
+    }
+}
+
 fn read(
     reader: &mut Reader,
     Range { commit, since }: &Range,
     is_first: bool,
+    consent: Option<&CommitId>,
 ) -> Result<Commit, Error> {
-    let trailers = reader.trailers(commit, since.as_ref())?;
     let snapshot = reader.snapshot(commit)?;
-    let consent = trailers.iter().find(|it| it.says_yes(marks::PRUNE_TRAILER));
-    let workloads_at_consent = consent.and_then(|trailer| match trailer.commit == *commit {
+    // A look back must not make us forget what the tip's charts have rendered.
+    let _kept = reader.loader.last.clone();
+    let mut has_looked_back = consent.is_some_and(|it| it != commit);
+    let workloads_at_consent = consent.and_then(|consent| match consent == commit {
         true => Some(workloads(&snapshot)),
-        false => Some(workloads(&reader.snapshot(&trailer.commit).ok()?)),
+        false => Some(workloads(&reader.snapshot(consent).ok()?)),
     });
     let line = reader.first_parents(commit, authors::MOST_COMMITS + 1)?;
     let end = line.iter().position(|it| Some(it) == since.as_ref());
@@ -192,7 +252,8 @@ fn read(
         });
     }
     // A commit that cannot be read has no sets.
-    let mut has_looked_back = false;
+    // No chart is rendered only to name an author.
+    let patience = std::mem::replace(&mut reader.patience, Patience::For(Vec::new()));
     let parent_of = |place: usize| {
         has_looked_back = true;
         line.get(place + 1)
@@ -200,6 +261,7 @@ fn read(
             .unwrap_or_default()
     };
     let authors = authors::find(&snapshot, &commits, is_first, parent_of);
+    reader.patience = patience;
     Ok(Commit {
         id: commit.clone(),
         // The reader keeps the files of its last snapshot, and the next commit will share the tip's.

@@ -39,7 +39,7 @@ pub struct Sighting {
     pub path: Arc<str>,
     /// None where there was nothing.
     pub kind: Option<Kind>,
-    /// Of the content of a file or a link.
+    /// Of the content of a file or a link; or, where the path ends in a slash, of a folder's names.
     pub id: Option<Oid>,
 }
 
@@ -93,6 +93,21 @@ impl dyn Tree + '_ {
             id: node.id.or_else(|| blob_id(bytes.as_ref()?)),
         });
         Ok(bytes)
+    }
+
+    /// Lists a folder, all of whose files count.
+    pub fn list_noting(
+        &self,
+        folder: &Node,
+        seen: &mut Vec<Sighting>,
+    ) -> Result<Arc<[Node]>, Error> {
+        let nodes = self.list(folder)?;
+        seen.push(Sighting {
+            path: format!("{}/", folder.path).into(),
+            kind: Some(Kind::Folder),
+            id: names_id(&nodes),
+        });
+        Ok(nodes)
     }
 
     /// Follows a path through its links, noting each link and the place of a dead end.
@@ -162,7 +177,11 @@ impl dyn Tree + '_ {
                 None => return Ok(sighting.kind.is_none()),
             }
         }
-        Ok(Some(here.kind) == sighting.kind && self.content_id(&here)? == sighting.id)
+        let id = || match sighting.path.ends_with('/') {
+            true => Ok(names_id(&self.list(&here)?)),
+            false => self.content_id(&here),
+        };
+        Ok(Some(here.kind) == sighting.kind && id()? == sighting.id)
     }
 }
 
@@ -203,6 +222,14 @@ pub fn usable(path: &str, bytes: Option<Vec<u8>>) -> Result<Vec<u8>, Fault> {
         }
         Some(bytes) => Ok(bytes),
     }
+}
+
+fn names_id(nodes: &[Node]) -> Option<Oid> {
+    blob_id(
+        Vec::from_iter(nodes.iter().map(Node::name))
+            .join("/")
+            .as_bytes(),
+    )
 }
 
 fn blob_id(bytes: &[u8]) -> Option<Oid> {

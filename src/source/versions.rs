@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::builds::Patience;
 use super::changes::{Change, Walk};
 use super::git::{Commit, Objects};
 use super::parsed::{Parsed, may_hold};
@@ -29,6 +30,7 @@ impl Reader {
         mut is_enough: impl FnMut(&CommitId, &Document) -> bool,
     ) -> Result<(), Error> {
         let loader = &mut self.loader;
+        loader.parser.patience = Patience::For(vec![key.clone()]);
         let result = self.store.read(&self.listings, |objects| {
             let mut walk = Walk::from(objects, objects.find(tip)?);
             let most_builds = loader.parser.builds + MOST_BUILDS;
@@ -76,7 +78,9 @@ fn step_to_a_change(
                 path.strip_prefix(&change.path)
                     .is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
             };
-            home.seen.iter().any(|seen| below(&seen.path))
+            home.seen
+                .iter()
+                .any(|seen| below(&seen.path) || change.ends(&seen.path))
         };
         for change in changes.iter().filter(is_input) {
             // Reading a file alone costs no more than looking for the words.
@@ -110,7 +114,7 @@ fn find(
     home: Option<&Parsed>,
 ) -> Result<Option<Found>, Error> {
     let tree = objects.tree(commit);
-    let default_namespace = loader.default_namespace.clone();
+    let default_namespace = loader.parser.default_namespace.clone();
     let pick = |all: Vec<Arc<Parsed>>| {
         all.into_iter().find_map(|parsed| {
             let document = parsed.manifest.documents.iter().find(|document| {

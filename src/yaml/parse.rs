@@ -35,6 +35,8 @@ pub enum Merges {
     OwnKeysWin,
     /// As in SOPS: nothing, it is a key like any other.
     None,
+    /// As in helm, where the last of two equal keys wins too.
+    LastKeyWins,
 }
 
 /// Hands over each document that is not empty. If any fault is returned, those documents may be
@@ -404,6 +406,7 @@ fn map(parts: Vec<Node>, flow: bool, merges: Merges) -> Body {
         };
         if let Some(first) = members.get(&name)
             && !merged.remove(&name)
+            && merges != Merges::LastKeyWins
         {
             value.at = key.at;
             value.body = Body::Flawed(Flaw::Duplicate {

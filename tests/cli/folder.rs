@@ -5,6 +5,8 @@ use std::process::Command;
 
 use serde_json::Value;
 
+pub use crate::repo::path_with_tools;
+
 pub const SHOP: &str = "\
 # The shop.
 apiVersion: zalando.org/v1
@@ -57,6 +59,7 @@ impl Run {
             .env("GIT_CONFIG_GLOBAL", "/dev/null")
             .env("GIT_CONFIG_NOSYSTEM", "1")
             .env("KUBECONFIG", "/dev/null")
+            .env("XDG_CACHE_HOME", folder.join(".cache"))
             .env("PATH", path_with_tools())
             .output()
             .unwrap();
@@ -161,10 +164,4 @@ pub fn objects(run: Run) -> Vec<Value> {
 
 pub fn of_kind<'a>(objects: &'a [Value], kind: &str) -> Vec<&'a Value> {
     objects.iter().filter(|one| one["kind"] == kind).collect()
-}
-
-/// The programs that `scripts/tools` has fetched come first.
-pub fn path_with_tools() -> String {
-    let tools = concat!(env!("CARGO_MANIFEST_DIR"), "/.tools/env/bin");
-    format!("{tools}:{}", std::env::var("PATH").unwrap())
 }

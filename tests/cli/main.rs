@@ -2,9 +2,14 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod after;
+mod charts;
 mod companions;
 mod folder;
+mod folder_file;
 mod freeze;
+#[allow(dead_code)]
+#[path = "../support/git_server.rs"]
+mod git_server;
 mod history;
 mod init;
 mod init_argo;
@@ -14,8 +19,15 @@ mod overlay;
 mod pin;
 mod plan;
 mod push;
+#[allow(dead_code)]
+#[path = "../support/registry.rs"]
+mod registry;
+mod remote;
 mod removal;
 mod render;
+#[allow(dead_code)]
+#[path = "../support/repo.rs"]
+mod repo;
 mod rollback;
 mod samples;
 mod schema;

@@ -9,6 +9,7 @@ mod after;
 mod applying;
 mod autoscaling;
 mod bad_input;
+mod charts;
 mod checks;
 mod client;
 mod companions;
@@ -64,6 +65,7 @@ mod sops;
 #[path = "../support/sops.rs"]
 mod sops_program;
 mod source;
+mod stages;
 mod state;
 mod status;
 mod successors;

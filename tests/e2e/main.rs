@@ -6,6 +6,7 @@
 mod support;
 
 mod broken;
+mod charts;
 mod companions;
 mod crashes;
 mod install;

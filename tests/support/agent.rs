@@ -178,7 +178,7 @@ impl<'w> AgentBuilder<'w> {
             .arg("run")
             .args(self.flags.values().flatten())
             .env_clear()
-            .env("PATH", std::env::var_os("PATH").unwrap())
+            .env("PATH", super::path_with_tools())
             .env("HOME", world.folder())
             .env("KUBECONFIG", kubeconfig)
             .envs(&self.variables)

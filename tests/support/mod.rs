@@ -16,6 +16,7 @@ mod http;
 mod install;
 mod manifest;
 mod predecessors;
+mod registry;
 mod repo;
 mod skip;
 mod stacks;
@@ -32,6 +33,8 @@ pub use faults::Gateway;
 pub use git_server::{GitServer, Mood};
 pub use http::{Answer, Load, get};
 pub use manifest::{Manifest, claim, config_map, object, secret, service, workload};
+pub use registry::{Registry, chart_file};
+pub use repo::{output_of, path_with_tools};
 pub use serde_json::{Value, json};
 pub use skip::skip;
 pub use wait::{assert_has, eventually, eventually_eq, eventually_some};
@@ -61,15 +64,3 @@ pub(crate) use {control_plane, real_node};
 
 pub const STACKPULL: &str = env!("CARGO_BIN_EXE_stackpull");
 pub const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
-
-/// Runs a command that must succeed, and returns its output.
-#[track_caller]
-pub fn output_of(command: &mut std::process::Command) -> String {
-    let output = match command.output() {
-        Ok(output) => output,
-        Err(error) => panic!("{command:?} did not start: {error}"),
-    };
-    let errors = String::from_utf8_lossy(&output.stderr);
-    assert!(output.status.success(), "{command:?} failed:\n{errors}");
-    String::from_utf8(output.stdout).unwrap().trim_end().into()
-}

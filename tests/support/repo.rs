@@ -3,8 +3,6 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use super::output_of;
-
 pub struct Repo {
     pub path: PathBuf,
 }
@@ -73,4 +71,22 @@ impl Repo {
     pub fn head(&self) -> String {
         self.git(&["rev-parse", "HEAD"])
     }
+}
+
+/// Runs a command that must succeed, and returns its output.
+#[track_caller]
+pub fn output_of(command: &mut Command) -> String {
+    let output = match command.output() {
+        Ok(output) => output,
+        Err(error) => panic!("{command:?} did not start: {error}"),
+    };
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{command:?} failed:\n{errors}");
+    String::from_utf8(output.stdout).unwrap().trim_end().into()
+}
+
+/// The programs that `scripts/tools` has fetched come first.
+pub fn path_with_tools() -> String {
+    let tools = concat!(env!("CARGO_MANIFEST_DIR"), "/.tools/env/bin");
+    format!("{tools}:{}", std::env::var("PATH").unwrap())
 }

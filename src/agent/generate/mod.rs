@@ -1,15 +1,18 @@
-//! Fills in the values of a generated Secret, on its way to the writer.
+//! Fills in the values that no plan holds, on an object's way to the writer.
 
 mod rsa;
 #[cfg(test)]
 mod tests;
 pub mod values;
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
 use crate::cluster::writer::Writer;
 use crate::engine::{CallFailure, CallResults, Calls, FailedCall, Stop};
+use crate::model::{ObjectKey, text};
 use crate::plan::base::{Action, Notice, ValuesToGenerate, Verb, Write};
 
 /// Under a CPU limit, many searches for primes at once would starve the renewal of the Lease.
@@ -48,21 +51,31 @@ async fn fill(writer: &Writer, write: &mut Write, order: ValuesToGenerate) -> Re
     };
     // A creation fails if the name is taken. An apply holds only for the version that was planned
     // with, so values that are read after that are either current or never written.
-    let (object, live) = match &mut write.action {
-        Action::Create(object) => (object, Value::Null),
-        Action::Apply(object) => {
-            let resource = writer.resources.get(&key.kind).ok_or(Stop::Outdated)?;
-            match writer.api.get(&resource.whole(), key).await {
-                Ok(live) => (object, live.unwrap_or_default()),
-                Err(failure) if failure.is_passing() => {
-                    let why = format!("cannot read {key}: {}", failure.explain());
-                    return Err(stop(why, CallFailure::Unreachable));
-                }
-                Err(failure) => return Err(refused(failure.explain())),
+    let read = async |key: &ObjectKey, version: &str| {
+        let resource = writer.resources.get(&key.kind).ok_or(Stop::Outdated)?;
+        match writer
+            .api
+            .get(&resource.in_version(version).whole(), key)
+            .await
+        {
+            Ok(live) => Ok(live.unwrap_or_default()),
+            Err(failure) if failure.is_passing() => {
+                let why = format!("cannot read {key}: {}", failure.explain());
+                Err(stop(why, CallFailure::Unreachable))
             }
+            Err(failure) => Err(refused(failure.explain())),
         }
+    };
+    let (live, object) = match &mut write.action {
+        Action::Create(object) => (Value::Null, object),
+        Action::Apply(object) => (read(key, text(&object["apiVersion"])).await?, object),
         _ => return Ok(()),
     };
+    let mut secrets = BTreeMap::new();
+    for source in order.from_cluster.sources() {
+        secrets.insert(source, read(source, "v1").await?);
+    }
+    order.from_cluster.fill(object, &live, &secrets);
     let _turn = match order.is_slow() {
         true => SLOW_WORK.acquire().await.ok(),
         false => None,

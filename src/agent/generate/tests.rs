@@ -21,6 +21,7 @@ fn recipe(annotations: &[(&str, &str)]) -> Option<Recipe> {
 fn try_fill(annotations: &[(&str, &str)], live: &Value) -> Result<Value, String> {
     let recipe = recipe(annotations).unwrap();
     let order = ValuesToGenerate {
+        from_cluster: Default::default(),
         kept: recipe.keys.clone(),
         renewed: Default::default(),
         recipe: Some(recipe),

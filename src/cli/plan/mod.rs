@@ -19,6 +19,7 @@ use std::process::ExitCode;
 
 use clap::ColorChoice;
 
+use super::remote::Offline;
 use super::shape::Shape;
 use super::workspace::{Refusal, Workspace, catalog, print};
 use crate::model::CommitId;
@@ -42,6 +43,8 @@ pub struct Plan {
     color: ColorChoice,
     #[command(flatten)]
     shape: Shape,
+    #[command(flatten)]
+    offline: Offline,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -57,7 +60,8 @@ enum Output {
 impl Plan {
     pub fn run(&self) -> Result<ExitCode, Refusal> {
         let settings = self.shape.settings(IngressRouter::Plain);
-        let mut workspace = Workspace::open(&self.path, &self.shape.default_namespace)?;
+        let mut workspace =
+            Workspace::open(&self.path, &self.shape.default_namespace, &self.offline)?;
         let base = workspace.checkout.snapshot_at(&self.base)?.into();
         let before = catalog(&mut workspace.checkout, &base, &settings);
         let after = workspace.catalog(&settings);

@@ -14,7 +14,7 @@ pub use state::{State, Stored};
 
 use super::journal::Journal;
 use super::known::Known;
-use super::{Commit, Effect, Outbox, Range};
+use super::{Commit, Effect, Outbox, Range, Request};
 use crate::manifest::Snapshot;
 use crate::model::{Change, CommitId, Now, ObjectKey, SetId, Tick, Timestamp};
 use crate::plan::base::Author;
@@ -64,6 +64,9 @@ pub struct Commits {
     has_failed: bool,
     /// The last commit that the reader was asked for, and whether it turned out unreadable.
     asked: Option<(CommitId, bool)>,
+    is_reading: bool,
+    /// A build has ended since it was asked for.
+    pub is_read_outdated: bool,
     /// Read, and not yet recorded.
     candidate: Option<Commit>,
     /// The catalog's commit was recorded in this term.
@@ -168,6 +171,9 @@ impl Commits {
             self.use_store(Effect::Load, out);
             return None;
         }
+        if self.is_read_outdated && !self.is_reading && self.candidate.is_none() {
+            self.asked = None;
+        }
         let target = self.target(now, known.config.once);
         if let Some(commit) = target
             .filter(|it| self.asked.as_ref().is_none_or(|(asked, _)| asked != *it))
@@ -175,8 +181,15 @@ impl Commits {
         {
             self.asked = Some((commit.clone(), false));
             let since = self.state().and_then(|state| state.commit.clone());
-            let is_first = known.commit().is_none();
-            (out.effects).push(Effect::Read(Range { commit, since }, is_first));
+            (self.is_reading, self.is_read_outdated) = (true, false);
+            out.effects.push(Effect::Read(Request {
+                range: Range { commit, since },
+                is_first: known.commit().is_none(),
+                downloads: self
+                    .state()
+                    .map(|it| it.downloads.clone())
+                    .unwrap_or_default(),
+            }));
         }
         if !self.is_leading() {
             return self.candidate.take().map(|commit| Adoption {
@@ -251,6 +264,7 @@ impl Commits {
         {
             return;
         }
+        self.is_reading = false;
         let is_tip = self.tip.as_ref() == Some(&range.commit);
         match result {
             // Its trailers count from a commit that is no longer the recorded one, so it is read again.

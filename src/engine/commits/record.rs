@@ -1,5 +1,6 @@
 //! Records a commit in the state before the agent acts on it.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Adoption, Commits, Recorded, State, Stored};
@@ -85,7 +86,12 @@ impl Commits {
                 .begin(&commit.id, &commit.lineage, &before.journal, now);
             (next.commit, next.source) =
                 (Some(commit.id.clone()), Some(known.config.source.clone()));
-            if (&next.commit, &next.source) != (&before.commit, &before.source) {
+            next.note_downloads(&snapshot.downloads);
+            // The guard judges again once it is known what a chart has dropped.
+            let is_built_anew = self.may_act
+                && snapshot.is_whole()
+                && !Arc::ptr_eq(snapshot, &known.catalog.snapshot);
+            if (&next.commit, &next.source) != (&before.commit, &before.source) || is_built_anew {
                 next.consent = consent(
                     snapshot,
                     commit.workloads_at_consent.as_ref(),

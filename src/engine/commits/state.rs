@@ -19,10 +19,31 @@ pub struct State {
     pub consent: Consent,
     /// The Jobs that their TTL will remove, as `namespace/name`, with the digest they ran with.
     pub jobs: BTreeMap<String, String>,
+    /// The digest that each chart or base from elsewhere had when it was first used.
+    pub downloads: BTreeMap<String, String>,
     pub journal: Journal,
 }
 
+/// 100 kB of the object's 1 MiB.
+const MOST_DOWNLOADS: usize = 700;
+
 impl State {
+    /// Those that are no longer used stay too while there is room, for a revert brings them back.
+    pub fn note_downloads(&mut self, used: &BTreeMap<String, String>) {
+        for (address, digest) in used {
+            self.downloads
+                .entry(address.clone())
+                .or_insert_with(|| digest.clone());
+        }
+        let unused = self.downloads.keys().filter(|it| !used.contains_key(*it));
+        let surplus = Vec::from_iter(
+            unused
+                .take(self.downloads.len().saturating_sub(MOST_DOWNLOADS))
+                .cloned(),
+        );
+        self.downloads.retain(|it, _| !surplus.contains(it));
+    }
+
     pub fn read(data: &Value) -> Self {
         let lines = |key: &str| text(&data[key]).lines();
         let kind = |line: &str| {
@@ -48,6 +69,9 @@ impl State {
                 workloads: sets.chain(plain).collect(),
                 is_withheld: data["pruning"] == "held",
             },
+            downloads: (lines("downloads").filter_map(|line| line.rsplit_once(' ')))
+                .map(|(address, digest)| (address.into(), digest.into()))
+                .collect(),
             jobs: lines("jobs")
                 .filter_map(|line| line.split_once(' '))
                 .map(|(job, digest)| (job.into(), digest.into()))
@@ -75,6 +99,7 @@ impl State {
             "removing": lines(sets.into_iter().map(place).collect()),
             "removingWorkloads": lines(plain.collect()),
             "pruning": self.consent.is_withheld.then_some("held"),
+            "downloads": lines(self.downloads.iter().map(|(address, digest)| format!("{address} {digest}")).collect()),
             "jobs": lines(self.jobs.iter().map(|(job, digest)| format!("{job} {digest}")).collect()),
         });
         self.journal.write(&mut data);
@@ -103,6 +128,7 @@ mod tests {
             "source": "5e0c7a41",
             "pruning": "held",
             "jobs": "shop/seed 3fa9c2d1",
+            "downloads": "oci://example.org/charts/db:1.0.0 5e0c7a41",
         });
         let state = State::read(&stored);
         assert!(

@@ -70,7 +70,10 @@ impl Verdicts {
         if is_awaited && now >= update {
             (self.is_stale, self.next_update.1) = (true, false);
         }
-        if !self.is_stale || !evidence.known.can_plan() {
+        if !self.is_stale
+            || !evidence.known.can_plan()
+            || !evidence.known.catalog.snapshot.is_whole()
+        {
             return wanted;
         }
         if self.tip.as_ref() != journal.history.first() {
@@ -89,7 +92,10 @@ impl Verdicts {
         let may_ask = !evidence.units.has_way_back();
         let has_removals = std::cell::LazyCell::new(|| evidence.known.leaving().next().is_some());
         let is_needed = |it: &Outcome| {
-            it.is_open() || !evidence.known.catalog.after.is_empty() || *has_removals
+            let catalog = &evidence.known.catalog;
+            it.is_open()
+                || !(catalog.after.is_empty() && catalog.places.is_empty())
+                || *has_removals
         };
         let is_told = self.changes.follow(journal, is_needed, may_ask, out);
         let open = || {

@@ -1,5 +1,7 @@
 //! A plan, and how its writes, waits and asks are collected.
 
+use std::borrow::Cow;
+
 use serde_json::Value;
 
 use super::{
@@ -41,6 +43,8 @@ pub struct UnitStatus {
     pub is_rolling_out: Option<bool>,
     /// The template's stack was rejected, and Git has given its weight to others.
     pub has_failed_release: bool,
+    /// A plain object is as Git has it, healthy or not.
+    pub is_applied: bool,
     /// The plan only writes the StackSet, and has not come to the stacks and their config.
     pub is_interim: bool,
     /// The plan rests on a list of ready pods, which any change of a pod outdates.
@@ -85,7 +89,7 @@ pub struct DesiredObject {
     pub omitted: Vec<String>,
     /// Fields of the spec that keep their values, although we applied them before and now do not.
     pub released: Vec<String>,
-    /// For a generated Secret.
+    /// What the driver fills in.
     pub order: Option<ValuesToGenerate>,
     pub notice: Option<Notice>,
 }
@@ -268,7 +272,10 @@ impl<'a> PlanBuilder<'a> {
                     self.patch(&key, live, patch, None);
                     return WriteState::Blocked;
                 }
-                if is_current && !live.just_applied && !drift::is_intact(&object, &live.value) {
+                if is_current
+                    && !live.just_applied
+                    && !drift::is_intact(&decided(&object, order.as_ref()), &live.value)
+                {
                     notice = notice.or(Some(restored(&key)));
                 } else if is_current && replicas.is_none_or(|n| n == live.replicas()) {
                     return WriteState::Done;
@@ -418,6 +425,15 @@ impl<'a> PlanBuilder<'a> {
         });
         WriteState::Writing
     }
+}
+
+/// Without the fields that are left to others.
+fn decided<'a>(object: &'a Value, order: Option<&ValuesToGenerate>) -> Cow<'a, Value> {
+    let mut object = Cow::Borrowed(object);
+    for pointer in order.iter().flat_map(|it| &it.from_cluster.ignored) {
+        object.to_mut().pointer_mut(pointer).map(Value::take);
+    }
+    object
 }
 
 fn conditional_on(live: &Live, mut patch: Value) -> Value {

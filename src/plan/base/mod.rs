@@ -5,6 +5,7 @@ mod claims;
 pub mod config;
 pub mod drift;
 mod facts;
+mod kept;
 mod live;
 mod memory;
 mod observed;
@@ -21,6 +22,7 @@ mod write;
 
 pub use builder::{Ask, DesiredObject, Plan, PlanBuilder, Pointing, UnitStatus, WriteState};
 pub use facts::{Author, FEATURES_LIFE, Facts, Features, Permits, Probe, Question, Reading};
+pub use kept::KeptValues;
 pub use live::Live;
 pub use memory::{Carried, Memory, Prescale};
 pub use observed::{Invalid, Look, Observed, PodFilter, Verb};

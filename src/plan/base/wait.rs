@@ -83,6 +83,8 @@ pub enum Wait {
     #[error("{0} is renewed unless history shows that its `regenerate` is a revert")]
     Renewal(ObjectKey),
     /// Routes and status are catching up with one another.
+    #[error("the hook {0} has not ended")]
+    Hook(ObjectKey),
     #[error("traffic is moving")]
     Switching,
     #[error(
@@ -427,6 +429,7 @@ impl Wait {
             Self::RolloutFailed { .. } => ("RolloutFailed", true),
             Self::Frozen(frozen) => ("Frozen", matches!(frozen, Frozen::InDoubt(_))),
             Self::Edits => ("Building", false),
+            Self::Hook(_) => ("WaitingForPods", false),
             Self::CannotCheck => ("PrometheusMissing", true),
             Self::InLine(_, behind) | Self::After(behind) => match behind {
                 Behind::StalledSet(_) | Behind::StalledObject(_) => ("DependencyStalled", true),

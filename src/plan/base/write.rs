@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde_json::Value;
 
-use super::Verb;
+use super::{KeptValues, Verb};
 use crate::manifest::annotations::recipe::Recipe;
 use crate::model::ObjectKey;
 
@@ -14,7 +14,7 @@ pub struct Write {
     pub action: Action,
     /// What to tell the user once it is done.
     pub notice: Option<Notice>,
-    /// The values of a generated Secret, which the driver fills in just before the call.
+    /// What the driver fills in just before the call.
     pub order: Option<Box<ValuesToGenerate>>,
 }
 
@@ -97,12 +97,13 @@ impl Notice {
     }
 }
 
-/// The keys of a generated Secret whose values no plan holds.
-#[derive(Clone, Debug)]
+/// The values that no plan holds: the keys of a generated Secret, and what any object keeps.
+#[derive(Clone, Debug, Default)]
 pub struct ValuesToGenerate {
     /// None where Git no longer asks for any key.
     pub recipe: Option<Recipe>,
     /// These keep the value that they have in the cluster, if they have one.
     pub kept: BTreeSet<String>,
     pub renewed: BTreeSet<String>,
+    pub from_cluster: KeptValues,
 }

@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde_json::Value;
 
+use crate::manifest::generated::STAND_IN;
 use crate::model::{Kind, items, members, text};
 use crate::plan::base::{Live, drift};
 use crate::yaml::escape;
@@ -78,6 +79,7 @@ impl Search {
             // custom resource it may mean something: in a chart's values, it removes a default.
             Value::Null => self.is_built_in || is_filled_in,
             // The server refuses to serve a CRD whose bundle is a placeholder, such as `Cg==`.
+            Value::String(text) if text.starts_with(STAND_IN) => false,
             Value::String(_) if name == "caBundle" && self.is_built_in => {
                 !has_certificate(value) || (self.asks_for_injection && is_filled_in)
             }

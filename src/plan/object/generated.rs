@@ -91,6 +91,7 @@ pub fn prepare(
         recipe,
         kept: &record.keys - &renewed,
         renewed,
+        ..ValuesToGenerate::default()
     })
 }
 

@@ -4,6 +4,7 @@ mod blanks;
 mod companion;
 pub mod generated;
 mod health;
+mod hooks;
 pub mod jobs;
 mod keys;
 mod replace;
@@ -17,10 +18,11 @@ use super::base::{
 };
 use super::rules::restarts;
 use crate::manifest::Document;
+use crate::manifest::stages::Release;
 use crate::model::SetId;
 use crate::model::{Kind, ObjectKey, Timestamp, json, marks, members};
 use crate::plan::base::Behind;
-use crate::plan::base::{Ask, Facts, PlanBuilder, ValuesToGenerate};
+use crate::plan::base::{Ask, Facts, KeptValues, PlanBuilder, ValuesToGenerate};
 use crate::plan::rules::removal::{Cause, Users};
 use crate::release::autoscaler::Autoscaler;
 use crate::release::companions::Role;
@@ -48,6 +50,12 @@ pub struct Input<'a> {
     pub users: &'a dyn Fn() -> Users,
     /// None without `after`.
     pub permit: Option<Result<(), Behind>>,
+    /// A folder, a hook or a sync wave comes before it.
+    pub is_staged: bool,
+    /// For a hook that runs, and for a witness.
+    pub release: Option<&'a Release>,
+    /// Any object of ours.
+    pub cached: &'a dyn Fn(&ObjectKey) -> Option<Live>,
     pub facts: &'a Facts<'a>,
 }
 
@@ -73,6 +81,9 @@ pub fn plan(input: &Input, observed: &Observed, now: Timestamp) -> Plan {
     if matches!(input.role, Some(Role::Template(_))) || awaits_its_copies {
         return companion::template(input, plan);
     }
+    if let Some(report) = hooks::instead(input, &mut plan) {
+        return plan.finish(report);
+    }
     let (mut object, is_new) = revisions::of(input, live);
     let behind = (input.permit.clone())
         .and_then(Result::err)
@@ -85,6 +96,7 @@ pub fn plan(input: &Input, observed: &Observed, now: Timestamp) -> Plan {
     if earlier.is_some() {
         object = revisions::of(input, live).0;
     }
+    hooks::mark_witness(input, &mut object, live.or(other));
     let request = generated::new_request(document, live);
     let order = generated::prepare(
         document,
@@ -172,12 +184,17 @@ pub fn plan(input: &Input, observed: &Observed, now: Timestamp) -> Plan {
         }
     };
     plan.waits.extend(for_config);
-    let is_applied_once = key.kind == Kind::JOB && progress == WriteState::Done;
+    let is_applied_once = revisions::runs_once(input) && progress == WriteState::Done;
     plan.waits
         .extend(behind.filter(|_| !is_applied_once).map(Wait::After));
     let mut report = Report::of_waits(&plan.waits);
-    if progress == WriteState::Done && plan.waits.is_empty() {
+    let is_applied = progress == WriteState::Done && plan.waits.is_empty();
+    if is_applied {
         report = live.map_or_else(Report::ready, |live| health::report(input, live, &mut plan));
+        let unfinished = live.and_then(|live| hooks::unfinished(input, live));
+        if let (State::Ready, Some(wait)) = (report.state, unfinished) {
+            report = Report::of_waits(&[wait]);
+        }
     } else if report.state == State::Stalled {
         report.message = format!(
             "{}: {}",
@@ -191,7 +208,9 @@ pub fn plan(input: &Input, observed: &Observed, now: Timestamp) -> Plan {
     report
         .remaining
         .extend(remaining.map(|it| (key.clone(), it)));
-    plan.finish(report)
+    let mut plan = plan.finish(report);
+    plan.status.is_applied = is_applied;
+    plan
 }
 
 /// Git decides the fields to which it gives a value, and which no autoscaler is there to decide.
@@ -218,6 +237,17 @@ fn wanted(
         omitted.push("/spec/replicas".into());
         released.push("replicas".into());
     }
+    let from_cluster = KeptValues {
+        generated: input.document.generated.clone(),
+        ignored: input.document.ignored(),
+    };
+    let order = match from_cluster.is_empty() {
+        true => order,
+        false => Some(ValuesToGenerate {
+            from_cluster,
+            ..order.unwrap_or_default()
+        }),
+    };
     let asks_to_adopt = input.document.annotation(marks::ADOPT) == Some("true");
     let pointing = match input.role {
         Some(Role::Service(set)) => Some(companion::pointing(set, &object, live)),

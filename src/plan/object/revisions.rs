@@ -12,10 +12,11 @@ const MOST_REMEMBERED: usize = 10;
 /// The object as it is applied, and whether it has `after` and is something new.
 pub fn of(input: &Input, live: Option<&Live>) -> (Value, bool) {
     let mut object = super::object(input.key, input.document, input.role, input.agent);
+    super::hooks::mark(input, &mut object);
     let is_new = match input.permit {
         None => false,
         // A Job cannot change, and its record of having run must not depend on an object that its TTL removes.
-        Some(_) if input.key.kind == Kind::JOB => !live.is_some_and(|it| is_applied(&object, it)),
+        Some(_) if runs_once(input) => !live.is_some_and(|it| is_applied(&object, it)),
         Some(_) => note(&mut object, live),
     };
     (object, is_new)
@@ -23,25 +24,23 @@ pub fn of(input: &Input, live: Option<&Live>) -> (Value, bool) {
 
 /// For an object whose change waits: the content that it has, or that it had when it last served.
 pub fn in_force<'a>(input: &Input<'a>, live: Option<&Live>) -> Option<Input<'a>> {
-    let mut all = (input
-        .replaced
-        .iter()
-        .filter(|_| input.key.kind != Kind::JOB))
-    .copied();
+    let mut all = (input.replaced.iter().filter(|_| !runs_once(input))).copied();
     let document = match live {
-        Some(_) => all.flatten().find(|document| {
-            !note(
-                &mut super::object(input.key, document, input.role, input.agent),
-                live,
-            )
+        Some(live) => all.flatten().find(|document| {
+            let mut object = super::object(input.key, document, input.role, input.agent);
+            !note(&mut object, Some(live))
         }),
         None => all.next_back()?,
     }?;
     Some(Input {
         document,
-        permit: document.annotation(marks::AFTER).map(|_| Ok(())),
+        permit: (input.is_staged || document.annotation(marks::AFTER).is_some()).then_some(Ok(())),
         ..input.clone()
     })
+}
+
+pub fn runs_once(input: &Input) -> bool {
+    input.key.kind == Kind::JOB || input.document.hook_that_runs().is_some()
 }
 
 fn is_applied(object: &Value, live: &Live) -> bool {

@@ -27,9 +27,11 @@ pub fn rolled_back_to(commits: &[Commit]) -> Option<Release> {
 }
 
 impl Checker {
-    /// Whether a rollback has ever named the stack. It then counts as one that has served to the end.
+    /// Whether a rollback has ever named the stack, or its pods under another version. It then counts as one that has served to the end.
     pub(super) fn was_gone_back_to(&self, stack: &str) -> bool {
-        (self.release(stack)).is_some_and(|it| self.gone_back_to.contains(&it))
+        let pods = |it: &Release| (it.image, it.config);
+        (self.release(stack))
+            .is_some_and(|own| self.gone_back_to.iter().any(|it| pods(it) == pods(&own)))
     }
 
     fn is_frozen(&self, write: &Written, stack: &str) -> bool {

@@ -1,29 +1,27 @@
-//! Finds every file that a kustomization reads. kustomize gets these and no others, so the list
-//! is also what a build is cached by: a file that we missed fails the build, and cannot go stale.
+//! Every file that a kustomization reads. kustomize gets these and no others, so the list is also
+//! what a build is cached by: a file that we missed fails the build, and cannot go stale.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::{FILE_NAMES, origin};
-use crate::manifest::{Manifest, Report};
-use crate::model::{Fault, shown};
+use crate::manifest::folder::Folder;
+use crate::manifest::{Manifest, Unbuilt};
+use crate::model::{Fault, Position};
 use crate::sops::{Keys, Tokens, Use};
-use crate::source::Error;
-use crate::source::parsed::searchable;
-use crate::source::scan::MAX_DEPTH;
-use crate::source::tree::{DeadEnd, Kind, Sighting, Tree, clean, join, usable};
-use crate::yaml::{self, Body, Node as Yaml};
+use crate::source::download::RemotePath;
+use crate::source::helm::{CHART_FILE, Chart, Content};
+use crate::source::parsed::{Parsed, searchable};
+use crate::source::tree::{Sighting, split};
 
-/// The files are copied to memory, and to a folder that is memory too.
-const MAX_BYTES: usize = 64 << 20;
-
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Inputs {
     pub folder: Arc<str>,
-    /// The kustomization file of `folder`.
+    /// The kustomization file of `folder`, or else its Chart.yaml.
     pub file: Arc<str>,
+    pub settings: Arc<Folder>,
+    pub default_namespace: String,
     /// By path. A link to a file is a copy of it, which kustomize accepts from any folder.
     pub files: BTreeMap<Arc<str>, Vec<u8>>,
     /// Links to folders, and where they lead.
@@ -37,34 +35,139 @@ pub struct Inputs {
     pub keys: Keys,
     /// The names of the StackSets that each resource file has.
     pub sets: BTreeMap<String, Vec<String>>,
-    faults: Vec<Fault>,
-    is_component: bool,
+    pub charts: Vec<ChartUse>,
+    pub remotes: Vec<RemoteUse>,
+    /// By the file to be rewritten.
+    pub rewrites: BTreeMap<Arc<str>, Rewrite>,
+    /// Of those `files` that we have added.
+    pub provenance: BTreeMap<Arc<str>, Provenance>,
+    pub faults: Vec<Fault>,
+    pub is_component: bool,
+}
+
+#[derive(Clone)]
+pub struct ChartUse {
+    /// Of its kustomization.
+    pub folder: String,
+    pub chart: Chart,
+    pub has_outermost_namespace: bool,
+}
+
+#[derive(Clone)]
+pub struct RemoteUse {
+    /// Where it is named, as a fault without words.
+    pub entry: Fault,
+    pub folder: String,
+    pub written: String,
+    /// The `name=` before the path of a generator's file.
+    pub key: String,
+    pub path: RemotePath,
+    pub is_yaml: bool,
+    /// Of the kustomizations on the way to it, outermost first.
+    pub namespaces: Vec<String>,
+}
+
+#[derive(Clone, Default)]
+pub struct Rewrite {
+    /// The new text, by the place and the text as written.
+    pub paths: BTreeMap<(Option<Position>, String), String>,
+    pub resources: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Provenance {
+    /// The file of the repository that answers for it.
+    pub file: Arc<str>,
+    /// Its namespace and name.
+    pub release: Option<(String, String)>,
+}
+
+impl Provenance {
+    pub fn of(file: &Arc<str>) -> Self {
+        Self {
+            file: file.clone(),
+            release: None,
+        }
+    }
 }
 
 impl Inputs {
-    pub fn gather(tree: &dyn Tree, folder: &Arc<str>, keys: &Keys) -> Result<Self, Error> {
-        let mut gatherer = Gatherer {
-            tree,
-            inputs: Self {
-                folder: folder.clone(),
-                file: folder.clone(),
-                keys: keys.clone(),
-                ..Self::default()
-            },
-            visited: HashSet::new(),
-            uses: Vec::new(),
-            depth: 0,
-            bytes: 0,
-        };
-        gatherer.kustomization(folder, None)?;
-        let mut inputs = gatherer.inputs;
-        inputs.hide_encrypted(&gatherer.uses, keys);
-        inputs.seen.sort_by(|a, b| a.path.cmp(&b.path));
-        inputs.seen.dedup();
-        Ok(inputs)
+    pub fn is_chart(&self) -> bool {
+        split(&self.file).1 == CHART_FILE
     }
 
-    fn hide_encrypted(&mut self, uses: &[(Arc<str>, Use)], keys: &Keys) {
+    pub fn is_slow(&self) -> bool {
+        !(self.charts.is_empty() && self.remotes.is_empty())
+    }
+
+    pub fn releases(&self) -> Vec<String> {
+        Vec::from_iter(self.charts.iter().map(|it| it.chart.release_name().into()))
+    }
+
+    pub fn add(&mut self, path: String, bytes: Vec<u8>, provenance: Provenance) {
+        let path = Arc::<str>::from(path);
+        self.files.insert(path.clone(), bytes);
+        self.provenance.insert(path, provenance);
+    }
+
+    pub fn replace(&mut self, entry: &Fault, written: &str, key: &str, path: &str) {
+        let paths = &mut self.rewrites.entry(entry.file.clone()).or_default().paths;
+        paths.insert((entry.position, written.into()), format!("{key}{path}"));
+    }
+
+    pub fn rewrite_files(&mut self) {
+        for (file, rewrite) in std::mem::take(&mut self.rewrites) {
+            self.files
+                .entry(file)
+                .and_modify(|bytes| *bytes = rewrite.apply(bytes));
+        }
+    }
+
+    pub fn parsed(&self, manifest: Manifest) -> Parsed {
+        let mut manifest = manifest.placed_in(&self.settings);
+        let is_broken = !manifest.faults.is_empty();
+        manifest.unbuilt = is_broken.then(|| Unbuilt {
+            is_pending: false,
+            releases: self.releases(),
+        });
+        Parsed {
+            path: self.folder.clone(),
+            text: if is_broken {
+                self.text().into()
+            } else {
+                "".into()
+            },
+            manifest,
+            seen: self.seen.clone(),
+            is_built: true,
+            circumstances: None,
+        }
+    }
+
+    pub fn failed(&self, faults: Vec<Fault>) -> Parsed {
+        self.parsed(Manifest {
+            faults,
+            ..Manifest::default()
+        })
+    }
+
+    pub fn pending(&self) -> Parsed {
+        let fault = Fault::in_file(
+            &self.file,
+            "its charts or remote bases are still being fetched or rendered",
+            "wait a moment",
+        );
+        let mut parsed = self.failed(vec![fault]);
+        parsed
+            .manifest
+            .unbuilt
+            .iter_mut()
+            .for_each(|it| it.is_pending = true);
+        parsed.circumstances = Some(Default::default());
+        parsed
+    }
+
+    pub fn hide_encrypted(&mut self, uses: &[(Arc<str>, Use)], keys: &Keys) {
         let is_manifest = |r#use: &Use| matches!(r#use, Use::Manifest);
         // By content, since a link to a file is a copy of it.
         let mut hidden = HashMap::<Vec<u8>, (String, &Use)>::new();
@@ -114,402 +217,14 @@ impl Inputs {
         let texts: Vec<_> = self.files.values().map(|bytes| searchable(bytes)).collect();
         texts.join("\n")
     }
-}
 
-/// What a path in a kustomization may be.
-#[derive(Clone, Copy)]
-enum Role<'a> {
-    /// Any file, for a generator.
-    Data(&'a Use),
-    Yaml,
-    Schema,
-    /// A YAML file or a kustomization's folder.
-    Resource,
-    /// The same, but it configures built-in generators or transformers, whose own paths start
-    /// from this folder.
-    Configuration(&'a str),
-}
-
-/// Where paths are written, and where they start from.
-#[derive(Clone, Copy)]
-struct Context<'a> {
-    file: &'a str,
-    folder: &'a str,
-}
-
-struct Gatherer<'a> {
-    tree: &'a dyn Tree,
-    inputs: Inputs,
-    visited: HashSet<(String, Option<String>)>,
-    /// Each file that was named, by its path without links.
-    uses: Vec<(Arc<str>, Use)>,
-    depth: usize,
-    bytes: usize,
-}
-
-impl Gatherer<'_> {
-    /// False if the folder has no kustomization file.
-    fn kustomization(&mut self, folder: &str, configures: Option<&str>) -> Result<bool, Error> {
-        // A circle ends here, and kustomize reports it.
-        let visit = (folder.to_owned(), configures.map(str::to_owned));
-        if self.depth > MAX_DEPTH || !self.visited.insert(visit) {
-            return Ok(true);
-        }
-        let mut any = false;
-        for name in FILE_NAMES {
-            let file = join(folder, name);
-            match self.copy(&file)? {
-                Ok((Kind::File, _)) => {}
-                Ok(_) | Err(DeadEnd::Missing) => continue,
-                Err(end) => self.inputs.faults.push(end.fault(&file)),
+    pub fn text_with_charts(&self) -> String {
+        let mut text = self.text();
+        for one in &self.charts {
+            if let Content::Local { files, .. } = &one.chart.content {
+                text.extend(files.values().map(|bytes| searchable(bytes)));
             }
-            any = true;
-            if self.depth == 0 {
-                self.inputs.file = file.as_str().into();
-            }
-            let context = Context {
-                file: &file,
-                folder,
-            };
-            self.depth += 1;
-            match self.parse(&file) {
-                Some(documents) => (documents.iter())
-                    .try_for_each(|document| self.fields(context, document, configures))?,
-                None => self.guess_bases(context)?,
-            }
-            self.depth -= 1;
         }
-        if !any && self.depth == 0 {
-            let file = join(folder, FILE_NAMES[0]);
-            self.inputs.faults.push(DeadEnd::Missing.fault(&file));
-        }
-        Ok(any)
+        text
     }
-
-    fn fields(&mut self, at: Context, all: &Yaml, configures: Option<&str>) -> Result<(), Error> {
-        if self.depth == 1 {
-            self.inputs.is_component =
-                field(all, "kind").any(|kind| kind.text() == Some("Component"));
-            let options = field(all, "buildmetadata").filter_map(Yaml::text);
-            self.inputs.build_metadata = options.map(str::to_owned).collect();
-        }
-        for path in field(all, "openapi").flat_map(|schema| field(schema, "path")) {
-            self.path(at, path, Role::Schema)?;
-        }
-        let resource = configures.map_or(Role::Resource, Role::Configuration);
-        for (name, member) in all.members() {
-            for value in each(&member.value) {
-                match folded(name).as_str() {
-                    "resources" | "bases" | "components" => self.path(at, value, resource)?,
-                    "crds" | "configurations" => self.path(at, value, Role::Yaml)?,
-                    "patchesstrategicmerge" if is_inline(value) => self.inline_patch(at, value),
-                    "patchesstrategicmerge" => self.path(at, value, Role::Yaml)?,
-                    "patches" | "patchesjson6902" | "replacements" | "configmapgenerator"
-                    | "secretgenerator" => self.arguments(at, value)?,
-                    "generators" | "transformers" | "validators" => self.plugin(at, value)?,
-                    "helmcharts" | "helmchartinflationgenerator" => self.refuse(
-                        at,
-                        value,
-                        "Helm charts are not built".into(),
-                        "commit the output of `helm template` instead",
-                    ),
-                    _ => self.inputs.faults.extend(flaws(at.file, value)),
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// The paths in the settings of a patch, a generator or a transformer.
-    fn arguments(&mut self, at: Context, settings: &Yaml) -> Result<(), Error> {
-        if matches!(settings.body, Body::Flawed(_)) {
-            return self.path(at, settings, Role::Yaml);
-        }
-        let generator = settings.get("name").or(settings.find("/metadata/name"));
-        let generator = generator.and_then(Yaml::text).unwrap_or_default();
-        let (whole, env) = (Use::File(generator.into()), Use::Env(generator.into()));
-        for (name, member) in settings.members() {
-            for value in each(&member.value) {
-                match (folded(name).as_str(), value.written()) {
-                    ("patch" | "patches" | "paths", _) if is_inline(value) => {
-                        self.inline_patch(at, value)
-                    }
-                    ("path" | "paths" | "targetfilepath", _) => self.path(at, value, Role::Yaml)?,
-                    ("files", Some(text)) => {
-                        let path = text.split_once('=').map_or(text, |(_key, path)| path);
-                        self.named_path(at, value, path, Role::Data(&whole))?;
-                    }
-                    ("files" | "envs" | "env", _) => self.path(at, value, Role::Data(&env))?,
-                    ("replacements", _) => self.arguments(at, value)?,
-                    _ => self.inputs.faults.extend(flaws(at.file, value)),
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Its syntax is left to kustomize.
-    fn inline_patch(&mut self, at: Context, value: &Yaml) {
-        yaml::parse(at.file, value.text().unwrap_or_default(), |patch| {
-            let found = flaws(at.file, &patch).into_iter().map(|fault| Fault {
-                position: Some(value.at),
-                message: format!(
-                    "within this patch, at line {}: {}",
-                    fault.position.map_or(1, |at| at.line),
-                    fault.message
-                ),
-                ..fault
-            });
-            self.inputs.faults.extend(found);
-        });
-    }
-
-    fn plugin(&mut self, at: Context, value: &Yaml) -> Result<(), Error> {
-        let Some(text) = value.text().filter(|_| is_inline(value)) else {
-            return self.path(at, value, Role::Configuration(at.folder));
-        };
-        let mut documents = Vec::new();
-        let faults = yaml::parse(at.file, text, |document| documents.push(document));
-        let before = self.inputs.faults.len();
-        self.inputs.faults.extend(faults);
-        self.configuration(at, &documents)?;
-        // Positions within the string are not those of the file.
-        for fault in &mut self.inputs.faults[before..] {
-            if *fault.file == *at.file {
-                fault.position = Some(value.at);
-            }
-        }
-        Ok(())
-    }
-
-    fn configuration(&mut self, at: Context, documents: &[Yaml]) -> Result<(), Error> {
-        for document in documents {
-            let text = |name| document.get(name).and_then(Yaml::text);
-            if text("apiVersion") == Some("builtin")
-                && text("kind") != Some("HelmChartInflationGenerator")
-            {
-                self.arguments(at, document)?;
-            } else {
-                let remedy = "use kustomize's built-in fields, or commit the plugin's output";
-                self.refuse(at, document, "plugins and Helm are not run".into(), remedy);
-            }
-        }
-        Ok(())
-    }
-
-    fn path(&mut self, at: Context, value: &Yaml, role: Role) -> Result<(), Error> {
-        match value.written() {
-            Some("") => {}
-            Some(path) => self.named_path(at, value, path, role)?,
-            None => {
-                let remedy = "write a path here, and each key only once";
-                self.refuse(at, value, "this is not a path".into(), remedy);
-            }
-        }
-        Ok(())
-    }
-
-    fn named_path(
-        &mut self,
-        at: Context,
-        value: &Yaml,
-        path: &str,
-        role: Role,
-    ) -> Result<(), Error> {
-        const VENDOR: &str =
-            "commit its files to this repository, and name them by a relative path";
-        // kustomize drops `a/..` from a path before it looks at the disk.
-        let place = clean(&join(at.folder, path));
-        let found = match path {
-            _ if path.contains("://") => Err(DeadEnd::Missing),
-            _ if path.starts_with('/') => Err(DeadEnd::Outside),
-            _ => self.copy(&place)?,
-        };
-        let (problem, remedy) = match (found, role) {
-            (Ok((Kind::File, file)), _) => {
-                self.uses.push(match role {
-                    Role::Data(r#use) => (file, r#use.clone()),
-                    _ => (file, Use::Manifest),
-                });
-                return self.file(&place, role);
-            }
-            (Ok((_, folder)), Role::Resource | Role::Configuration(_)) => {
-                let configures = match role {
-                    Role::Configuration(folder) => Some(folder),
-                    _ => None,
-                };
-                if self.kustomization(&folder, configures)? {
-                    return Ok(());
-                }
-                ("has no kustomization file", "add one, or list its files")
-            }
-            (Ok(_), _) => ("is a folder", "name a file"),
-            (Err(DeadEnd::Missing), _) if is_remote(path) => {
-                // The URL is not repeated: it may hold a token.
-                self.refuse(
-                    at,
-                    value,
-                    "remote bases and files are not fetched".into(),
-                    VENDOR,
-                );
-                return Ok(());
-            }
-            (Err(DeadEnd::Missing), _) => ("does not exist", "commit it, or mend the path"),
-            (Err(DeadEnd::Outside), _) => ("is outside the repository", VENDOR),
-            (Err(DeadEnd::Submodule), _) => ("is in a submodule, which is not read", VENDOR),
-            (Err(DeadEnd::Loop), _) => ("leads through a circle of links", "mend the links"),
-        };
-        // `files: [password=hunter2]` is a literal in the wrong list.
-        let subject = match role {
-            Role::Data(_) => "this path".to_owned(),
-            _ => shown(path),
-        };
-        self.refuse(at, value, format!("{subject} {problem}"), remedy);
-        Ok(())
-    }
-
-    /// YAML is parsed here first: our errors have positions, and our limits stop alias bombs.
-    fn file(&mut self, file: &str, role: Role) -> Result<(), Error> {
-        if matches!(role, Role::Data(_)) {
-            return Ok(());
-        }
-        let documents = self.parse(file).unwrap_or_default();
-        let found = documents.iter().flat_map(|document| flaws(file, document));
-        self.inputs.faults.extend(found);
-        match (role, documents) {
-            (Role::Schema, documents) if self.inputs.schema.is_none() => {
-                self.inputs.schema = documents.first().map(Yaml::to_value);
-            }
-            (Role::Resource, documents) => {
-                let names = documents.iter().flat_map(origin::set_names);
-                self.inputs.sets.insert(file.into(), names.collect());
-            }
-            (Role::Configuration(folder), documents) => {
-                self.configuration(Context { file, folder }, &documents)?;
-            }
-            _ => {}
-        }
-        Ok(())
-    }
-
-    /// An overlay with a typo must go on hiding its base, or the base would be applied.
-    fn guess_bases(&mut self, at: Context) -> Result<(), Error> {
-        let text = self
-            .inputs
-            .files
-            .get(at.file)
-            .map(|bytes| searchable(bytes));
-        let text = text.unwrap_or_default();
-        let words = text.split(|c: char| c.is_whitespace() || "[],\"'".contains(c));
-        let faults = self.inputs.faults.len();
-        for path in words.filter(|word| word.starts_with("../")) {
-            if let Ok((Kind::Folder, folder)) = self.copy(&clean(&join(at.folder, path)))? {
-                self.kustomization(&folder, None)?;
-            }
-        }
-        self.inputs.faults.truncate(faults);
-        Ok(())
-    }
-
-    /// Takes in a file, or the way to a folder. Gives what it is, and its path without links.
-    fn copy(&mut self, path: &str) -> Result<Result<(Kind, Arc<str>), DeadEnd>, Error> {
-        let Inputs { seen, links, .. } = &mut self.inputs;
-        let first = seen.len();
-        let node = match self.tree.resolve(path, seen)? {
-            Ok(node) => node,
-            Err(end) => return Ok(Err(end)),
-        };
-        let mut copies = vec![node.path.clone()];
-        for link in &seen[first..] {
-            match self.tree.resolve(&link.path, &mut Vec::new())? {
-                Ok(folder) if folder.kind == Kind::Folder => {
-                    links.insert(link.path.clone(), folder.path);
-                }
-                _ => copies.push(link.path.clone()),
-            }
-        }
-        if node.kind == Kind::Folder {
-            seen.push(Sighting {
-                path: node.path.clone(),
-                kind: Some(Kind::Folder),
-                id: None,
-            });
-            return Ok(Ok((node.kind, node.path)));
-        }
-        let bytes = usable(&node.path, self.tree.read_noting(&node, seen)?).and_then(|bytes| {
-            let is_new = !self.inputs.files.contains_key(&node.path);
-            self.bytes += bytes.len() * (copies.len() - usize::from(!is_new));
-            (self.bytes <= MAX_BYTES).then_some(bytes).ok_or_else(|| {
-                let message = "this kustomization reads more than 64 MiB";
-                Fault::in_file(&self.inputs.file, message, "split it into several")
-            })
-        });
-        match bytes {
-            Ok(bytes) => {
-                (self.inputs.files).extend(copies.into_iter().map(|to| (to, bytes.clone())))
-            }
-            Err(fault) => self.inputs.faults.push(fault),
-        }
-        Ok(Ok((node.kind, node.path)))
-    }
-
-    /// The documents of a file that was copied. None, and a fault, if it does not parse.
-    fn parse(&mut self, path: &str) -> Option<Vec<Yaml>> {
-        let file = self.tree.resolve(path, &mut Vec::new()).ok()?.ok()?.path;
-        let mut documents = Vec::new();
-        let faults = match yaml::decode(&file, self.inputs.files.get(&file)?) {
-            Ok((text, _)) => yaml::parse(&file, &text, |document| documents.push(document)),
-            Err(fault) => vec![fault],
-        };
-        let is_good = faults.is_empty();
-        self.inputs.faults.extend(faults);
-        is_good.then_some(documents)
-    }
-
-    fn refuse(&mut self, at: Context, value: &Yaml, message: String, remedy: &str) {
-        self.inputs.faults.push(Fault {
-            position: Some(value.at),
-            ..Fault::in_file(at.file, message, remedy)
-        });
-    }
-}
-
-/// Of a key that a patch has twice, kustomize takes the first and says nothing.
-fn flaws(file: &str, document: &Yaml) -> Vec<Fault> {
-    let file = file.into();
-    // Any patch may be one of a Secret.
-    let mut report = Report::new(&file, document, true);
-    report.flaws(document, &mut String::new());
-    report.faults
-}
-
-/// kustomize is written in Go, whose decoder matches field names in any case.
-fn folded(name: &str) -> String {
-    name.to_uppercase().to_lowercase()
-}
-
-fn field<'a>(map: &'a Yaml, name: &'a str) -> impl Iterator<Item = &'a Yaml> {
-    let members = map.members().filter(move |(key, _)| folded(key) == name);
-    members.flat_map(|(_, member)| each(&member.value))
-}
-
-/// The items of a list, or the value itself.
-fn each(value: &Yaml) -> impl Iterator<Item = &Yaml> {
-    let all = match &value.body {
-        Body::List(items) => items,
-        _ => std::slice::from_ref(value),
-    };
-    all.iter().filter(|item| !item.is_null())
-}
-
-/// Some lists take a path or the YAML itself.
-fn is_inline(value: &Yaml) -> bool {
-    (value.text())
-        .is_some_and(|text| text.contains('\n') || text.contains(": ") || text.starts_with('{'))
-}
-
-/// A URL, `git@host:path`, or `github.com/org/repo`.
-fn is_remote(path: &str) -> bool {
-    let host = path.split('/').next().unwrap_or_default();
-    host.contains([':', '@']) || host == "github.com" || path.contains("?ref=")
 }

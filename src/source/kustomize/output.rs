@@ -42,18 +42,45 @@ pub fn objects(inputs: &Inputs, printed: &str) -> Manifest {
     let files: HashMap<_, _> = (inputs.files.keys())
         .map(|file| (clean(&join(&root, file)), file))
         .collect();
+    // kustomize indents all text within an object, so this is never a line of some value.
+    let texts = printed.split_inclusive("\n---\n").map(|text| (text, None));
+    read(inputs, texts, |object| {
+        files
+            .get(&clean(&join("wrapper", &origin::take(object)?)))
+            .copied()
+    })
+}
+
+/// A chart by itself needs no kustomize.
+pub fn of_chart(inputs: &Inputs) -> Manifest {
+    let files = inputs
+        .files
+        .iter()
+        .map(|(file, bytes)| (file, str::from_utf8(bytes).unwrap_or_default()));
+    let texts = files.flat_map(|(file, text)| {
+        text.split_inclusive("\n---\n")
+            .map(move |it| (it, Some(file)))
+    });
+    read(inputs, texts, |_| None)
+}
+
+fn read<'a>(
+    inputs: &'a Inputs,
+    texts: impl Iterator<Item = (&'a str, Option<&'a Arc<str>>)>,
+    origin_of: impl Fn(&mut yaml::Node) -> Option<&'a Arc<str>>,
+) -> Manifest {
     let blame = |fault: &mut Fault| {
         fault.position = None;
         fault.message = format!("{} (as built by {})", fault.message, inputs.file);
     };
     let mut all = Manifest::default();
-    // kustomize indents all text within an object, so this is never a line of some value.
-    for text in printed.split_inclusive("\n---\n") {
-        let mut one = Manifest::default();
+    for (text, file) in texts {
+        let (mut one, mut release) = (Manifest::default(), None);
         let each = |mut object| {
-            let path = origin::take(&mut object);
-            let file = path.and_then(|path| files.get(&clean(&join("wrapper", &path))).copied());
-            let file = file.unwrap_or(&inputs.file);
+            let file = origin_of(&mut object).or(file).unwrap_or(&inputs.file);
+            let added = inputs.provenance.get(file);
+            release = added.and_then(|it| it.release.as_ref());
+            let file = added.map_or(file, |it| &it.file);
             one = manifest::read_built(file, &object, &inputs.tokens, &inputs.keys);
         };
         let text = text.strip_suffix("---\n").unwrap_or(text);
@@ -70,6 +97,10 @@ pub fn objects(inputs: &Inputs, printed: &str) -> Manifest {
         all.skipped.append(&mut one.skipped);
         for document in one.documents {
             let mut document = Arc::unwrap_or_clone(document).into_built(&inputs.file);
+            if let Some((namespace, name)) = release {
+                document.namespace.get_or_insert(namespace.clone());
+                document.chart = Some(format!("{namespace}/{name}").into());
+            }
             document.doubts.iter_mut().for_each(blame);
             if let Content::Invalid(faults) = &mut document.content {
                 faults.iter_mut().for_each(blame);
@@ -107,7 +138,11 @@ pub fn refusal(inputs: &Inputs, complaint: &str) -> Manifest {
     } else {
         &inputs.folder
     };
-    let remedy = format!("run `kustomize build {folder}`, and mend what it reports");
+    let flags = match inputs.provenance.values().any(|it| it.release.is_some()) {
+        true => "--enable-helm ",
+        false => "",
+    };
+    let remedy = format!("run `kustomize build {flags}{folder}`, and mend what it reports");
     Manifest {
         faults: vec![Fault::in_file(&inputs.file, message, remedy)],
         ..Manifest::default()

@@ -41,7 +41,7 @@ fn a_version_comes_from_its_last_valid_commit_with_that_commits_config() {
         recall(&mut repo.reader(&[]), &tip, &wanted("shop", "v9")),
         "Unknown"
     );
-    let mut checkout = Checkout::open(&repo.path(""), "default").unwrap();
+    let mut checkout = Checkout::open(&repo.path(""), "default", Default::default()).unwrap();
     assert_eq!(
         outcome(&checkout.recall(None, std::slice::from_ref(&v1))[&v1]),
         expected

@@ -246,7 +246,7 @@ fn components_links_and_built_in_transformers_get_their_files() {
 }
 
 #[test]
-fn remotes_plugins_and_helm_are_refused_before_kustomize_runs() {
+fn what_cannot_be_built_is_refused_before_kustomize_runs() {
     let repo = Repo::new();
     let mut reader = repo.reader(&[]);
     reader.loader.parser.kustomize.path = repo.path("no-such-program").into();
@@ -257,12 +257,15 @@ fn remotes_plugins_and_helm_are_refused_before_kustomize_runs() {
     for (text, expected) in [
         (
             "resources: ['https://TOKEN@example.invalid/a']",
-            ":1:13: remote bases",
+            ":1:13: this address has a login in it",
         ),
-        ("bases: ['git@example.invalid:a/b']", ":1:9: remote bases"),
         (
-            "PATCHES: [{Path: 'http://example.invalid/a'}]",
-            "remote bases",
+            "bases: ['git@example.invalid:a/b']",
+            ":1:9: this base names no version",
+        ),
+        (
+            "PATCHES: [{Path: 'http://example.invalid/a.yaml'}]",
+            "give `--allow-remote example.invalid`",
         ),
         (
             "resources: [/a.yaml]",
@@ -282,10 +285,13 @@ fn remotes_plugins_and_helm_are_refused_before_kustomize_runs() {
             "namespace: a\nnamespace: b",
             ":2:1: this key is written twice",
         ),
-        ("helmCharts: [{name: a}]", "Helm charts are not built"),
+        (
+            "helmCharts: [{name: a}]",
+            ":1:14: there is no chart at `charts/a`",
+        ),
         (
             "generators: [plugin.yaml]",
-            "plugin.yaml:1:1: plugins and Helm are not run",
+            "plugin.yaml:1:1: plugins are not run",
         ),
     ] {
         let commit = repo.write("kustomization.yaml", text).commit();
@@ -380,7 +386,7 @@ fn an_overlay_outside_any_checkout_finds_its_base() {
     repo.remove(".git");
     let Some(program) = program() else { return };
     for path in ["prod", "prod/kustomization.yaml"] {
-        let mut checkout = Checkout::open(&repo.path(path), "default").unwrap();
+        let mut checkout = Checkout::open(&repo.path(path), "default", Default::default()).unwrap();
         checkout.reader.loader.parser.kustomize.path = program.clone().into();
         let snapshot = checkout.snapshot().unwrap();
         let shop = &snapshot.objects[&SetId::new("default", "prod-shop").key()];

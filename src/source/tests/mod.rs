@@ -141,6 +141,7 @@ fn layout(paths: &[&str]) -> Layout {
         paths: paths.iter().map(|path| path.to_string()).collect(),
         default_namespace: "default".into(),
         sops_keys: Default::default(),
+        charts: Default::default(),
     }
 }
 

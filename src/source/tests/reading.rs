@@ -7,7 +7,7 @@ use crate::source::Checkout;
 /// Commits, and reads both the commit and the disk, which must agree.
 fn read_both(repo: &Repo, path: &str) -> Snapshot {
     let committed = repo.reader(&[path]).snapshot(&repo.commit()).unwrap();
-    let mut checkout = Checkout::open(&repo.path(path), "default").unwrap();
+    let mut checkout = Checkout::open(&repo.path(path), "default", Default::default()).unwrap();
     let on_disk = checkout.snapshot().unwrap();
     assert_eq!(names(&committed), names(&on_disk));
     assert_eq!(faults(&committed), faults(&on_disk));
@@ -279,7 +279,7 @@ fn more_than_20_000_sets_are_refused() {
 fn a_checkout_gives_the_disk_and_revisions_of_the_same_path() {
     let repo = Repo::new();
     repo.write("apps/a.yaml", config("a", "1"));
-    let mut checkout = Checkout::open(&repo.path("apps"), "default").unwrap();
+    let mut checkout = Checkout::open(&repo.path("apps"), "default", Default::default()).unwrap();
     assert_eq!(names(&checkout.snapshot().unwrap()), ["a"]);
     repo.git(&["commit", "-q", "--allow-empty", "-m", "Start"]);
     repo.write("other.yaml", config("other", "1")).commit();
@@ -300,7 +300,8 @@ fn a_file_outside_any_checkout_has_no_history() {
     folder
         .write("a.txt", config("a", "1"))
         .write("b.yaml", config("b", "1"));
-    let mut checkout = Checkout::open(&folder.path("a.txt"), "default").unwrap();
+    let mut checkout =
+        Checkout::open(&folder.path("a.txt"), "default", Default::default()).unwrap();
     assert_eq!(names(&checkout.snapshot().unwrap()), ["a"]);
     assert_has(
         checkout.snapshot_at("HEAD").unwrap_err(),
@@ -312,7 +313,7 @@ fn a_file_outside_any_checkout_has_no_history() {
         "Unknown"
     );
     assert_has(
-        Checkout::open(&folder.path("gone"), "default")
+        Checkout::open(&folder.path("gone"), "default", Default::default())
             .err()
             .unwrap(),
         "gone",

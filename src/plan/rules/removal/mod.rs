@@ -9,7 +9,7 @@ use serde_json::json;
 
 pub use guard::{Change, Consent, Hold, WORKLOADS, consent, workloads};
 pub use successors::{Origin, Unhealthy};
-pub use users::{PodSieve, USER_KINDS, Users};
+pub use users::{PodSieve, USER_KINDS, Users, pod_template};
 
 use crate::model::{Fault, Kind, ObjectKey, json, marks};
 use crate::plan::base::Obstacle;
