@@ -1365,6 +1365,7 @@ rules:
   - configmaps
   - secrets
   - serviceaccounts
+  - persistentvolumeclaims
   verbs:
   - get
   - list
@@ -1376,6 +1377,8 @@ rules:
   - apps
   resources:
   - deployments
+  - statefulsets
+  - daemonsets
   verbs:
   - get
   - list
@@ -1398,6 +1401,7 @@ rules:
   - batch
   resources:
   - jobs
+  - cronjobs
   verbs:
   - get
   - list
@@ -1420,6 +1424,7 @@ rules:
   - networking.k8s.io
   resources:
   - ingresses
+  - networkpolicies
   verbs:
   - get
   - list
@@ -1517,6 +1522,48 @@ subjects:
 - kind: ServiceAccount
   name: stackpull
   namespace: stackpull
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stackpull:view
+  labels:
+    app.kubernetes.io/instance: stackpull
+    app.kubernetes.io/name: stackpull
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+- apiGroups:
+  - zalando.org
+  resources:
+  - stacksets
+  - stacks
+  - stacksets/status
+  - stacks/status
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: stackpull:edit
+  labels:
+    app.kubernetes.io/instance: stackpull
+    app.kubernetes.io/name: stackpull
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+- apiGroups:
+  - zalando.org
+  resources:
+  - stacksets
+  - stacks
+  verbs:
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

@@ -10,22 +10,22 @@ namespaced:
   resources: [stacksets/status, stacks/status]
   verbs: [patch]
 - apiGroups: [""]
-  resources: [services, configmaps, secrets, serviceaccounts]
+  resources: [services, configmaps, secrets, serviceaccounts, persistentvolumeclaims]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [apps]
-  resources: [deployments]
+  resources: [deployments, statefulsets, daemonsets]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [autoscaling]
   resources: [horizontalpodautoscalers]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [batch]
-  resources: [jobs]
+  resources: [jobs, cronjobs]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [networking.k8s.io]
-  resources: [ingresses]
+  resources: [ingresses, networkpolicies]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [gateway.networking.k8s.io]
   resources: [httproutes, grpcroutes]
@@ -48,6 +48,13 @@ namespaced:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
+
+# With --add-ons, wherever it works. A chart may hold any kind, and a role with any right, which
+# takes `escalate` and `bind`. Whoever has those can take all else, so a shorter list would only mislead.
+addOns:
+- apiGroups: ["*"]
+  resources: ["*"]
+  verbs: ["*"]
 
 # Only without --namespace.
 cluster:

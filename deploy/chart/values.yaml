@@ -11,8 +11,11 @@ flags: {}
 image: ""
 imagePullSecrets: []
 
-# More kinds that the agent may apply, such as cronjobs.batch.
+# More kinds that the agent may apply, such as certificates.cert-manager.io.
 grant: []
+# All rights, which the charts of cluster add-ons need. This equals cluster-admin. With
+# flags.namespace, it is all rights in those namespaces.
+addOns: false
 
 resources:
   requests: {cpu: 50m, memory: 128Mi}

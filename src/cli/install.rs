@@ -30,9 +30,12 @@ struct Own {
     /// The agent's image
     #[arg(long, value_name = "REF", default_value = IMAGE, value_parser = image)]
     image: String,
-    /// Let the agent apply one more kind, such as cronjobs.batch; may be repeated
+    /// Let the agent apply one more kind, such as certificates.cert-manager.io; may be repeated
     #[arg(long, value_name = "RESOURCE[.GROUP]")]
     grant: Vec<Grant>,
+    /// Give the agent all rights, as the charts of cluster add-ons need. This equals cluster-admin; with --namespace, it holds in those namespaces only
+    #[arg(long)]
+    add_ons: bool,
     /// Leave out the CRDs, which all agents of a cluster share
     #[arg(long)]
     no_crds: bool,
@@ -152,6 +155,7 @@ impl Install {
             arguments: Vec::new(),
             ports: BTreeMap::new(),
             grants: self.own.grant.clone(),
+            has_add_ons: self.own.add_ons,
             has_crds: !self.own.no_crds,
         }
     }
@@ -167,6 +171,15 @@ impl Install {
             eprintln!(
                 "note: no registry has {IMAGE}; load it into your nodes, or push it and give --image"
             );
+        }
+        match (install.has_add_ons, install.namespaces.is_empty()) {
+            (true, true) => eprintln!(
+                "note: with --add-ons, whoever can commit is an administrator of the cluster"
+            ),
+            (true, false) => eprintln!(
+                "note: with --namespace, --add-ons gives all rights in those namespaces, and none for CRDs, ClusterRoles or webhooks"
+            ),
+            (false, _) => {}
         }
         let is_local = |repo: &String| repo.starts_with("file:") || !repo.contains(':');
         if self.values("repo").iter().any(is_local) {

@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::model::{items, text};
 
 const MESSAGE_LIMIT: usize = 500;
+const NOT_HELD: &str = " is attempting to grant RBAC permissions not currently held:";
 
 /// Not `Display`: the server's message can quote what was sent.
 #[derive(Clone)]
@@ -66,6 +67,10 @@ impl Failure {
 
     /// For a read, or a write of nothing secret.
     pub fn explain(&self) -> String {
+        let lacking = self.message.split_once(NOT_HELD).map(|(_, rules)| rules);
+        if let Some((refusal, rules)) = self.escalation().zip(lacking) {
+            return format!("{refusal}. It lacks {}", shorten(rules));
+        }
         self.known()
             .unwrap_or_else(|| match self.is_immutable_field() {
                 true => format!("{} cannot be changed", self.fields()),
@@ -105,7 +110,7 @@ impl Failure {
 
     fn known(&self) -> Option<String> {
         match self.code {
-            403 => self.missing_rule(),
+            403 => self.missing_rule().or_else(|| self.escalation()),
             404 if self.absent == "namespaces" => Some(
                 "its namespace does not exist; add a Namespace to the repository, or create it"
                     .into(),
@@ -126,10 +131,53 @@ impl Failure {
             [" in the namespace ", namespace, ..] => format!("in namespace {namespace}"),
             _ => "cluster-wide".into(),
         };
+        let remedy = remedy(user, resource, group, rest.len() > 1);
         Some(format!(
-            "forbidden: {user} needs the RBAC rule {{apiGroups: [\"{group}\"], resources: [{resource}], verbs: [{verb}]}} {place}"
+            "forbidden: {user} needs the RBAC rule {{apiGroups: [\"{group}\"], resources: [{resource}], verbs: [{verb}]}} {place}{remedy}"
         ))
     }
+
+    /// From `roles.rbac.authorization.k8s.io "r" is forbidden: user "u" (groups=[…]) is attempting to grant …`.
+    fn escalation(&self) -> Option<String> {
+        let (head, _) = self
+            .message
+            .split_once(NOT_HELD)
+            .filter(|_| self.code == 403)?;
+        let (resource, _) = head.split_once(".rbac.authorization.k8s.io ")?;
+        let (user, _) = head
+            .split_once(" is forbidden: user \"")?
+            .1
+            .split_once('"')?;
+        let verb = match resource {
+            "roles" | "clusterroles" => "escalate",
+            "rolebindings" | "clusterrolebindings" => "bind",
+            _ => return None,
+        };
+        Some(format!(
+            "forbidden: {user} may not grant rights that it lacks, without the verb `{verb}` on the role; `stackpull install --add-ons` gives that"
+        ))
+    }
+}
+
+/// The flags that give a right to an agent. A person who runs `status` has no use for them.
+fn remedy(user: &str, resource: &str, group: &str, is_in_a_namespace: bool) -> String {
+    if !user.starts_with("system:serviceaccount:") {
+        return String::new();
+    }
+    let grant = match group {
+        "" => resource.into(),
+        _ => format!("{resource}.{group}"),
+    };
+    let flags = match resource.contains('/') {
+        true => "--add-ons".into(),
+        false => format!("--grant {grant} or --add-ons"),
+    };
+    let reach = if is_in_a_namespace {
+        ""
+    } else {
+        ", and without --namespace"
+    };
+    format!("; an agent gets it from `stackpull install` with {flags}{reach}")
 }
 
 fn shorten(message: &str) -> String {
@@ -168,6 +216,30 @@ mod tests {
         assert_eq!(
             Failure::of_status(403, &json!({"message": message})).explain_discreetly(),
             r#"forbidden: ci needs the RBAC rule {apiGroups: ["batch"], resources: [cronjobs], verbs: [list]} in namespace shop"#
+        );
+    }
+
+    #[test]
+    fn an_agent_is_told_the_flags_that_give_a_right() {
+        let message = r#"nodes is forbidden: User "system:serviceaccount:a:b" cannot list resource "nodes" in API group "" at the cluster scope"#;
+        let said = Failure::of_status(403, &json!({"message": message})).explain();
+        assert!(
+            said.ends_with("with --grant nodes or --add-ons, and without --namespace"),
+            "{said}"
+        );
+    }
+
+    #[test]
+    fn the_rules_of_an_encrypted_role_are_not_quoted() {
+        let message = format!(
+            r#"roles.rbac.authorization.k8s.io "r" is forbidden: user "u" (groups=["g"]){NOT_HELD} {{ResourceNames:["hunter2"]}}"#
+        );
+        let failure = Failure::of_status(403, &json!({"message": message}));
+        assert!(failure.explain().contains("hunter2"));
+        let said = failure.explain_discreetly();
+        assert!(
+            said.contains("`escalate`") && !said.contains("hunter2"),
+            "{said}"
         );
     }
 

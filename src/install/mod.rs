@@ -35,6 +35,8 @@ pub struct Install {
     /// By name. The probes go to `http`.
     pub ports: BTreeMap<String, u16>,
     pub grants: Vec<Grant>,
+    /// All rights, wherever it works.
+    pub has_add_ons: bool,
     pub has_crds: bool,
 }
 
@@ -65,6 +67,7 @@ impl Install {
     fn own_objects(&self) -> Vec<Value> {
         let mut objects = rights::objects(self);
         if self.namespaces.is_empty() {
+            objects.extend(rights::user_roles(self));
             objects.extend(self.policy());
         }
         objects.extend(workload::objects(self));

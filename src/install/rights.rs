@@ -1,17 +1,18 @@
-//! The agent's service account, and what it may do.
+//! The agent's service account, what it may do, and what people may do with its kinds.
 
 use std::str::FromStr;
 
 use serde_json::{Value, json};
 
 use super::{Install, built_in};
-use crate::model::items;
+use crate::model::{items, json, members, text};
 
 pub(super) const RULES: &str = include_str!("../../deploy/chart/rules.yaml");
+pub(super) const USER_ROLES: &str = include_str!("../../deploy/user-roles.yaml");
 const RBAC: &str = "rbac.authorization.k8s.io";
 const RBAC_V1: &str = "rbac.authorization.k8s.io/v1";
 
-/// One more kind that the agent may apply and prune, as `kubectl` spells it: `cronjobs.batch`.
+/// One more kind that the agent may apply and prune, as `kubectl` spells it: `roles.rbac.authorization.k8s.io`.
 #[derive(Clone)]
 pub struct Grant {
     resource: String,
@@ -52,6 +53,9 @@ pub fn objects(install: &Install) -> Vec<Value> {
         .pop()
         .unwrap_or_default();
     let mut work = items(&table["namespaced"]).to_vec();
+    if install.has_add_ons {
+        work.extend_from_slice(items(&table["addOns"]));
+    }
     work.extend(install.grants.iter().map(Grant::rule));
 
     let mut objects = vec![install.object(["v1", "ServiceAccount"], home, &name, json!({}))];
@@ -70,6 +74,19 @@ pub fn objects(install: &Install) -> Vec<Value> {
         objects.extend(bound(install, "", &name, &work));
     }
     objects
+}
+
+/// Under this agent's name, so that agents come and go without sharing an object.
+pub fn user_roles(install: &Install) -> Vec<Value> {
+    let own = |mut role: Value| {
+        let name = text(&role["metadata"]["name"]).replace("stacksets", &install.name());
+        json::set(&mut role, &["metadata", "name"], name);
+        for (label, value) in members(&install.labels()) {
+            json::label(&mut role, label, value.clone());
+        }
+        role
+    };
+    built_in(USER_ROLES).into_iter().map(own).collect()
 }
 
 /// A role and its binding. An empty namespace stands for all.

@@ -12,9 +12,9 @@ const REPO: &str = "https://git.example.org/deploy.git";
 const CHECKOUT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// By `Kind namespace/name`.
-type Objects = BTreeMap<String, Value>;
+pub type Objects = BTreeMap<String, Value>;
 
-fn objects(yaml: &str) -> Objects {
+pub fn objects(yaml: &str) -> Objects {
     let documents = yaml
         .split("---\n")
         .map(|text| serde_saphyr::from_str::<Option<Value>>(text).unwrap());
@@ -49,7 +49,7 @@ fn container(objects: &Objects) -> &Value {
 }
 
 /// None, after saying so, if the program is missing.
-fn tool(program: &str, folder: &Folder, arguments: &str) -> Option<Output> {
+pub fn tool(program: &str, folder: &Folder, arguments: &str) -> Option<Output> {
     let path = format!(
         "{CHECKOUT}/.tools/env/bin:{}",
         std::env::var("PATH").unwrap()
@@ -157,7 +157,7 @@ fn uninstall_names_what_install_makes_but_for_the_crds_and_the_namespace() {
 
 #[test]
 fn with_namespaces_nothing_but_the_crds_is_cluster_wide() {
-    let objects = install("--namespace shop --namespace cart --no-crds");
+    let objects = install("--namespace shop --namespace cart --no-crds --add-ons");
     assert_eq!(
         Vec::from_iter(objects.keys()),
         [
@@ -279,6 +279,16 @@ fn the_chart_makes_what_install_makes() {
             json!({"flags": {"repo": REPO, "webhook-listen": "0.0.0.0:9292", "webhook-secret-file": "/etc/stackpull/hook"}}),
         ),
         ("", "stackpull", json!({"flags": {"repo": REPO}})),
+        (
+            "--add-ons --grant nodes",
+            "stackpull",
+            json!({"addOns": true, "grant": ["nodes"], "flags": {"repo": REPO}}),
+        ),
+        (
+            "--add-ons --namespace shop",
+            "shop",
+            json!({"addOns": true, "flags": {"repo": REPO, "namespace": "shop"}}),
+        ),
         (
             "--id blue --state-namespace ops --grant cronjobs.batch --grant limitranges --ref a$(B) --listen [::]:80",
             "ops",

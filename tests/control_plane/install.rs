@@ -38,7 +38,11 @@ fn works_with_its_own_rights(w: &World, agent: AgentBuilder) {
         object("policy/v1", "PodDisruptionBudget", "shop").spec(json!({"maxUnavailable": 1})),
         object("networking.k8s.io/v1", "Ingress", "old")
             .spec(json!({"defaultBackend": {"service": {"name": "old", "port": {"number": 80}}}})),
+        workload("StatefulSet", "db"),
+        workload("DaemonSet", "logs"),
+        w.stackset("report").plain("CronJob"),
         // By --grant.
+        object("v1", "LimitRange", "shop").spec(json!({"limits": [{"type": "Container"}]})),
         object("networking.k8s.io/v1", "NetworkPolicy", "shop").spec(json!({"podSelector": {}})),
         cart,
     ];
@@ -54,15 +58,15 @@ fn works_with_its_own_rights(w: &World, agent: AgentBuilder) {
     w.serves("blog", [("blog-v1", 100)]);
     w.wait_for(RouteGroup, "cart");
     agent.catch_up();
-    let all_others = "get serviceaccounts,jobs,poddisruptionbudgets,ingresses,networkpolicies -l stackpull.dev/manifest -o name";
-    assert_eq!(w.kubectl(all_others).lines().count(), 5);
+    let all_others = "get serviceaccounts,jobs,poddisruptionbudgets,ingresses,networkpolicies,statefulsets,daemonsets,cronjobs,limitranges -l stackpull.dev/manifest -o name";
+    assert_eq!(w.kubectl(all_others).lines().count(), 9);
 
     w.commit(&[&shop.version("v2").limit(1), &secret("database", "two")]);
     w.wait_for_phase(&v1, "Asleep");
     others
         .iter()
         .for_each(|file| drop(w.repo.git(&["rm", &file.path])));
-    w.commit(&[&shop.version("v3").limit(1)]);
+    w.commit_with_consent(&[&shop.version("v3").limit(1)]);
 
     eventually("what is over has gone", || {
         let over = [(Stack, &*v1), (StackSet, "cart"), (Deployment, "blog")];
@@ -88,7 +92,7 @@ fn roles_are_enough_for_a_namespace_and_reach_no_other() {
         &w.namespace,
         "--no-crds",
         "--grant",
-        "networkpolicies.networking.k8s.io",
+        "limitranges",
     ]);
 
     works_with_its_own_rights(&w, w.agent().with_account(&home, &w.agent_name()));
@@ -100,12 +104,7 @@ fn roles_are_enough_for_a_namespace_and_reach_no_other() {
 #[test]
 fn a_cluster_wide_install_is_enough_and_protects_serving_stacks() {
     let w = control_plane!();
-    let home = w.install(&[
-        "--repo",
-        REPO,
-        "--grant",
-        "networkpolicies.networking.k8s.io",
-    ]);
+    let home = w.install(&["--repo", REPO, "--grant", "limitranges"]);
     w.commit(&[&object("v1", "Namespace", &w.namespace)]);
     let agent = w
         .agent()
@@ -135,6 +134,118 @@ fn a_cluster_wide_install_is_enough_and_protects_serving_stacks() {
             .unwrap()
             .len()
     });
+}
+
+#[test]
+fn a_refusal_names_the_flag_that_lets_an_add_on_in() {
+    let w = control_plane!();
+    let rbac = "rbac.authorization.k8s.io";
+    let (roles, bindings) = (format!("roles.{rbac}"), format!("rolebindings.{rbac}"));
+    let flags = ["--repo", REPO, "--grant", &roles, "--grant", &bindings];
+    let home = w.install(&flags);
+    let (v1, name) = (format!("{rbac}/v1"), &w.namespace);
+    let rules =
+        json!({"rules": [{"apiGroups": [""], "resources": ["pods/exec"], "verbs": ["create"]}]});
+    let binding = json!({
+        "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "ServiceAccount", "name": "operator", "namespace": name}],
+    });
+    let group = format!("{name}.example.org");
+    let definition = json!({
+        "group": group, "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"},
+        "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": {"type": "object"}}}],
+    });
+    let hooks = "admissionregistration.k8s.io/v1";
+    w.delete_afterwards(&format!(
+        "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/widgets.{group}"
+    ));
+    w.delete_afterwards(&format!(
+        "/apis/{hooks}/validatingwebhookconfigurations/{name}"
+    ));
+    w.commit(&[
+        &object(&v1, "Role", "operator").with(rules),
+        &object(&v1, "RoleBinding", "operator").with(binding),
+        &object(
+            "apiextensions.k8s.io/v1",
+            "CustomResourceDefinition",
+            &format!("widgets.{group}"),
+        )
+        .spec(definition),
+        &object(&format!("{group}/v1"), "Widget", "one"),
+        &object(hooks, "ValidatingWebhookConfiguration", name),
+        &claim("data"),
+    ]);
+    let start = || {
+        let agent = w
+            .agent()
+            .without("--namespace")
+            .flag("--state-namespace", &home);
+        agent.with_account(&home, &w.agent_name()).start()
+    };
+
+    let agent = start();
+    for part in [
+        "--grant customresourcedefinitions.apiextensions.k8s.io or --add-ons",
+        "`escalate` on the role; `stackpull install --add-ons` gives that. It lacks {APIGroups:",
+        "`bind` on the role; `stackpull install --add-ons`",
+    ] {
+        agent.wait_for_log(part);
+    }
+    agent.stop();
+    w.install(&["--repo", REPO, "--add-ons"]);
+    let _agent = start();
+
+    let hook = format!("/apis/{hooks}/validatingwebhookconfigurations/{name}");
+    for path in [
+        format!("/apis/{v1}/namespaces/{name}/roles/operator"),
+        format!("/apis/{v1}/namespaces/{name}/rolebindings/operator"),
+        format!("/apis/{group}/v1/namespaces/{name}/widgets/one"),
+        format!("/api/v1/namespaces/{name}/persistentvolumeclaims/data"),
+        hook,
+    ] {
+        eventually(&path, || w.api.get(&path).is_some());
+    }
+}
+
+#[test]
+fn with_a_namespace_the_rights_for_add_ons_end_there() {
+    let w = control_plane!();
+    let home = w.install(&[
+        "--repo",
+        REPO,
+        "--namespace",
+        &w.namespace,
+        "--no-crds",
+        "--add-ons",
+    ]);
+
+    let rbac = "rbac.authorization.k8s.io";
+    assert!(w.may(&home, "escalate", rbac, "roles", &w.namespace));
+    assert!(w.may(&home, "create", "example.org", "widgets", &w.namespace));
+    assert!(!w.may(&home, "create", rbac, "clusterroles", ""));
+    assert!(!w.may(&home, "get", "", "secrets", "default"));
+}
+
+#[test]
+fn the_built_in_roles_cover_sets_and_stacks() {
+    let w = control_plane!();
+    w.install(&["--repo", REPO, "--no-crds"]);
+    let may = |role: &str, verb: &str, resource: &str| {
+        let asked = json!({"verb": verb, "group": "zalando.org", "resource": resource, "namespace": w.namespace});
+        let question = json!({"spec": {"user": role, "resourceAttributes": asked}});
+        let reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
+        w.api.create(reviews, &question)["status"]["allowed"] == true
+    };
+    for role in ["view", "edit", "admin"] {
+        w.kubectl(&format!(
+            "create rolebinding {role} --clusterrole {role} --user {role}"
+        ));
+        for resource in ["stacksets", "stacks"] {
+            eventually("the role has its rights", || {
+                may(role, "list", resource) && may(role, "patch", resource) == (role != "view")
+            });
+        }
+    }
 }
 
 /// On a control plane of its own, since a failure would take the CRDs from all other tests.

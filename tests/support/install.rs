@@ -34,6 +34,8 @@ impl World {
         for path in [
             format!("/api/v1/namespaces/{name}"),
             format!("{rbac}/clusterroles/{name}"),
+            format!("{rbac}/clusterroles/{name}:view"),
+            format!("{rbac}/clusterroles/{name}:edit"),
             format!("{rbac}/clusterrolebindings/{name}"),
             format!("{admission}/validatingadmissionpolicies/{name}-serving-stacks"),
             format!("{admission}/validatingadmissionpolicybindings/{name}-serving-stacks"),

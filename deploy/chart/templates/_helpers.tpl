@@ -18,6 +18,7 @@
 {{- range list "once" "config" "cache-dir" "state-namespace" -}}
   {{- if hasKey $.Values.flags . }}{{ fail (printf "flags.%s cannot be set in this chart; leave it out" .) }}{{ end -}}
 {{- end -}}
+{{- if hasKey .Values.flags "add-ons" }}{{ fail "flags.add-ons is no flag of the agent; set addOns" }}{{ end -}}
 {{- $fixed := dict "cache-dir" "/var/cache/stackpull" "listen" "0.0.0.0:7979" "state-namespace" .Release.Namespace -}}
 {{- $arguments := list "run" -}}
 {{- range $flag, $values := merge (deepCopy .Values.flags) $fixed -}}

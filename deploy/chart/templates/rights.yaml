@@ -1,6 +1,7 @@
 {{- $name := include "stackpull.name" . }}
 {{- $table := .Files.Get "rules.yaml" | replace "NAME" $name | fromYaml }}
 {{- $work := $table.namespaced }}
+{{- if .Values.addOns }}{{ $work = concat $work $table.addOns }}{{ end }}
 {{- range .Values.grant }}
   {{- $parts := splitn "." 2 . }}
   {{- $verbs := list "get" "list" "watch" "create" "patch" "delete" }}
