@@ -1,13 +1,16 @@
 //! `stackpull init`: prints a StackSet for each Deployment, Argo Rollout and Flagger Canary.
+//! `init_folders` takes the objects of Flux and Argo CD.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read as _;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
+use super::init_folders::{self, Folders};
 use super::workspace::{Refusal, harmless, print};
 use crate::edit::convert::{self, Conversion};
+use crate::edit::moving;
 use crate::manifest::annotations::reloader;
 use crate::manifest::{self, Content, Document, Manifest, Part, Snapshot};
 use crate::model::{Kind, ObjectKey, marks};
@@ -18,25 +21,29 @@ use crate::yaml::{MAX_FILE_BYTES, to_yaml};
 
 #[derive(clap::Args)]
 pub struct Init {
-    /// Files with a Deployment, Rollout or Canary and all that belongs to it; - for standard input
+    /// Files with a Deployment, Rollout, Canary, HelmRelease, Flux Kustomization or Application, and all that belongs to it; - for standard input
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
+    #[command(flatten)]
+    folders: Folders,
 }
 
 impl Init {
     pub fn run(&self) -> Result<ExitCode, Refusal> {
         let (mut documents, mut faults) = (Vec::new(), Vec::new());
+        let mut statuses = BTreeMap::new();
         for path in &self.files {
             let bytes = read(path).map_err(|error| Refusal::io("read", path, &error))?;
             let manifest = manifest::read_with(&path.to_string_lossy(), &bytes, &Keys::Unneeded);
             faults.extend(manifest.faults);
+            statuses.extend(init_folders::statuses(&bytes));
             for document in manifest.documents {
                 match &document.content {
                     Content::Invalid(found) => faults.extend_from_slice(found),
                     _ if document.is_encrypted && document.committed.is_none() => {
                         faults.push(document.fault(
                             "/kind",
-                            "this object has encrypted values, which a StackSet cannot hold",
+                            "this object has encrypted values, which the output cannot hold",
                             "leave its file out, or move the values to a Secret",
                         ))
                     }
@@ -48,8 +55,16 @@ impl Init {
             return Err(faults.into());
         }
         let objects = Vec::from_iter(documents.iter().map(|it| it.body.unpack()));
+        let outcomes = convert::convert(&objects);
+        let has_folders = documents.iter().any(|it| moving::is_convertible(&it.kind));
+        match (has_folders, self.folders.is_asked_for()) {
+            (true, is_asked) if is_asked || outcomes.is_empty() => return self.folders.run(&documents, &statuses),
+            (true, _) => say("note: ", "only the workloads are converted; for the objects of Flux or Argo CD, add --into stackpull"),
+            (false, true) => return Err(Refusal("--write, --into and --repo are for a HelmRelease, a Flux Kustomization or an Application, and these files have none; give one, or leave the flag out".into())),
+            (false, false) => {}
+        }
         let mut conversions = Vec::new();
-        for outcome in convert::convert(&objects) {
+        for outcome in outcomes {
             match outcome {
                 Ok(conversion) => conversions.push(conversion),
                 Err(it) => faults.extend(
@@ -59,7 +74,7 @@ impl Init {
             }
         }
         match (conversions.is_empty(), faults.is_empty()) {
-            (true, true) => return Err(Refusal("these files have no Deployment, Argo Rollout or Flagger Canary; give one, such as the output of `kubectl get deployment NAME -o yaml`".into())),
+            (true, true) => return Err(Refusal("these files have no Deployment, Argo Rollout, Flagger Canary, HelmRelease, Flux Kustomization or Application; give one, such as the output of `kubectl get deployment NAME -o yaml`".into())),
             (true, false) => return Err(faults.into()),
             _ => faults.iter().for_each(|fault| say("warning: ", fault)),
         }
@@ -162,11 +177,11 @@ fn key(document: &Document) -> ObjectKey {
     ObjectKey::new(document.kind.clone(), namespace, &document.name)
 }
 
-fn say(level: &str, line: impl ToString) {
+pub(super) fn say(level: &str, line: impl ToString) {
     eprintln!("{level}{}", harmless(&line.to_string()));
 }
 
-fn read(path: &Path) -> std::io::Result<Vec<u8>> {
+pub(super) fn read(path: &Path) -> std::io::Result<Vec<u8>> {
     let source: Box<dyn std::io::Read> = match path.to_str() {
         Some("-") => Box::new(std::io::stdin()),
         _ => Box::new(std::fs::File::open(path)?),
@@ -178,6 +193,6 @@ fn read(path: &Path) -> std::io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-fn listed<'a>(keys: impl IntoIterator<Item = &'a ObjectKey>) -> String {
+pub(super) fn listed<'a>(keys: impl IntoIterator<Item = &'a ObjectKey>) -> String {
     Vec::from_iter(keys.into_iter().map(ToString::to_string)).join(", ")
 }

@@ -6,6 +6,7 @@ mod excerpt;
 mod git;
 mod history;
 mod init;
+mod init_folders;
 mod install;
 mod live;
 mod notify;
@@ -56,7 +57,7 @@ enum Command {
     Traffic(traffic::Traffic),
     /// Write a version from history into extraStacks
     Pin(pin::Pin),
-    /// Turn a Deployment, an Argo Rollout or a Flagger Canary into a StackSet
+    /// Turn a Deployment, an Argo Rollout or a Flagger Canary into a StackSet, or the objects of Flux and Argo CD into folders
     Init(init::Init),
     /// Print all that a cluster needs to run the agent, for kubectl apply
     Install(install::Install),

@@ -2,6 +2,7 @@
 
 pub mod convert;
 mod editor;
+pub mod moving;
 pub mod overlay;
 pub mod pin;
 pub mod traffic;

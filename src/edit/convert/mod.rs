@@ -5,7 +5,7 @@
 
 mod argo;
 mod autoscaler;
-mod field;
+pub(super) mod field;
 mod flagger;
 mod query;
 mod rollout;
