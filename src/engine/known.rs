@@ -111,10 +111,13 @@ impl Known {
 
     pub fn is_to_be_pruned(&self, set: &SetId) -> bool {
         let is_kept = |live| removal::is_kept(&set.key(), &live);
-        !self.catalog.has_set(set) && !self.cache.get(&set.key()).is_some_and(is_kept)
+        self.catalog.snapshot.is_whole()
+            && !self.catalog.has_set(set)
+            && !self.cache.get(&set.key()).is_some_and(is_kept)
     }
 
-    /// The sets and plain objects of ours that have left Git, also those that are kept.
+    /// The sets and plain objects of ours that have left Git, also those that are kept. While a chart is
+    /// being rendered, nobody can tell.
     pub fn leaving(&self) -> impl Iterator<Item = ObjectKey> {
         let sets = self.live_sets().filter(|set| !self.catalog.has_set(set));
         let is_applied = |key: &&ObjectKey| {
@@ -128,6 +131,11 @@ impl Known {
             .filter(|key| !self.catalog.is_in_git(key) && !self.passes_to_its_set(key));
         sets.map(|set| set.key())
             .chain(plain.filter(is_applied).cloned())
+            .take(if self.catalog.snapshot.is_whole() {
+                usize::MAX
+            } else {
+                0
+            })
     }
 
     /// The sets that may have been waiting to take over from a Deployment or autoscaler among these.

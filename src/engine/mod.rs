@@ -216,6 +216,7 @@ impl Engine {
             && self.known.is_complete()
             && self.live.is_settled()
             && self.units.is_settled()
+            && self.known.catalog.snapshot.is_whole()
     }
 
     /// Queues what the parts have found due. Returns whether anything was due.
@@ -306,7 +307,7 @@ impl Engine {
             && !is_namespaced
         {
             let moved = self.known.catalog.make_cluster_wide(kind);
-            self.reports.set_faults(&self.known.catalog.faults);
+            self.reports.set_faults(&self.known.catalog);
             self.on_git_changes(moved.into_iter().map(Unit::Manifest).collect());
         }
         match &news {
@@ -450,7 +451,7 @@ impl Engine {
         self.commits
             .note_authors(&commit, &changes.sets, &earlier, &self.known.catalog);
         self.out.recall(&commit.id, None, changes.questions.clone());
-        self.reports.set_faults(&self.known.catalog.faults);
+        self.reports.set_faults(&self.known.catalog);
         self.watch_kinds();
         let known = &self.known;
         let removed = changes

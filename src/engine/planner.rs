@@ -106,6 +106,8 @@ impl Planner<'_> {
 
     fn set(&self, id: &SetId, plan_set: SetPlanner) -> Option<Plan> {
         let catalog = &self.known.catalog;
+        // A chart that is being rendered may have it.
+        (catalog.has_set(id) || catalog.snapshot.is_whole()).then_some(())?;
         let observed = self.observe(self.known.objects_of(id));
         let live = observed.objects.get(&id.key());
         let (held, mut obstacle) = (&mut Vec::new(), None);

@@ -6,6 +6,7 @@ use super::Unit;
 use crate::model::{Fault, ObjectKey, SetId};
 use crate::plan::base::Remaining;
 use crate::plan::base::{Report, State};
+use crate::release::catalog::Catalog;
 
 #[derive(Clone, Default)]
 pub struct Reports {
@@ -58,12 +59,18 @@ impl Reports {
     }
 
     /// Logs those that are new.
-    pub fn set_faults(&mut self, faults: &[Fault]) {
+    pub fn set_faults(
+        &mut self,
+        Catalog {
+            faults, snapshot, ..
+        }: &Catalog,
+    ) {
         let new = faults
             .iter()
+            .filter(|it| !snapshot.pending().any(|pending| pending == *it))
             .filter(|it| self.faults.binary_search(it).is_err());
         new.for_each(|fault| tracing::error!("{fault}"));
-        faults.clone_into(&mut self.faults);
+        self.faults.clone_from(faults);
     }
 
     /// Git has changed the set, so its last report must not vouch for the new commit.

@@ -31,6 +31,8 @@ pub struct Unbuilt {
     pub is_pending: bool,
     /// Of its charts, which name their objects after these.
     pub releases: Vec<String>,
+    /// Where its charts and remote parts put their objects.
+    pub namespaces: Vec<String>,
 }
 
 #[derive(Clone, Debug)]

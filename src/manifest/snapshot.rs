@@ -116,10 +116,13 @@ impl Snapshot {
             self.objects.remove(&key);
             self.held.entry(key).or_insert_with(|| fault.clone());
         }
+        let mut unbuilt = part.manifest.unbuilt.clone().unwrap_or_default();
+        // Its past says better which objects it has.
+        unbuilt.namespaces.retain(|_| part.past.is_empty());
         self.unreadable.push(Unreadable {
             faults: part.manifest.faults.clone(),
             text: part.text.clone(),
-            unbuilt: part.manifest.unbuilt.clone().unwrap_or_default(),
+            unbuilt,
         });
     }
 
@@ -186,7 +189,12 @@ impl Snapshot {
             .filter(|file| {
                 // A stack would take a chart's ConfigMap for a live one, and so get another hash.
                 let is_a_charts = key.kind == Kind::CONFIG_MAP
-                    && file.unbuilt.releases.iter().any(|it| key.name.contains(it));
+                    && (file.unbuilt.releases.iter().any(|it| key.name.contains(it))
+                        || file
+                            .unbuilt
+                            .namespaces
+                            .iter()
+                            .any(|it| **it == *key.namespace));
                 is_a_charts
                     || (mentions(&file.text, &key.kind.name) && mentions(&file.text, &key.name))
             })

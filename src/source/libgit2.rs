@@ -161,3 +161,12 @@ impl Drop for HostKeyHint {
         }
     }
 }
+
+/// glibc keeps what a thread has freed, and a large chart takes a hundred MiB for a moment.
+pub fn return_free_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it takes no pointer, and may be called from any thread.
+    unsafe {
+        libc::malloc_trim(0);
+    }
+}

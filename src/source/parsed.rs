@@ -112,7 +112,7 @@ impl Parser {
             patience: Patience::default(),
             shared,
             recent: HashMap::new(),
-            kustomize: Program::from_environment("kustomize"),
+            kustomize: Program::from_environment("kustomize", 768),
             builds: 0,
         }
     }

@@ -1,23 +1,24 @@
 //! Runs kustomize or helm in a private folder, with bounds on time, memory and output.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 use tokio::sync::Semaphore;
 
 use super::Error;
+use super::download::lock;
 
 /// Of each program. kustomize takes some 30 MiB, and helm 60.
 pub const MAX_AT_ONCE: usize = 4;
 const MAX_OUTPUT_BYTES: u64 = 128 << 20;
-const MAX_MEMORY_KIB: u64 = 1 << 20;
 /// No port has this number, so a download that we overlooked fails before it connects.
 const NO_SUCH_PROXY: &str = "http://localhost:99999";
 
@@ -27,16 +28,22 @@ pub struct Program {
     pub path: OsString,
     pub deadline: Duration,
     slots: Arc<Semaphore>,
+    /// For all runs together, since they share the agent's container, whose limit is 1 GiB.
+    most_mib: u64,
+    /// By process id.
+    used_mib: Arc<Mutex<BTreeMap<u32, u64>>>,
 }
 
 /// What a program prints, or its complaint about the files.
 pub type Printed = Result<String, String>;
 
 impl Program {
-    pub fn from_environment(name: &'static str) -> Self {
+    pub fn from_environment(name: &'static str, most_mib: u64) -> Self {
         let chosen = std::env::var_os(variable(name)).filter(|path| !path.is_empty());
         Self {
             name,
+            most_mib,
+            used_mib: Arc::default(),
             path: chosen.unwrap_or_else(|| name.into()),
             deadline: Duration::from_secs(120),
             slots: Semaphore::new(MAX_AT_ONCE).into(),
@@ -83,7 +90,9 @@ impl Program {
                 "split it, or give stackpull more CPU and memory",
             )
         };
-        let status = self.wait(&mut child, &outputs).map_err(|why| {
+        let status = self.wait(&mut child, &outputs);
+        lock(&self.used_mib).remove(&child.id());
+        let status = status.map_err(|why| {
             // It may have ended by itself just now.
             let _ = (child.kill(), child.wait());
             stopped(why)
@@ -106,6 +115,13 @@ impl Program {
         }
     }
 
+    /// Of those that are too much together, the largest.
+    fn is_too_large(&self, child: &Child) -> bool {
+        let (own, mut all) = (memory_kib(child).unwrap_or(0) >> 10, lock(&self.used_mib));
+        all.insert(child.id(), own);
+        all.values().sum::<u64>() > self.most_mib && all.values().all(|it| *it <= own)
+    }
+
     fn wait(&self, child: &mut Child, outputs: &[PathBuf]) -> Result<ExitStatus, String> {
         let start = Instant::now();
         let is_too_long = |path| fs::metadata(path).is_ok_and(|it| it.len() > MAX_OUTPUT_BYTES);
@@ -115,7 +131,7 @@ impl Program {
                 _ if outputs.iter().any(is_too_long) => "128 MiB of output".into(),
                 Some(status) => return Ok(status),
                 None if start.elapsed() > self.deadline => format!("{} s", self.deadline.as_secs()),
-                None if memory_kib(child) > Some(MAX_MEMORY_KIB) => "1 GiB of memory".into(),
+                None if self.is_too_large(child) => format!("{} MiB of memory", self.most_mib),
                 None => {
                     std::thread::sleep(Duration::from_millis(2));
                     continue;

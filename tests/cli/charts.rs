@@ -227,6 +227,10 @@ fn a_fault_names_its_file_and_line_and_shows_no_value() {
             "{{ fail (printf \"%s %s\" .Values.key (b64enc .Values.key)) }}",
             "*** ***",
         ),
+        (
+            "{{ $a := repeat 1000000 \"x\" }}{{ range until 11 }}{{ $a = cat $a $a }}{{ end }}",
+            "512 MiB of memory",
+        ),
         ("a: b: {{ .Values.key }}", "templates/bad.yaml"),
         (
             "apiVersion: v1\nkind: Secret\nmetadata:\n  name: a{{ randNumeric 12 }}",

@@ -273,3 +273,45 @@ data:
         runs().lines().count() == before + 1
     });
 }
+
+#[test]
+fn a_new_process_that_waits_for_a_chart_writes_nothing_and_runs_no_hook_again() {
+    let w = control_plane!();
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "a", "image": "registry.invalid/a"}]});
+    let spec = json!({"ttlSecondsAfterFinished": 0, "template": {"spec": pod}});
+    let hook = object("batch/v1", "Job", "seed")
+        .spec(spec)
+        .annotated("helm.sh/hook", "post-install,post-upgrade");
+    let parts = [
+        hook.yaml(),
+        config_map("settings", "one").yaml(),
+        w.stackset("inner").yaml(),
+    ];
+    let registry = Registry::start();
+    registry.publish(
+        "db",
+        "1.0.0",
+        &[("templates/all.yaml", &parts.join("\n---\n"))],
+    );
+    w.commit(&[&w.stackset("shop").mounting("settings")]);
+    let first = commit_db(&w, &registry, "1.0.0", json!({}));
+    let agent = start(&w, &registry);
+    w.end_job("seed", "Succeeded");
+    wait(&w, &first).ends_with(0);
+    w.wait_until_gone(Job, "seed");
+    agent.wait_for_silence();
+    let before = w.inventory();
+    agent.stop();
+    std::fs::remove_dir_all(w.folder().join("cache/remote")).unwrap();
+    registry.set_silent(true);
+
+    let agent = start(&w, &registry);
+
+    agent.wait_for_log("syncing");
+    agent.keeps("all is as it was", 2, || w.inventory() == before);
+    registry.set_silent(false);
+    agent.wait_for_status("it has the chart", |it| it["settled"] == true);
+    let writes = agent.audit_from_start().writes();
+    assert!(writes.is_empty(), "{writes:?}");
+    assert!(!agent.log().contains("ERROR"));
+}

@@ -226,6 +226,7 @@ fn a_frozen_leader_wakes_to_write_nothing_of_its_old_plan() {
     wait_to_lead(&other);
     w.commit(&[&shop.version("v3")]);
     let [v3] = w.serves("shop", [("shop-v3", 100)]);
+    w.wait_for_phase(&w.wait_for_stack("shop-v2"), "Asleep");
     other.wait_for_silence();
     other.stop();
     let before = w.inventory();

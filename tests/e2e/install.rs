@@ -80,13 +80,19 @@ fn the_installed_pods_release_and_fail_over_and_fail_no_request() {
     };
     let server = GitServer::at(&host, &w.repo);
     let shop = w.stackset("shop").mounting("settings").ttl(0);
-    // So that the image's kustomize runs, on a root that cannot be written.
+    // So that the image's kustomize and helm run, on a root that cannot be written.
     let generator = |message| {
         let settings = json!({"name": "settings", "literals": [format!("message={message}")]});
-        let kustomization = json!({"resources": [shop.path], "configMapGenerator": [settings]});
+        let kustomization = json!({"resources": [shop.path], "configMapGenerator": [settings], "helmCharts": [{"name": "note"}]});
         w.repo
             .write("kustomization.yaml", &kustomization.to_string());
     };
+    w.repo
+        .write("charts/note/Chart.yaml", &chart_file("note", "1.0.0"));
+    w.repo.write(
+        "charts/note/templates/a.yaml",
+        &config_map("note", "hello").yaml(),
+    );
     generator("one");
     w.commit(&[&shop]);
 
@@ -115,6 +121,7 @@ fn the_installed_pods_release_and_fail_over_and_fail_no_request() {
     let pods = Pods { w: &w, home };
     let first = pods.wait_for_two();
     let [v1] = w.serves("shop", [("shop-v1", 100)]);
+    w.wait_for(ConfigMap, "note");
     let requests = w.constant_requests("shop");
     let leader = pods.leader();
     let standby = first.iter().find(|pod| **pod != leader).unwrap();

@@ -8,7 +8,6 @@ use super::{Field, Job, push};
 use crate::model::{members, text};
 use crate::yaml::to_yaml;
 
-const IGNORE: &str = "stackpull.dev/ignore";
 /// Rules that cross each other multiply.
 const MAX_TARGETS: usize = 256;
 
@@ -80,7 +79,7 @@ impl Job<'_> {
                 .iter()
                 .filter(|(it, _)| both(it, &target).as_ref() == Some(&target));
             let pointers = BTreeSet::from_iter(covering.flat_map(|(_, it)| it).copied());
-            let annotations = json!({"annotations": {IGNORE: Vec::from_iter(pointers).join(",")}});
+            let annotations = json!({"annotations": {(crate::model::marks::IGNORE): Vec::from_iter(pointers).join(",")}});
             push(
                 fields,
                 "patches",

@@ -40,7 +40,9 @@ impl Commits {
             return None;
         }
         let commit = self.candidate.take()?;
-        tracing::info!(commit = %commit.id, "syncing");
+        if !self.may_act || known.commit() != Some(&commit.id) {
+            tracing::info!(commit = %commit.id, "syncing");
+        }
         let before = std::mem::replace(&mut self.consented, state.consent.workloads);
         let sets = (self.consented.difference(&before)).filter(|key| key.kind == Kind::STACK_SET);
         let recorded = Recorded {
@@ -87,11 +89,10 @@ impl Commits {
             (next.commit, next.source) =
                 (Some(commit.id.clone()), Some(known.config.source.clone()));
             next.note_downloads(&snapshot.downloads);
-            // The guard judges again once it is known what a chart has dropped.
-            let is_built_anew = self.may_act
-                && snapshot.is_whole()
-                && !Arc::ptr_eq(snapshot, &known.catalog.snapshot);
-            if (&next.commit, &next.source) != (&before.commit, &before.source) || is_built_anew {
+            // The guard judges once it is known what the charts have dropped.
+            let is_built_anew = self.may_act && !Arc::ptr_eq(snapshot, &known.catalog.snapshot);
+            let is_new = next.commit != before.commit || is_built_anew;
+            if next.source != before.source || (is_new && snapshot.is_whole()) {
                 next.consent = consent(
                     snapshot,
                     commit.workloads_at_consent.as_ref(),
@@ -103,7 +104,8 @@ impl Commits {
             next.consent = consent(snapshot, None, before, known);
         }
         let cache = &known.cache;
-        (next.kinds).retain(|kind| !known.kinds.is_known_to_be_unused(kind, cache));
+        (next.kinds)
+            .retain(|kind| !snapshot.is_whole() || !known.kinds.is_known_to_be_unused(kind, cache));
         let plain = snapshot.keys().filter(|key| key.kind != Kind::STACK_SET);
         next.kinds.extend(plain.map(|key| key.kind.clone()));
         let jobs = (cache.keys(&Kind::JOB, "")).filter_map(|key| Some((key, cache.get(key)?)));

@@ -93,6 +93,7 @@ impl GoneJobs {
     }
 }
 
+/// A chart that is not rendered yet may have it, and its hook must not run again for that.
 fn is_in(key: &ObjectKey, snapshot: &Snapshot) -> bool {
-    !matches!(snapshot.lookup(key), Lookup::Absent)
+    !matches!(snapshot.lookup(key), Lookup::Absent) || !snapshot.unreadable.is_empty()
 }

@@ -138,7 +138,7 @@ impl Charts {
         Self {
             downloads,
             discovery,
-            helm: Program::from_environment("helm"),
+            helm: Program::from_environment("helm", 512),
             renders: Mutex::default(),
         }
     }

@@ -104,6 +104,20 @@ impl Inputs {
         Vec::from_iter(self.charts.iter().map(|it| it.chart.release_name().into()))
     }
 
+    fn namespaces(&self) -> Vec<String> {
+        let of_remotes = self
+            .remotes
+            .iter()
+            .map(|it| it.namespaces.first().unwrap_or(&self.default_namespace));
+        Vec::from_iter(
+            self.charts
+                .iter()
+                .map(|it| &it.chart.namespace)
+                .chain(of_remotes)
+                .cloned(),
+        )
+    }
+
     pub fn add(&mut self, path: String, bytes: Vec<u8>, provenance: Provenance) {
         let path = Arc::<str>::from(path);
         self.files.insert(path.clone(), bytes);
@@ -129,6 +143,7 @@ impl Inputs {
         manifest.unbuilt = is_broken.then(|| Unbuilt {
             is_pending: false,
             releases: self.releases(),
+            namespaces: self.namespaces(),
         });
         Parsed {
             path: self.folder.clone(),
