@@ -14,7 +14,7 @@ use super::units::Units;
 use super::units::Work;
 use super::verdicts::Changes;
 use crate::manifest::Lookup;
-use crate::model::{Kind, ObjectKey, SetId, Timestamp};
+use crate::model::{Fault, Kind, ObjectKey, SetId, Timestamp, json, marks};
 use crate::plan::base::Report;
 use crate::plan::base::config::Sources;
 use crate::plan::base::{Author, Facts, Live, Look, Observed, Plan, PlanBuilder, Wait};
@@ -122,6 +122,17 @@ impl Planner<'_> {
                 Err(&held[..])
             }
         };
+        // A set at rest need not report a fault that is none, and that ends in a moment.
+        let is_pending = |fault: &Fault| catalog.snapshot.pending().any(|it| it == fault);
+        let is_at_rest = |it: &Live| {
+            json::condition_if(&it.value, "Ready", true).is_some()
+                && it.annotation(marks::OVERRIDE).is_none()
+        };
+        if desired.is_err_and(|faults| faults.iter().any(is_pending))
+            && live.is_some_and(is_at_rest)
+        {
+            return None;
+        }
         let author = self.commits.authors.get(id).map(|it| Author {
             is_urgent: it.is_urgent || desired.is_ok_and(Desired::is_promoted),
             ..it.clone()

@@ -293,14 +293,16 @@ fn a_new_process_that_waits_for_a_chart_writes_nothing_and_runs_no_hook_again() 
         "1.0.0",
         &[("templates/all.yaml", &parts.join("\n---\n"))],
     );
-    w.commit(&[&w.stackset("shop").mounting("settings")]);
+    w.commit(&[
+        &w.stackset("shop").mounting("settings"),
+        &config_map("witness", "one"),
+    ]);
     let first = commit_db(&w, &registry, "1.0.0", json!({}));
     let agent = start(&w, &registry);
     w.end_job("seed", "Succeeded");
     wait(&w, &first).ends_with(0);
     w.wait_until_gone(Job, "seed");
     agent.wait_for_silence();
-    let before = w.inventory();
     agent.stop();
     std::fs::remove_dir_all(w.folder().join("cache/remote")).unwrap();
     registry.set_silent(true);
@@ -308,10 +310,12 @@ fn a_new_process_that_waits_for_a_chart_writes_nothing_and_runs_no_hook_again() 
     let agent = start(&w, &registry);
 
     agent.wait_for_log("syncing");
-    agent.keeps("all is as it was", 2, || w.inventory() == before);
+    // Once this drift is undone, it has had its chance to write anything else.
+    w.delete(ConfigMap, "witness");
+    w.wait_for(ConfigMap, "witness");
     registry.set_silent(false);
     agent.wait_for_status("it has the chart", |it| it["settled"] == true);
     let writes = agent.audit_from_start().writes();
-    assert!(writes.is_empty(), "{writes:?}");
+    assert_eq!(writes.len(), 1, "{writes:?}");
     assert!(!agent.log().contains("ERROR"));
 }

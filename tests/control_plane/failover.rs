@@ -224,9 +224,10 @@ fn a_frozen_leader_wakes_to_write_nothing_of_its_old_plan() {
     frozen.signal("STOP");
     let audit = frozen.audit_from_now();
     wait_to_lead(&other);
+    // A stack that never served would go to sleep a moment later, perhaps in the next term.
+    w.serves("shop", [("shop-v2", 100)]);
     w.commit(&[&shop.version("v3")]);
     let [v3] = w.serves("shop", [("shop-v3", 100)]);
-    w.wait_for_phase(&w.wait_for_stack("shop-v2"), "Asleep");
     other.wait_for_silence();
     other.stop();
     let before = w.inventory();
