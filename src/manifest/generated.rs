@@ -40,7 +40,12 @@ pub enum GeneratedValue {
 #[derive(Clone)]
 pub enum Piece {
     Fixed(String),
-    Random { text: String, sources: Vec<Source> },
+    Random {
+        text: String,
+        sources: Vec<Source>,
+    },
+    /// In base64, as `user:password` is in a login.
+    Encoded(Vec<Piece>),
 }
 
 /// The key of a Secret that has the same value. Whatever that has in the cluster counts.
@@ -50,4 +55,23 @@ pub struct Source {
     pub key: String,
     /// As in a `caBundle`.
     pub stays_encoded: bool,
+}
+
+impl Piece {
+    pub fn sources(&self) -> Vec<&Source> {
+        match self {
+            Self::Fixed(_) => Vec::new(),
+            Self::Random { sources, .. } => sources.iter().collect(),
+            Self::Encoded(pieces) => pieces.iter().flat_map(Self::sources).collect(),
+        }
+    }
+
+    /// What every render has.
+    pub fn fixed_text(&self) -> Value {
+        match self {
+            Self::Fixed(text) => text.as_str().into(),
+            Self::Random { .. } => Value::Null,
+            Self::Encoded(pieces) => pieces.iter().map(Self::fixed_text).collect(),
+        }
+    }
 }

@@ -49,6 +49,7 @@ pub struct Release {
     pub digest: Digest,
     /// A few, which tell an installation from an upgrade. None if no hook is for only one of the two.
     pub witnesses: Vec<ObjectKey>,
+    pub install_hooks: Vec<ObjectKey>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -224,10 +225,24 @@ impl<'a> Stages<'a> {
         // A workload keeps its name through more versions than its config does.
         witnesses.sort_by_key(|key| (key.kind.group != "apps", key.clone()));
         witnesses.truncate(MOST_WITNESSES);
-        let bodies = BTreeMap::from_iter(members.iter().map(|(key, it)| (key, it.body.digest())));
+        // A new weight or a rollback is no reason to run the template's migration again.
+        let digest_of = |it: &Document| match it.kind == Kind::STACK_SET {
+            true => Digest::of_json(&it.body.unpack()["spec"]["stackTemplate"]),
+            false => it.body.digest(),
+        };
+        let bodies = BTreeMap::from_iter(members.iter().map(|(key, it)| (key, digest_of(it))));
         let bodies = String::from_iter(bodies.values().map(Digest::as_str));
         let digest = Digest::of(bodies.as_bytes());
-        let release = Arc::new(Release { digest, witnesses });
+        let install_hooks = hooks
+            .iter()
+            .filter(|(_, it)| !it.on_upgrade)
+            .map(|(key, _)| (*key).clone())
+            .collect();
+        let release = Arc::new(Release {
+            digest,
+            witnesses,
+            install_hooks,
+        });
         for key in hooks
             .into_iter()
             .map(|(key, _)| key)

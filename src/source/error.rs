@@ -50,9 +50,12 @@ impl Error {
     }
 
     /// For a fetch of a remote base, to which the flags for `--repo` do not apply.
-    pub(super) fn about_a_base(self) -> Self {
+    pub(super) fn about_a_base(mut self) -> Self {
         let remedy = match &self.remedy {
             it if it.contains("--ref") => {
+                self.cause = self
+                    .cause
+                    .replace("branch, tag or commit refs/tags/", "tag ");
                 "name a tag or a whole commit id; a branch could change with no commit here"
             }
             it if it.contains("--ssh-") => {

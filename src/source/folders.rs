@@ -11,6 +11,8 @@ use crate::model::{Fault, closest, shown};
 use crate::yaml::{self, Body, Node, Scalar};
 
 pub const FOLDER_FILE: &str = ".stackpull.yaml";
+/// To pass it over would put its objects in another namespace.
+pub const MISNAMED: &str = ".stackpull.yml";
 const FIELDS: [&str; 3] = ["namespace", "after", "adopt"];
 
 pub struct Folders<'a> {
@@ -38,6 +40,15 @@ impl<'a> Folders<'a> {
             _ => self.of(split(folder).0)?,
         };
         let (path, mut seen) = (join(folder, FOLDER_FILE), Vec::new());
+        let misnamed = join(folder, MISNAMED);
+        if self.tree.resolve(&misnamed, &mut Vec::new())?.is_ok() {
+            let fault = Fault::in_file(
+                &misnamed,
+                "this file is not read",
+                format!("rename it to {FOLDER_FILE}"),
+            );
+            Arc::make_mut(&mut found).faults.push(fault);
+        }
         match self.tree.resolve(&path, &mut seen)? {
             Err(DeadEnd::Missing) if seen.iter().all(|it| it.id.is_none()) => seen.clear(),
             Err(end) => Arc::make_mut(&mut found).faults.push(end.fault(&path)),
@@ -60,6 +71,14 @@ impl<'a> Folders<'a> {
     ) -> Result<(), Error> {
         let mut documents = Vec::new();
         let syntax = bytes.and_then(|bytes| {
+            // As a failed `generate > file` leaves it. Its objects would all move to another namespace.
+            if bytes.is_empty() {
+                return Err(Fault::in_file(
+                    path,
+                    "the file is empty",
+                    "write its settings or a comment, or delete it",
+                ));
+            }
             let (text, _) = yaml::decode(path, &bytes)?;
             Ok(yaml::parse(path, &text, |it| documents.push(it)))
         });

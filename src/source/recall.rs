@@ -13,6 +13,7 @@ use git2::ErrorCode;
 use super::Error;
 use super::answers::{Answers, Memory, Remembered};
 use super::changes::{Change, Walk};
+use super::folders::{FOLDER_FILE, MISNAMED};
 use super::git::{Ancestry, Commit, Objects, commit_id};
 use super::kustomize::{self, MAX_BUILT_COMMITS};
 use super::parsed::{Parsed, may_hold};
@@ -514,7 +515,7 @@ fn rearranges(change: &Change) -> bool {
     let kinds = [change.newer, change.older.map(|(kind, _)| kind)];
     let name = split(&change.path).1;
     kinds.contains(&Some(Kind::Link))
-        || [IGNORE_FILE, super::folders::FOLDER_FILE].contains(&name)
+        || [IGNORE_FILE, FOLDER_FILE, MISNAMED].contains(&name)
         || (kinds.contains(&None)
             && (kustomize::FILE_NAMES.contains(&name) || name == super::helm::CHART_FILE))
 }

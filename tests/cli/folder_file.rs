@@ -18,7 +18,7 @@ fn the_nearest_namespace_is_the_default() {
         ("team/c.yaml", &account("c, namespace: own")),
         ("team/inner/.stackpull.yaml", "namespace: inner"),
         ("team/inner/d.yaml", &account("d")),
-        ("team/plain/.stackpull.yaml", ""),
+        ("team/plain/.stackpull.yaml", "# Nothing yet"),
         ("team/plain/e.yaml", &account("e")),
     ]);
     let places = |path: &str| {
@@ -32,6 +32,10 @@ fn the_nearest_namespace_is_the_default() {
         ["default/a", "inner/d", "own/c", "team/b", "team/e"]
     );
     assert_eq!(places("team/deep/b.yaml"), ["team/b"]);
+
+    folder.git("mv team/.stackpull.yaml team/.stackpull.yml");
+    folder.run("render").refuses("rename it to .stackpull.yaml");
+    folder.git("mv team/.stackpull.yml team/.stackpull.yaml");
 
     folder.write("team/inner/.stackpull.yaml", "namespace: moved");
 
@@ -52,6 +56,7 @@ fn a_mistake_is_located_and_no_object_goes_to_another_namespace() {
         ("after: ..", "1:8", "would wait for itself"),
         ("after:\n- ../db", "2:3", "waits for this folder in turn"),
         ("- a", "1:1", "not a map"),
+        ("", "", "the file is empty"),
         ("adopt: please", "1:8", "true or false"),
     ] {
         let folder = Folder::checkout(&[

@@ -326,3 +326,21 @@ fn hooks_for_tests_deletions_and_rollbacks_never_run() {
         [false, false, false, true, false]
     );
 }
+
+#[test]
+fn adoption_keeps_an_empty_map_of_the_pod_template() {
+    let w = control_plane!();
+    let blanks = json!({"securityContext": {"seLinuxOptions": {}}, "lifecycle": {}});
+    let web = with_container(&workload("Deployment", "web"), blanks);
+    apply_with_kubectl(&w, &web);
+    let before = pods(&w, 1);
+    w.commit(&[&web.adopting()]);
+
+    let agent = w.start_agent();
+
+    agent.wait_for_log("took over");
+    agent.wait_for_silence();
+    w.commit(&[&web.annotated("note", "later")]);
+    agent.wait_for_silence();
+    assert_eq!((w.rollouts("web"), pods(&w, 1)), (1, before));
+}

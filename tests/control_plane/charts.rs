@@ -16,9 +16,13 @@ stringData:
   config: |
     level: {{ .Values.level | default "info" }}
     salt: {{ randAlphaNum 12 }}
+  dsn: Server={{ .Values.host | default "db" }};Password={{ randAlphaNum 16 }};
+  link: pg://{{ .Values.host | default "db" }}:{{ randAlphaNum 16 }}@x
+  auth: {{ printf "%s:%s" (.Values.host | default "db") $password | b64enc }}
   ca.crt: {{ $ca.Cert | quote }}
   {{- if .Values.copy }}
   copy: {{ $password }}
+  hook: /hook/t-{{ $password }}
   {{- end }}
 ---
 apiVersion: v1
@@ -88,6 +92,7 @@ fn generated_values_stay_through_restarts_and_changes_and_a_real_change_reaches_
         value(&w, "ca.crt"),
     );
     assert_eq!(password.len(), 24);
+    let texts = ["dsn", "link"].map(|key| (key, value(&w, key)));
     assert_eq!(
         value(&w, "url"),
         format!("postgres://app:{password}@db/shop")
@@ -121,6 +126,14 @@ fn generated_values_stay_through_restarts_and_changes_and_a_real_change_reaches_
     assert_eq!(
         value(&w, "url"),
         format!("postgres://app:{password}@other/shop")
+    );
+    for (key, before) in texts {
+        assert_eq!(value(&w, key), before.replacen("db", "other", 1));
+    }
+    assert_eq!(value(&w, "hook"), format!("/hook/t-{password}"));
+    assert_eq!(
+        value(&w, "auth"),
+        BASE64_STANDARD.encode(format!("other:{password}"))
     );
     assert_eq!(value(&w, "config"), config.replace("info", "debug"));
     assert_eq!(

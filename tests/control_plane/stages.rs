@@ -142,3 +142,31 @@ fn an_ignored_field_is_written_at_creation_and_then_left_to_others() {
         json!({"message": "two", "mode": "theirs"})
     );
 }
+
+#[test]
+fn a_failed_install_hook_runs_again_with_its_fix_and_no_hook_runs_for_a_new_weight() {
+    let w = control_plane!();
+    let (seed, shop) = (
+        job("seed").annotated(HELM, "post-install"),
+        w.stackset("shop"),
+    );
+    let first = w.commit(&[
+        &seed,
+        &config_map("app", "one"),
+        &shop,
+        &job("tell").annotated(HELM, "pre-install,pre-upgrade"),
+    ]);
+    let agent = w.start_agent();
+    w.end_job("tell", "Succeeded");
+    w.end_job("seed", "Failed");
+    wait(&w, &first).ends_with(1);
+
+    let fix = w.commit(&[&seed.annotated("note", "mended")]);
+
+    w.end_job("tell", "Succeeded");
+    w.end_job("seed", "Succeeded");
+    wait(&w, &fix).ends_with(0);
+    let audit = agent.audit_from_now();
+    wait(&w, &w.commit(&[&shop.traffic(&[("shop-v1", 100)])])).ends_with(0);
+    assert_eq!(audit.writes_to("jobs").len(), 0);
+}

@@ -75,7 +75,7 @@ impl Job<'_> {
         if plain != rest {
             self.note(url, "has credentials or a query, which are left out");
         }
-        if !matches!(scheme, "https" | "oci") || plain.is_empty() || name.is_empty() {
+        if !matches!(scheme, "https" | "http" | "oci") || plain.is_empty() || name.is_empty() {
             self.demand(
                 url,
                 "must lead to a chart by https:// or oci://: mend `repo` and `name`",

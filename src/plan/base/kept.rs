@@ -27,14 +27,10 @@ impl KeptValues {
             GeneratedValue::Text { pieces, .. } => &pieces[..],
             _ => &[],
         });
-        BTreeSet::from_iter(
-            pieces
-                .flat_map(|it| match it {
-                    Piece::Random { sources, .. } => &sources[..],
-                    Piece::Fixed(_) => &[],
-                })
-                .map(|it| &it.secret),
-        )
+        pieces
+            .flat_map(Piece::sources)
+            .map(|it| &it.secret)
+            .collect()
     }
 
     /// `live` is null for a creation.
@@ -128,25 +124,31 @@ impl Filler<'_> {
         let is_all_random = pieces.iter().all(|it| match it {
             Piece::Fixed(text) => text.trim().is_empty(),
             Piece::Random { sources, .. } => is_encoded || sources.is_empty(),
+            Piece::Encoded(_) => false,
         });
         if is_all_random && has_one {
             return live.clone();
         }
-        let (mut new, mut rest) = (String::new(), &*old);
-        for (index, piece) in pieces.iter().enumerate() {
-            match piece {
-                Piece::Fixed(text) => new += text,
-                Piece::Random { text, sources } => {
-                    let found = find(pieces, index, &mut rest).map(String::from);
-                    let shared = sources.iter().find_map(|it| self.of_source(it, text));
-                    new += &shared.or(found).unwrap_or(text.clone());
-                }
-            }
-        }
+        let new = self.text(pieces, &old);
         match is_encoded {
             true => BASE64_STANDARD.encode(new).into(),
             false => new.into(),
         }
+    }
+
+    fn text(&self, pieces: &[Piece], mut old: &str) -> String {
+        String::from_iter(pieces.iter().enumerate().map(|(index, piece)| match piece {
+            Piece::Fixed(text) => text.clone(),
+            Piece::Random { text, sources } => {
+                let found = find(pieces, index, &mut old).map(String::from);
+                let shared = sources.iter().find_map(|it| self.of_source(it, text));
+                shared.or(found).unwrap_or(text.clone())
+            }
+            Piece::Encoded(inner) => {
+                let found = find(pieces, index, &mut old).and_then(|it| decoded(&it.into()));
+                BASE64_STANDARD.encode(self.text(inner, &found.unwrap_or_default()))
+            }
+        }))
     }
 
     fn of_source(&self, source: &Source, fresh: &str) -> Option<String> {
@@ -168,39 +170,66 @@ fn decoded(value: &Value) -> Option<String> {
     String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok()
 }
 
-/// The random piece at `index` as the old text has it: between the fixed texts on either side.
+/// The piece at `index` as the old text has it: between the fixed texts on either side.
 fn find<'a>(pieces: &[Piece], index: usize, rest: &mut &'a str) -> Option<&'a str> {
     let fixed = |index: Option<usize>| match pieces.get(index?)? {
         Piece::Fixed(text) => Some(&**text),
-        Piece::Random { .. } => None,
+        _ => None,
     };
-    let (start, length) = match &pieces[index] {
-        Piece::Random { text, .. } if text.starts_with("-----BEGIN ") => {
-            let (first, last) = (text.lines().next()?, text.lines().last()?.trim_start());
-            let start = rest.find(first)?;
-            (start, rest[start..].find(last)? + last.len())
-        }
-        _ => {
-            // Only its own line, for the lines above may be what has changed.
-            let before = fixed(index.checked_sub(1)).unwrap_or_default();
-            let line = before.trim_end().rfind('\n').map_or(0, |at| at + 1);
-            let before = before[line..].trim_start();
-            // `password: ` is also the end of `admin_password: `.
-            let starts_a_word = |at: &usize| {
-                let is_word = |c: char| c.is_alphanumeric() || "_-.".contains(c);
-                !(before.starts_with(is_word) && rest[..*at].ends_with(is_word))
-            };
-            let start = rest
-                .match_indices(before)
-                .map(|(at, _)| at)
-                .find(starts_a_word)?
-                + before.len();
-            let end = fixed(Some(index + 1)).and_then(|it| it.chars().next());
-            let length = rest[start..].find(|c| Some(c) == end || c == '\n');
-            (start, length.unwrap_or(rest.len() - start))
-        }
+    let fresh = match &pieces[index] {
+        Piece::Random { text, .. } => text,
+        _ => "",
     };
-    let (found, later) = rest[start..].split_at(length);
-    *rest = later;
-    (!found.is_empty()).then_some(found)
+    let old = *rest;
+    let span = if fresh.starts_with("-----BEGIN ") {
+        let (first, last) = (fresh.lines().next()?, fresh.lines().last()?.trim_start());
+        let start = old.find(first)?;
+        start..start + old[start..].find(last)? + last.len()
+    } else {
+        let end = fixed(Some(index + 1)).and_then(|it| it.chars().next());
+        let from = |start: usize| {
+            let length = old[start..].find(|c| Some(c) == end || c == '\n');
+            start..length.map_or(old.len(), |it| start + it)
+        };
+        let before = fixed(index.checked_sub(1)).unwrap_or_default();
+        leads(before).find_map(|lead| {
+            let mut spans = ends_of(lead, old).map(from);
+            match lead.contains(char::is_alphanumeric) || before.trim().is_empty() {
+                // The text before it may say `password=` too.
+                true => spans.take(ends_of(lead, before).count().max(1)).last(),
+                // A bare `:` says little, so the length must fit too.
+                false => spans.find(|it| it.len() == fresh.len()),
+            }
+        })?
+    };
+    *rest = &old[span.end..];
+    Some(&old[span]).filter(|it| !it.is_empty())
+}
+
+/// Ever shorter ends of the last line, for any word of it may be what has changed: `host=db password=`,
+/// `db password=`, `password=` and `=`.
+fn leads(before: &str) -> impl Iterator<Item = &str> {
+    let line = before.trim_end().rfind('\n').map_or(0, |at| at + 1);
+    let line = before[line..].trim_start();
+    let later = line
+        .char_indices()
+        .map(|(at, _)| at)
+        .filter(move |at| *at > 0 && starts_a_word(line, *at));
+    [line].into_iter().chain(later.map(move |at| &line[at..]))
+}
+
+/// Where each `lead` in the text ends. `password: ` is not the end of `admin_password: `.
+fn ends_of<'a>(lead: &'a str, text: &'a str) -> impl Iterator<Item = usize> + 'a {
+    let starts = text
+        .match_indices(lead)
+        .map(|(at, _)| at)
+        .take(if lead.is_empty() { 1 } else { usize::MAX });
+    starts
+        .filter(|at| starts_a_word(text, *at))
+        .map(|at| at + lead.len())
+}
+
+fn starts_a_word(text: &str, at: usize) -> bool {
+    let is_word = |c: char| c.is_alphanumeric() || "_-.".contains(c);
+    !(text[at..].starts_with(is_word) && text[..at].ends_with(is_word))
 }

@@ -39,6 +39,12 @@ pub fn find(kind: &Kind, object: &Value, live: Option<&Live>) -> Vec<String> {
         (entries.iter()).filter(|entry| !drift::is_ours(entry) && !drift::is_by_hand(entry));
     let others: Vec<&Value> = others.map(|entry| &entry["fieldsV1"]).collect();
     search.walk(object, &others, &mut String::new());
+    // Whoever applied it before has filled nothing in, and without `securityContext: {}` the pods would restart.
+    let is_as_in_git = |pointer: &String| {
+        let blank = object.pointer(pointer).filter(|it| it.is_object());
+        blank.is_some() && live.is_some_and(|it| it.value.pointer(pointer) == blank)
+    };
+    search.found.retain(|it| !is_as_in_git(it));
     search.found
 }
 

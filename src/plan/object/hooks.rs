@@ -23,7 +23,12 @@ pub fn mark(input: &Input, object: &mut Value) {
 /// A witness says which content of its release has created it, until the release changes.
 pub fn mark_witness(input: &Input, object: &mut Value, present: Option<&Live>) {
     let digest = (input.release.filter(|_| of(input).is_none())).map(|it| it.digest.short());
-    if digest.is_some() && present.is_none_or(|it| it.annotation(marks::INSTALLED_AS) == digest) {
+    // An installation goes on until its hooks have passed.
+    let mut hooks = input.release.iter().flat_map(|it| &it.install_hooks);
+    let has_failed = hooks.any(|key| (input.cached)(key).is_some_and(|it| it.failure().is_some()));
+    if digest.is_some()
+        && (has_failed || present.is_none_or(|it| it.annotation(marks::INSTALLED_AS) == digest))
+    {
         json::annotate(object, marks::INSTALLED_AS, digest);
     }
 }
@@ -93,7 +98,7 @@ pub fn instead(input: &Input, plan: &mut PlanBuilder) -> Option<Report> {
         Dependents::Foreground,
         Some(notice),
     );
-    Some(Report::of_waits(&plan.waits))
+    Some(Report::of_waits(&[Wait::Terminating(key.clone())]))
 }
 
 /// Any other Pod is healthy once it is ready.

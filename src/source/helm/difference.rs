@@ -32,9 +32,9 @@ pub fn stand_in(
         }
         finder.note_secret(&mut one.body, &mut other.body);
     }
-    finder
-        .shared
-        .sort_by_key(|(it, _)| std::cmp::Reverse(it.len()));
+    // `token-x7Qp` looks random as a whole too, until `x7Qp` is known.
+    let all = finder.shared.clone();
+    (finder.shared).retain(|(it, _)| !all.iter().any(|(part, _)| part != it && it.contains(part)));
     for (one, other) in first.iter_mut().zip(second.iter()) {
         let key = ObjectKey::of(&one.body);
         finder.is_secret = key.kind == Kind::SECRET;
@@ -97,7 +97,9 @@ impl Finder {
         for (key, value) in members(&one["data"]) {
             let both = decoded(value).zip(decoded(&other["data"][key]));
             let is_whole = |(a, b): &(String, String)| {
-                a != b && a.len() >= SHORTEST_SHARED && pieces(a, b, &[]).len() == 1
+                a != b
+                    && a.len() >= SHORTEST_SHARED
+                    && matches!(pieces(a, b, &[])[..], [Piece::Random { .. }])
             };
             self.shared.extend(
                 both.filter(is_whole)
@@ -132,12 +134,7 @@ impl Finder {
         let value = self.value(one, other, pointer);
         // So a change of the text around a password changes the object.
         let fixed = match &value {
-            GeneratedValue::Text { pieces, .. } => {
-                Vec::from_iter(pieces.iter().map(|it| match it {
-                    Piece::Fixed(text) => Some(text),
-                    Piece::Random { .. } => None,
-                }))
-            }
+            GeneratedValue::Text { pieces, .. } => pieces.iter().map(Piece::fixed_text).collect(),
             _ => Vec::new(),
         };
         let digest = Digest::of_json(&json!([self.subject, pointer, fixed]));
@@ -186,10 +183,6 @@ fn decoded(value: &Value) -> Option<String> {
 
 /// Splits `a` into what `b` has too, and the rest.
 fn pieces(a: &str, b: &str, shared: &[(String, String)]) -> Vec<Piece> {
-    let random = |text: &str| Piece::Random {
-        text: text.into(),
-        sources: Vec::new(),
-    };
     let (ours, theirs) = (
         words(a, shared.iter().map(|it| &*it.0)),
         words(b, shared.iter().map(|it| &*it.1)),
@@ -203,11 +196,11 @@ fn pieces(a: &str, b: &str, shared: &[(String, String)]) -> Vec<Piece> {
     };
     let (ours, theirs) = (lines(&ours), lines(&theirs));
     let mut pieces = Vec::new();
-    let mut add = |text: &str, is_fixed: bool| match (pieces.last_mut(), is_fixed) {
-        _ if text.is_empty() => {}
-        (Some(Piece::Fixed(last)), true) => *last += text,
-        (_, true) => pieces.push(Piece::Fixed(text.into())),
-        (_, false) => pieces.push(random(text)),
+    let mut add = |ours: &str, theirs: &str| match pieces.last_mut() {
+        _ if ours.is_empty() => {}
+        _ if ours != theirs => pieces.push(random(ours, theirs, shared)),
+        Some(Piece::Fixed(last)) => *last += ours,
+        _ => pieces.push(Piece::Fixed(ours.into())),
     };
     for (ours, theirs) in ours.iter().zip(&theirs) {
         let is_same = |(a, b): &(&String, &String)| a == b;
@@ -217,9 +210,7 @@ fn pieces(a: &str, b: &str, shared: &[(String, String)]) -> Vec<Piece> {
                 .zip(theirs)
                 .all(|it| is_same(&it) || !is_separator(it.0))
         {
-            ours.iter()
-                .zip(theirs)
-                .for_each(|it| add(it.0, is_same(&it)));
+            ours.iter().zip(theirs).for_each(|it| add(it.0, it.1));
             continue;
         }
         // The random text has separators of its own.
@@ -231,9 +222,10 @@ fn pieces(a: &str, b: &str, shared: &[(String, String)]) -> Vec<Piece> {
                 .zip(theirs[start..].iter().rev())
                 .take_while(is_same)
                 .count();
-        add(&ours[..start].concat(), true);
-        add(&ours[start..end].concat(), false);
-        add(&ours[end..].concat(), true);
+        let (before, after) = (ours[..start].concat(), ours[end..].concat());
+        add(&before, &before);
+        add(&ours[start..end].concat(), "");
+        add(&after, &after);
     }
     // Two random passwords may well begin with the same sign.
     let has_fixed_word = pieces
@@ -242,7 +234,20 @@ fn pieces(a: &str, b: &str, shared: &[(String, String)]) -> Vec<Piece> {
     let has_several = BTreeSet::from_iter(shared.iter().filter(|(it, _)| a.contains(it))).len() > 1;
     match ours.len() == theirs.len() && (has_fixed_word || has_several) {
         true => pieces,
-        false => vec![random(a)],
+        false => vec![random(a, b, shared)],
+    }
+}
+
+fn random(a: &str, b: &str, shared: &[(String, String)]) -> Piece {
+    let plain = decoded(&a.into())
+        .zip(decoded(&b.into()))
+        .filter(|(a, b)| !a.is_empty() && !b.is_empty());
+    match plain.map(|(a, b)| pieces(&a, &b, shared)) {
+        Some(inner) if inner.len() > 1 => Piece::Encoded(inner),
+        _ => Piece::Random {
+            text: a.into(),
+            sources: Vec::new(),
+        },
     }
 }
 
@@ -267,6 +272,12 @@ fn words<'a, 's>(text: &'a str, shared: impl Iterator<Item = &'s str> + Clone) -
         let ends_word = |at: &usize| {
             let (before, after) = (bytes.get(at.wrapping_sub(1)), bytes.get(at + 1));
             match bytes[*at] {
+                _ if shared
+                    .clone()
+                    .any(|it| bytes[*at..].starts_with(it.as_bytes())) =>
+                {
+                    true
+                }
                 b':' if before
                     .zip(after)
                     .is_some_and(|(a, b)| a.is_ascii_digit() && b.is_ascii_digit()) =>
@@ -303,6 +314,12 @@ mod tests {
         let pem = |it| format!("ca: -----BEGIN KEY-----\n{it}\n-----END KEY-----\nlevel: 1");
         for (a, b, expected) in [
             ("x7Qp", "x7Zz", "<x7Qp>"),
+            ("/a-p:a ss@word/b", "/a-other,one/b", "/a-<p:a ss@word>/b"),
+            (
+                "auth: dXNlcjp4N1Fw",
+                "auth: dXNlcjphOVp6",
+                r#"auth: ["user:",null]"#,
+            ),
             ("@x7Qp", "@a9Zz", "<@x7Qp>"),
             (
                 "user: a\npassword: \"x7Qp\"\n",
@@ -339,6 +356,7 @@ mod tests {
             let shown = pieces(a, b, &shared).into_iter().map(|it| match it {
                 Piece::Fixed(text) => text,
                 Piece::Random { text, .. } => format!("<{text}>"),
+                encoded => encoded.fixed_text().to_string(),
             });
             assert_eq!(String::from_iter(shown), expected);
         }

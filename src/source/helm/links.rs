@@ -28,16 +28,7 @@ pub fn link(documents: &mut [Arc<Document>], all: &Generated) {
                         checksum.get_or_insert_with(|| of_config(&documents[index], documents)),
                     );
                 }
-                GeneratedValue::Text { pieces, .. } => {
-                    for piece in pieces {
-                        if let Piece::Random { text, sources } = piece {
-                            let same = keys.iter().filter(|(it, value, _)| {
-                                it != stand_in && value.trim_end() == text.trim_end()
-                            });
-                            *sources = same.map(|(.., it)| it.clone()).collect();
-                        }
-                    }
-                }
+                GeneratedValue::Text { pieces, .. } => tie(pieces, stand_in, &keys),
                 GeneratedValue::Other(_) => {}
             }
         }
@@ -50,6 +41,21 @@ pub fn link(documents: &mut [Arc<Document>], all: &Generated) {
                 .annotations
                 .insert(marks::CONFIG_CHECKSUM.into(), checksum);
             document.body = Packed::new(&body);
+        }
+    }
+}
+
+fn tie(pieces: &mut [Piece], own: &str, keys: &[(String, String, Source)]) {
+    for piece in pieces {
+        match piece {
+            Piece::Fixed(_) => {}
+            Piece::Encoded(inner) => tie(inner, own, keys),
+            Piece::Random { text, sources } => {
+                let same = keys
+                    .iter()
+                    .filter(|(it, value, _)| it != own && value.trim_end() == text.trim_end());
+                *sources = same.map(|(.., it)| it.clone()).collect();
+            }
         }
     }
 }

@@ -196,18 +196,20 @@ pub fn is_heir(
 /// Why nothing is pruned.
 pub enum Hold {
     /// What looks gone may be in this file.
-    Unread(std::sync::Arc<str>),
+    Unread(Box<Fault>),
     NoConsent,
 }
 
 impl Hold {
     pub fn fault(&self) -> Fault {
         match self {
-            Self::Unread(file) => Fault::in_file(
-                file,
-                format!("what has left Git is not pruned while {file} is at fault"),
-                "mend it; `stackpull validate` shows how",
-            ),
+            Self::Unread(fault) => Fault {
+                message: format!(
+                    "it may have left Git, but nothing is pruned while {} is at fault: {}",
+                    fault.file, fault.message
+                ),
+                ..(**fault).clone()
+            },
             Self::NoConsent => Fault::nowhere(
                 format!(
                     "pruning is held, because Git has lost more than half of its StackSets or other workloads, more than {MOST_AT_ONCE}, or all it had"

@@ -92,7 +92,7 @@ pub enum Kept {
 impl Pruning<'_> {
     /// Why nothing at all is pruned.
     pub fn hold(&self) -> Option<Hold> {
-        let unread = (self.faults.first()).map(|fault| Hold::Unread(fault.file.clone()));
+        let unread = (self.faults.first()).map(|fault| Hold::Unread(fault.clone().into()));
         unread.or(self
             .consent
             .is_none_or(|it| it.is_withheld)

@@ -27,7 +27,9 @@ pub fn lets_start(
     plan: &mut PlanBuilder,
 ) -> bool {
     if !state.is_new {
-        return !context.is_rolled_back() || state.is_needed() || state.memory.carried.is_some();
+        // A Service may select a stack that has never had a pod, and a rollback moves it on.
+        let has_weight = state.target.is_positive() || state.actual.is_positive();
+        return !context.is_rolled_back() || has_weight || state.memory.carried.is_some();
     }
     // What it would have to wait for is not known while Git is at fault.
     let Some(desired) = context.desired() else {

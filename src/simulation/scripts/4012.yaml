@@ -1,0 +1,39 @@
+setup: {ingress: Plain, lost_answers: 5, timing: 4012}
+steps:
+- commit: {autoscaler: [1, 7], companions: {budget: true, main_service: true, second_service: true, split_service: true}, copies_a_secret: true, limit: 1, min_ready_percent: 50, ttl: 60}
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 50], [1, 50]]}
+- work: {passes: 6, prompt: 100}
+- edit_stack: [2, 0]
+- rest
+- commit: {companions: {budget: true, main_service: true, second_service: false, split_service: true}, traffic: [[1, 0], [2, 100]]}
+- work: {passes: 5, prompt: 100}
+- load: 12
+- commit: {rollback: {from: {config: 1, image: 2, version: 2}, to: {config: 1, image: 1, version: 1}}}
+- rest
+- commit: {release: {config: 1, image: 5, version: 3}, traffic: [[3, 0], [1, 100]]}
+- rest
+- commit: {companions: {budget: true, main_service: true, second_service: true, split_service: true}, rollback: {from: {config: 1, image: 5, version: 3}, to: {config: 1, image: 1, version: 1}}}
+- commit: {autoscaler: [4, 9]}
+- work: {passes: 6, prompt: 50}
+- mend
+- work: {passes: 5, prompt: 100}
+- scale: {replicas: 3, stack: [3, 0]}
+- work: {passes: 5, prompt: 0}
+- refuse: RouteGroup
+- rest
+- commit: {rollback: {from: {config: 1, image: 5, version: 3}, to: {config: 1, image: 2, version: 2}}}
+- work: {passes: 5, prompt: 100}
+- commit: {companions: {budget: true, main_service: false, second_service: true, split_service: true}, release: {config: 1, image: 9, version: 4}, traffic: []}
+- work: {passes: 5, prompt: 100}
+- delete: {kind: StackSet, place: 0}
+- work: {passes: 6, prompt: 100}
+- load: 9
+- rest
+- commit: {rollback: {from: {config: 1, image: 9, version: 4}, to: {config: 1, image: 2, version: 2}}}
+- work: {passes: 4, prompt: 100}
+- commit: {release: {config: 11, image: 9, version: 4}}
+- work: {passes: 1, prompt: 0}
+- point_at_the_last_moment: {route: 0, stack: [2, 0]}
+- work: {passes: 5, prompt: 0}
+- wait: 16
+- work: {passes: 5, prompt: 0}
