@@ -56,8 +56,8 @@ fn a_helm_release_is_taken_over_upgraded_through_a_hook_and_reverted() {
         "helmCharts: [{name: shop, releaseName: shop}]",
     );
     w.repo.write("app/.stackpull.yaml", "adopt: true");
-    w.repo.commit();
-    let agent = w.start_agent();
+    let takeover = w.repo.commit();
+    let _agent = w.start_agent();
     let serves = |commit: &str| {
         let flags = format!("wait --commit {commit} --id {}", w.namespace);
         output_of(
@@ -66,13 +66,15 @@ fn a_helm_release_is_taken_over_upgraded_through_a_hook_and_reverted() {
                 .env("KUBECONFIG", &w.cluster.kubeconfig),
         );
     };
-    serves(&agent.catch_up());
-    assert_eq!((w.names(Pod), w.names(Job)), (pods, vec![]));
+    serves(&takeover);
+    assert!(pods.iter().all(|it| w.has(Pod, it)) && w.rollouts("shop") == 1);
+    let run = || w.wait_for(Job, "migrate")["metadata"]["uid"].clone();
+    let first_run = run();
 
     write_chart("v2");
     let upgrade = w.repo.commit();
     serves(&upgrade);
-    assert_eq!(w.status(Job, "migrate")["succeeded"], 1);
+    assert!(run() != first_run && w.status(Job, "migrate")["succeeded"] == 1);
     eventually_eq("the answer", Ok(v2.clone()), || w.request("shop"));
 
     serves(&w.repo.revert(&upgrade));
