@@ -131,7 +131,7 @@ fn plan_gives_the_true_share_and_the_copies() {
     folder.replace("shop.yaml", "version: v1", "version: v2");
     folder.run("traffic shop v1=75 v2=25").exits(0);
 
-    assert_snapshot!(folder.run("plan --base HEAD").exits(0));
+    assert_snapshot!(folder.plan_for_a_snapshot());
     let plan: Value =
         serde_json::from_str(&folder.run("plan --base HEAD -o json").exits(0)).unwrap();
     let canary = &plan["stackSets"][0]["shares"][1];

@@ -143,6 +143,12 @@ impl Folder {
         Run::of(Command::new("git").args(arguments.split(' ')), self.path()).exits(0)
     }
 
+    /// Without the id of HEAD, which differs at each run.
+    pub fn plan_for_a_snapshot(&self) -> String {
+        let head = self.git("rev-parse HEAD");
+        (self.run("plan --base HEAD").exits(0)).replace(&head[..8], "HEAD")
+    }
+
     /// `arguments` are split at spaces.
     pub fn run(&self, arguments: &str) -> Run {
         stackpull(self.path(), arguments)

@@ -37,7 +37,7 @@ fn it_says_what_will_serve_and_adds_only_its_own_lines() {
     folder.run("rollback shop").refuses("--offline");
     let said = folder.run("rollback shop --offline").exits(0);
 
-    insta::assert_snapshot!(said + &folder.run("plan --base HEAD").exits(0));
+    insta::assert_snapshot!(said + &folder.plan_for_a_snapshot());
     let added = folder.read("shop.yaml").replace(&before, "");
     assert!(
         added.starts_with("  rollback:\n    from: shop-v2-"),
