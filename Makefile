@@ -10,7 +10,7 @@ UNIT := cargo test --locked --lib \
 	--config profile.dev.package.stackpull.opt-level=2 --config profile.dev.package.stackpull.debug-assertions=false
 
 # The Python files that are linted and have types. Add each new one.
-PYTHON := scripts/rig/gateway.py benches/bench/charts.py
+PYTHON := scripts/rig/gateway.py benches/bench/charts.py benches/bench/network.py
 
 .PHONY: soak help demo test lint e2e bench image
 

@@ -17,7 +17,7 @@ LONG = 3600
 class Agent:
     """A context manager."""
 
-    def __init__(self, binary, plane, url, interval="1h", paths=()):
+    def __init__(self, binary, plane, url, interval="1h", paths=(), ca_file=None):
         self._plane = plane
         self._port, self._webhook = free_ports(2)
         self._log = plane.folder / "stackpull.log"
@@ -33,6 +33,7 @@ class Agent:
         }
         command = [binary, "run", *GATEWAY, *(f"--{flag}={value}" for flag, value in flags.items())]
         command += [f"--path={path}" for path in paths]
+        command += [f"--git-ca-file={ca_file}"] if ca_file else []
         with open(self._log, "wb") as log:
             self._process = subprocess.Popen(command, env=plane.env("agent"), stderr=log, preexec_fn=die_with_parent)
 

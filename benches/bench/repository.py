@@ -64,6 +64,7 @@ class Repository:
     def __init__(self, folder, sets):
         self.path = folder / "work"
         self._bare = folder / "deploy.git"
+        self.bytes_sent = 0
         self.path.mkdir()
         git(self.path, "init", "--initial-branch=main")
         git(folder, "init", "--bare", "--initial-branch=main", self._bare)
@@ -78,9 +79,16 @@ class Repository:
         git(self.path, "push", self._bare, "main")
         return git(self.path, "rev-parse", "HEAD")
 
+    def set_pull_requests(self, count):
+        tip = git(self.path, "rev-parse", "HEAD")
+        (self._bare / "packed-refs").write_text(
+            "# pack-refs with: peeled fully-peeled sorted \n"
+            + "".join(sorted(f"{tip} refs/pull/{number}/head\n" for number in range(count)))
+        )
+
     def serve(self):
         """Returns the URL. The server ends with this process."""
-        root = self._bare.parent
+        root, repository = self._bare.parent, self
 
         class Handler(http.server.BaseHTTPRequestHandler):
             protocol_version = "HTTP/1.1"
@@ -108,6 +116,7 @@ class Repository:
                 }
                 done = subprocess.run(["git", "http-backend"], input=self.body(), env={**ENV, **variables}, capture_output=True)
                 head, _, body = done.stdout.partition(b"\r\n\r\n")
+                repository.bytes_sent += len(head) + len(body)
                 self.wfile.write(b"HTTP/1.1 200 OK\r\n%s\r\nContent-Length: %d\r\n\r\n%s" % (head, len(body), body))
 
             do_POST = do_GET

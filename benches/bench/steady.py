@@ -7,15 +7,15 @@ import time
 from rig import wait_for
 from rig.control_plane import ControlPlane
 
-from . import client
+from . import client, network
 from .agent import LONG, Agent, Audit
 from .repository import NAMESPACE, Repository, git, name
 from .table import duration, p99
 
 # In this order: the last three leave the cluster much larger.
-PARTS = ("restart", "idle", "revert", "commits", "commit", "busy", "foreign")
+PARTS = ("restart", "idle", "revert", "refs", "distance", "commits", "commit", "busy", "foreign")
 # These say nothing new at the smaller sizes.
-AT_LARGEST_ONLY = ("idle", "commits", "busy", "foreign")
+AT_LARGEST_ONLY = ("idle", "refs", "distance", "commits", "busy", "foreign")
 
 
 class Scene:
@@ -34,8 +34,8 @@ class Scene:
     def scaled(self, count):
         return max(1, round(count * self.options.scale))
 
-    def agent(self, **flags):
-        agent = Agent(self.options.binary, self.plane, self.url, **flags)
+    def agent(self, url=None, **flags):
+        agent = Agent(self.options.binary, self.plane, url or self.url, **flags)
         agent.wait_until_converged(git(self.repository.path, "rev-parse", "HEAD"), every=0.05)
         return agent
 
@@ -81,7 +81,7 @@ class Scene:
         theirs["metadata"] = {"name": "baseline", "namespace": NAMESPACE}
         theirs["spec"]["rules"][0]["backendRefs"][0]["name"] = "baseline-start"
         client.send(self.plane, [theirs])
-        ours, script = [], []
+        ours, script, limit, bare = [], [], [], network.BareClient(self.url)
         with self.agent() as agent:
             for number in range(self.scaled(200)):
                 took, commit = self.time_a_revert(agent)
@@ -91,8 +91,46 @@ class Scene:
                 start = time.monotonic()
                 client.timed(self.plane, f"git fetch; kubectl patch httproute baseline --type=json -p '{json.dumps(patch)}'", self.plane.folder / "clone")
                 script.append(self.routes.when([f"baseline{number}"]) - start)
+                patch[0]["value"] = f"bare{number}-x"
+                start = time.monotonic()
+                bare.fetch()
+                self.plane.api.request("PATCH", f"{client.ROUTES}/baseline", json.dumps(patch), "application/json-patch+json")
+                limit.append(self.routes.when([f"bare{number}"]) - start)
+        self.table.times("Revert until the route is written, median", self.size, ours, "a bare client's three requests", limit)
         for label, summary in ("median", statistics.median), ("p99", p99):
             self.table.times(f"Revert until the route is written, {label}", self.size, ours, "git fetch and kubectl patch", script, summary)
+
+    def refs(self):
+        count = self.scaled(30_000)
+        times, polls = {0: [], count: []}, {}
+        with self.agent() as agent:
+            for pull_requests in [0, count] * self.options.runs:
+                self.repository.set_pull_requests(pull_requests)
+                for _ in range(self.scaled(15)):
+                    took, commit = self.time_a_revert(agent)
+                    times[pull_requests].append(took)
+                    agent.wait_until_converged(commit, every=0.05)
+                before = self.repository.bytes_sent
+                agent.wake()
+                wait_for("a poll", lambda: self.repository.bytes_sent > before)
+                polls[pull_requests] = self.repository.bytes_sent - before
+        self.repository.set_pull_requests(0)
+        self.table.times(f"Revert beside {count:,} pull requests", self.size, times[count], "without them", times[0])
+        self.table.add("The answer to a poll beside them", self.size, f"{polls[count]:,} bytes", f"{polls[0]:,} bytes without them")
+
+    def distance(self):
+        host, times = network.Distant(self.url, self.plane.folder), {0: [], network.ROUND_TRIP: []}
+        with self.agent(host.url, ca_file=host.ca_file) as agent:
+            before = host.connections
+            for host.round_trip in [*times] * self.options.runs:
+                for _ in range(self.scaled(15)):
+                    took, commit = self.time_a_revert(agent)
+                    times[host.round_trip].append(took)
+                    agent.wait_until_converged(commit, every=0.05)
+        near, far = map(statistics.median, times.values())
+        said = f"{duration(far)}, {host.connections - before} new connections"
+        more = f"{(far - near) / network.ROUND_TRIP:.2f} round trips more"
+        self.table.add("Revert with the Git host 50 ms away, over TLS", self.size, said, f"{duration(near)} with no delay", more)
 
     def commit(self):
         deployments = client.Sightings(self.plane, client.DEPLOYMENTS, lambda item: [client.unhashed(item["metadata"]["name"])])

@@ -77,6 +77,10 @@ impl Cache {
         })
     }
 
+    pub fn marked(repository: &Repository) -> Option<Oid> {
+        repository.refname_to_id(TIP).ok()
+    }
+
     pub fn mark(repository: &Repository, tip: Oid) -> Result<(), git2::Error> {
         repository.reference(TIP, tip, true, "").map(drop)
     }

@@ -4,11 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
-use git2::{ErrorClass, Repository};
+use git2::{ErrorClass, Oid, Repository};
 
 use super::cache::Cache;
 use super::http::Connection;
 use super::login::Login;
+use super::protocol::Server;
 use super::reader::Store;
 use super::reference::{Reference, Tip};
 use super::url::Url;
@@ -64,6 +65,37 @@ impl Fetch {
 
     /// None if the server has no such ref.
     fn update(&self, repository: &Repository, login: &Login) -> Result<Option<Tip>, Failure> {
+        // A shallow fetch happens once, and libgit2 keeps the books for it.
+        let session = login.http.as_ref().filter(|_| !self.access.is_shallow);
+        if let Some(server) = session.map(|session| Server {
+            session,
+            end: self.end,
+        }) && let Some(refs) = server.refs(&self.reference.prefixes())?
+        {
+            let chosen = self
+                .reference
+                .choose(refs.iter().map(|(name, id)| (&**name, *id)));
+            match (self.reference.tip(repository, &chosen), &chosen) {
+                (Some(tip), _) => return Ok(Some(tip)),
+                (None, Some((_, id))) => {
+                    let fetch = || match repository.odb()?.exists(*id) {
+                        true => Ok(()),
+                        false => server.fetch(repository, *id, Cache::marked(repository)),
+                    };
+                    return self.download(repository, &chosen, fetch);
+                }
+                (None, None) if self.reference.may_be_commit() => {}
+                (None, None) => return Ok(None),
+            }
+        }
+        self.update_by_libgit2(repository, login)
+    }
+
+    fn update_by_libgit2(
+        &self,
+        repository: &Repository,
+        login: &Login,
+    ) -> Result<Option<Tip>, Failure> {
         let mut remote = repository.remote_anonymous(login.target())?;
         let mut connection = login.connect(&mut remote)?;
         let heads = connection.list()?.iter();
@@ -81,24 +113,33 @@ impl Fetch {
             }
             None => return Ok(None),
         };
+        let mut options = login.options();
+        options.depth((self.access.is_shallow && chosen.is_some()).into());
+        self.download(repository, &chosen, move || {
+            connection.remote().download(&wanted, Some(&mut options))
+        })
+    }
+
+    fn download(
+        &self,
+        repository: &Repository,
+        chosen: &Option<(String, Oid)>,
+        transfer: impl FnOnce() -> Result<(), git2::Error>,
+    ) -> Result<Option<Tip>, Failure> {
         // Only now: until here libgit2 cannot be interrupted, and a fetch that was left behind at
         // its deadline must not keep the next one out.
         let _cache = self.lock()?;
-        let mut options = login.options();
-        options.depth((self.access.is_shallow && chosen.is_some()).into());
-        let downloaded = (connection.remote()).download(&wanted, Some(&mut options));
-        downloaded.map_err(|error| match libgit2::too_large() {
+        transfer().map_err(|error| match libgit2::too_large() {
             Some(why) => {
                 let cause = format!("cannot fetch {}: {why}", self.url);
                 Failure::Ours(Error::new(cause, libgit2::WITHOUT_DELTAS))
             }
             None => error.into(),
         })?;
-        drop(connection);
-        let tip = self.reference.tip(repository, &chosen);
-        match (&tip, &chosen) {
+        let tip = self.reference.tip(repository, chosen);
+        match (&tip, chosen) {
             (Some(tip), _) => Cache::mark(repository, tip.commit)?,
-            // libgit2 fetches nothing that an index lists, even if the pack is corrupt.
+            // Nothing that an index lists is fetched, even if the pack is corrupt.
             (None, Some((_, id))) => match repository.find_object(*id, None)?.peel_to_commit() {
                 Err(error) if is_no_commit(&error) => {}
                 found => drop(found?),

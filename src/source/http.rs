@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::io::{self, Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use git2::transport::{Service, SmartSubtransport, SmartSubtransportStream, Transport};
 use reqwest::blocking::{Client, ClientBuilder, Response};
@@ -13,6 +13,7 @@ use reqwest::{StatusCode, Url, redirect};
 
 use super::Error;
 use super::access::{Network, SILENCE, describe};
+use super::download::lock;
 
 const MOST_REDIRECTS: usize = 20;
 
@@ -28,6 +29,7 @@ pub struct Connection {
     client: Mutex<Option<(String, Client)>>,
     /// The server has asked for credentials, so later requests save that round trip.
     wants_login: AtomicBool,
+    has_version_2: AtomicBool,
 }
 
 /// Why a request has failed. libgit2 would keep only the words.
@@ -40,6 +42,8 @@ pub enum Failure {
     NotAllowed(Error),
 }
 
+pub type Answer = Box<dyn Read + Send>;
+
 pub struct Session {
     client: Client,
     connection: Arc<Connection>,
@@ -49,7 +53,9 @@ pub struct Session {
     hosts: Option<Arc<super::Hosts>>,
     /// Where the first request was redirected to.
     moved: Mutex<Option<Url>>,
-    pub failure: OnceLock<Failure>,
+    /// The refs of an old server, as far as they have not been read.
+    refs: Mutex<Option<Answer>>,
+    pub failure: Mutex<Option<Failure>>,
 }
 
 impl Session {
@@ -79,14 +85,60 @@ impl Session {
             login,
             hosts: network.hosts.clone(),
             moved: Mutex::default(),
-            failure: OnceLock::new(),
+            refs: Mutex::default(),
+            failure: Mutex::default(),
         });
         SESSION.set(Some(session.clone()));
         Ok(session)
     }
 
+    /// Whether the last fetch could use it. After a failure, the server is greeted again.
+    pub fn take_version_2(&self) -> bool {
+        self.connection.has_version_2.swap(false, Relaxed)
+    }
+
+    /// A redirect may lead elsewhere the next time, and only a greeting follows it.
+    pub fn note_version_2(&self) {
+        self.connection
+            .has_version_2
+            .store(lock(&self.moved).is_none(), Relaxed);
+    }
+
+    /// False for a failure that a greeting would only repeat, such as a refused login.
+    pub fn forget_failure_of_a_changed_server(&self) -> bool {
+        let mut failure = lock(&self.failure);
+        let may_have_changed = match *failure {
+            Some(Failure::Status(status)) => !matches!(status.as_u16(), 401 | 403 | 429 | 502..),
+            Some(Failure::NoGitServer) | None => true,
+            Some(_) => false,
+        };
+        failure.take_if(|_| may_have_changed);
+        may_have_changed
+    }
+
+    pub fn keep_refs(&self, answer: Answer) {
+        *lock(&self.refs) = Some(answer);
+    }
+
+    pub fn request(
+        self: &Arc<Self>,
+        body: Option<Vec<u8>>,
+        is_version_2: bool,
+    ) -> io::Result<Answer> {
+        if let Some(refs) = lock(&self.refs).take_if(|_| body.is_none()) {
+            return Ok(refs);
+        }
+        let response = self.send(body, is_version_2).map_err(|it| self.fail(it))?;
+        Ok(Box::new(Body(self.clone(), response)))
+    }
+
+    fn fail(&self, failure: Failure) -> io::Error {
+        lock(&self.failure).get_or_insert(failure);
+        io::Error::other("the request has failed")
+    }
+
     /// Without a body it asks for the refs, and only that request may be redirected, as with git.
-    fn send(&self, body: Option<Vec<u8>>) -> Result<Response, Failure> {
+    fn send(&self, body: Option<Vec<u8>>, is_version_2: bool) -> Result<Response, Failure> {
         let mut moved = self.moved.lock().unwrap_or_else(PoisonError::into_inner);
         let (endpoint, answer) = match body {
             None => ("info/refs", "application/x-git-upload-pack-advertisement"),
@@ -110,6 +162,9 @@ impl Session {
                     .header(CONTENT_TYPE, "application/x-git-upload-pack-request")
                     .header(ACCEPT, answer),
             };
+            if is_version_2 {
+                request = request.header("Git-Protocol", "version=2");
+            }
             if let Some((user, password)) = given {
                 request = request.basic_auth(user, Some(password));
             }
@@ -177,7 +232,7 @@ impl SmartSubtransport for Requests {
 struct Request {
     session: Arc<Session>,
     body: Option<Vec<u8>>,
-    response: Option<Response>,
+    response: Option<Answer>,
 }
 
 impl Write for Request {
@@ -192,17 +247,21 @@ impl Write for Request {
 
 impl Read for Request {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let fail = |failure| {
-            self.session.failure.set(failure).unwrap_or_default();
-            io::Error::other("the request has failed")
-        };
         let response = match self.response.take() {
             Some(response) => response,
-            None => self.session.send(self.body.take()).map_err(fail)?,
+            None => self.session.request(self.body.take(), false)?,
         };
+        self.response.insert(response).read(buffer)
+    }
+}
+
+struct Body(Arc<Session>, Response);
+
+impl Read for Body {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         // libgit2 keeps only an error's own words, which for a timeout say "error decoding response body".
-        (self.response.insert(response).read(buffer)).map_err(|error| match error.downcast() {
-            Ok(error) => fail(Failure::Request(describe(error))),
+        self.1.read(buffer).map_err(|error| match error.downcast() {
+            Ok(error) => self.0.fail(Failure::Request(describe(error))),
             Err(error) => error,
         })
     }

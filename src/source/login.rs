@@ -22,7 +22,7 @@ pub struct Login<'a> {
     /// Over SSH, the key's passphrase.
     password: Option<String>,
     ssh: Option<Ssh>,
-    http: Option<Arc<Session>>,
+    pub http: Option<Arc<Session>>,
     /// Why a callback said no. libgit2 replaces the messages of callbacks with its own.
     refusal: RefCell<Option<Error>>,
 }
@@ -204,8 +204,9 @@ impl<'a> Login<'a> {
         if let Some(refusal) = self.refusal.take() {
             return refusal;
         }
-        let failure = (self.http.as_ref()).and_then(|http| http.failure.get());
-        let (mut why, remedy) = match (failure, error.message()) {
+        let failure =
+            (self.http.as_ref()).and_then(|http| super::download::lock(&http.failure).take());
+        let (mut why, remedy) = match (&failure, error.message()) {
             (Some(Failure::NotAllowed(error)), _) => return error.clone(),
             (Some(failure), _) => self.explain_request(failure),
             (_, why) if why.starts_with("failed to authenticate SSH session") => (

@@ -24,6 +24,7 @@ mod login;
 mod parsed;
 mod past;
 mod program;
+mod protocol;
 mod reader;
 mod recall;
 mod reference;

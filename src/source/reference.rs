@@ -91,6 +91,16 @@ impl Reference {
         })
     }
 
+    /// How the names start among which `choose` may choose. A commit's id needs none, and HEAD
+    /// then shows that the server is there.
+    pub fn prefixes(&self) -> Vec<String> {
+        match self.full_names() {
+            _ if self.ranges.is_some() => vec!["refs/tags/".into()],
+            names if names.is_empty() => vec!["HEAD".into()],
+            names => names,
+        }
+    }
+
     fn full_names(&self) -> Vec<String> {
         let prefixes: &[&str] = match self.text.as_str() {
             // Or whoever can push a branch of that name could move a pinned commit.

@@ -67,8 +67,8 @@ fn serve(mut stream: TcpStream, repo: &Path, shared: &Shared) -> io::Result<()> 
     if mood == Mood::Down {
         return Ok(());
     }
-    let body = read_request(&stream)?;
-    let answer = upload_pack(repo, &body)?;
+    let (protocol, body) = read_request(&stream)?;
+    let answer = upload_pack(repo, &protocol, &body)?;
     let has_pack = answer.windows(4).any(|bytes| bytes == b"PACK");
     let sent = match mood {
         Mood::Silent => 0,
@@ -80,26 +80,27 @@ fn serve(mut stream: TcpStream, repo: &Path, shared: &Shared) -> io::Result<()> 
     io::copy(&mut stream, &mut io::sink()).map(drop) // Until the client hangs up.
 }
 
-/// Returns the body, which is empty in a request for the list of refs.
-fn read_request(stream: &TcpStream) -> io::Result<Vec<u8>> {
+/// Returns the protocol's version, and the body, which is empty in a greeting.
+fn read_request(stream: &TcpStream) -> io::Result<(String, Vec<u8>)> {
     let mut reader = BufReader::new(stream);
-    let mut length = 0;
+    let (mut length, mut protocol) = (0, String::new());
     for line in reader.by_ref().lines() {
         let line = line?.to_ascii_lowercase();
         if line.is_empty() {
             break;
         }
+        protocol.extend(line.strip_prefix("git-protocol: "));
         if let Some(number) = line.strip_prefix("content-length:") {
             length = number.trim().parse().unwrap();
         }
     }
     let mut body = vec![0; length];
     reader.read_exact(&mut body)?;
-    Ok(body)
+    Ok((protocol, body))
 }
 
 /// Returns the whole HTTP response.
-fn upload_pack(repo: &Path, request: &[u8]) -> io::Result<Vec<u8>> {
+fn upload_pack(repo: &Path, protocol: &str, request: &[u8]) -> io::Result<Vec<u8>> {
     let (option, content, preamble) = match request {
         [] => (
             Some("--advertise-refs"),
@@ -110,6 +111,7 @@ fn upload_pack(repo: &Path, request: &[u8]) -> io::Result<Vec<u8>> {
     };
     let mut child = git()
         .args(["upload-pack", "--stateless-rpc"])
+        .env("GIT_PROTOCOL", protocol)
         .args(option)
         .arg(repo)
         .stdin(Stdio::piped())

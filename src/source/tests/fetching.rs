@@ -23,9 +23,9 @@ fn readers_on_other_threads_see_new_commits_and_force_pushes() {
     assert_eq!(remote.fetch().unwrap(), first);
     assert_eq!(names(&reader.snapshot(&first).unwrap()), ["a"]);
 
-    let posts = server.state.posts.load(Ordering::SeqCst);
+    let packs = server.state.packs.load(Ordering::SeqCst);
     assert_eq!(server.remote(None).fetch().unwrap(), first);
-    assert_eq!(server.state.posts.load(Ordering::SeqCst), posts);
+    assert_eq!(server.state.packs.load(Ordering::SeqCst), packs);
 
     let second = repo.write("b.yaml", config("b", "1")).commit();
     assert_eq!(remote.fetch().unwrap(), second);
@@ -282,4 +282,58 @@ fn a_fetch_that_was_left_behind_does_not_keep_the_next_one_out() {
     let mut request = String::new();
     held.read_to_string(&mut request).unwrap();
     assert_has(request, "GET /");
+}
+
+#[test]
+fn a_poll_is_small_beside_many_pull_requests_and_an_old_server_still_works() {
+    let repo = Repo::new();
+    let first = repo.write("a.yaml", config("a", "1")).commit();
+    let refs = (0..3000).map(|number| format!("{first} refs/pull/{number}/head\n"));
+    repo.write(".git/packed-refs", String::from_iter(refs));
+    let server = Server::of(&repo);
+    let mut remote = server.remote(Some("main"));
+    remote.fetch().unwrap();
+    let mut cost_of = |tip: &CommitId| {
+        let counters = [&server.state.requests, &server.state.bytes];
+        counters.iter().for_each(|it| it.store(0, Ordering::SeqCst));
+        assert_eq!(&remote.fetch().unwrap(), tip);
+        counters.map(|it| it.load(Ordering::SeqCst))
+    };
+
+    assert!(matches!(cost_of(&first), [1, ..1000]));
+    let second = repo.write("a.yaml", config("a", "2")).commit();
+    assert!(matches!(cost_of(&second), [2, ..2000]));
+
+    let is_old = &server.state.has_only_the_old_protocol;
+    is_old.store(true, Ordering::SeqCst);
+    let third = repo.write("a.yaml", config("a", "3")).commit();
+    cost_of(&third);
+    assert!(matches!(cost_of(&third), [1, (100_000..)]));
+    is_old.store(false, Ordering::SeqCst);
+    assert!(matches!(cost_of(&third), [2, ..2000]));
+}
+
+#[test]
+fn an_answer_that_breaks_off_or_is_an_error_fails_the_fetch_and_harms_no_later_one() {
+    let repo = Repo::new();
+    let tip = repo.write("a.yaml", config("a", "1")).commit();
+    let server = Server::of(&repo);
+    let mut remote = server.remote(None);
+    for (body, expected) in [
+        ("0010ERR go away\n", "go away"),
+        ("000dpackfile\n000d\x03no disk\n", "no disk"),
+        ("000dpackfile\n0009\x01PACK", "cannot fetch"),
+        ("000dpackfile\n0009\x01PACK0000", "cannot fetch"),
+        ("0000", "cannot fetch"),
+        ("<html>", "not in Git's protocol"),
+    ] {
+        server.intercept(move |request| {
+            let wants = request.body.windows(5).any(|it| it == b"want ");
+            let kind = "Content-Type: application/x-git-upload-pack-result\r\n";
+            wants.then(|| super::server::response(200, kind, body))
+        });
+        assert_has(remote.fetch().unwrap_err(), expected);
+    }
+    server.intercept(|_| None);
+    assert_eq!(remote.fetch().unwrap(), tip);
 }

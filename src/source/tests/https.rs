@@ -116,8 +116,8 @@ fn polls_share_one_connection_and_one_challenge() {
     assert_eq!(remote.fetch().unwrap(), tip);
     assert_eq!(remote.fetch().unwrap(), tip);
 
-    // The challenge, the refs and the pack; then the refs again.
-    assert_eq!(server.state.requests.load(SeqCst), 4);
+    // The challenge, the greeting, the refs and the pack; then the refs again.
+    assert_eq!(server.state.requests.load(SeqCst), 5);
     assert_eq!(
         server.state.connections.load(SeqCst),
         2,
@@ -280,8 +280,8 @@ fn a_proxy_carries_the_whole_fetch() {
     host.assert_fetches(&mut remote);
     assert_eq!(
         tunnels.load(SeqCst),
-        2,
-        "one for the refs, one for the pack"
+        3,
+        "the greeting, the refs and the pack"
     );
     let plain = Server::of(&host.repo);
     let mut direct = plain.remote(None);

@@ -22,8 +22,11 @@ type Handler = Box<dyn Fn(&Request) -> Option<String> + Send>;
 
 #[derive(Default)]
 pub struct State {
-    /// A fetch that only compares the advertised tip makes none.
-    pub posts: AtomicUsize,
+    /// A fetch that only compares the tip asks for none.
+    pub packs: AtomicUsize,
+    /// Of Git's answers.
+    pub bytes: AtomicUsize,
+    pub has_only_the_old_protocol: AtomicBool,
     pub requests: AtomicUsize,
     pub connections: AtomicUsize,
     /// Over plain HTTP, a connection stays open after an answer of Git's.
@@ -217,15 +220,20 @@ fn serve(root: &Path, stream: &mut (impl Read + Write), state: &State) -> Option
             response(401, "WWW-Authenticate: Basic realm=\"git\"\r\n", "").into_bytes()
         }
         None => {
-            (state.posts).fetch_add(usize::from(request.method == "POST"), Ordering::SeqCst);
+            let wants = request.body.windows(5).any(|it| it == b"want ");
+            state.packs.fetch_add(wants.into(), Ordering::SeqCst);
+            let is_old = state.has_only_the_old_protocol.load(Ordering::SeqCst);
             stays_open = state.keeps_alive.load(Ordering::SeqCst);
-            backend(root, &request, stays_open)?
+            let protocol = request.header("git-protocol").filter(|_| !is_old);
+            let answer = backend(root, &request, protocol.unwrap_or_default(), stays_open)?;
+            state.bytes.fetch_add(answer.len(), Ordering::SeqCst);
+            answer
         }
     };
     stream.write_all(&answer).ok().map(|()| stays_open)
 }
 
-fn backend(root: &Path, request: &Request, stays_open: bool) -> Option<Vec<u8>> {
+fn backend(root: &Path, request: &Request, protocol: &str, stays_open: bool) -> Option<Vec<u8>> {
     let target = request.target.replace(PATH, "/.git");
     let (path, query) = target.split_once('?').unwrap_or((&target, ""));
     let mut backend = git_in(root)
@@ -234,6 +242,7 @@ fn backend(root: &Path, request: &Request, stays_open: bool) -> Option<Vec<u8>> 
         .envs([
             ("GIT_HTTP_EXPORT_ALL", "1"),
             ("REQUEST_METHOD", &request.method),
+            ("GIT_PROTOCOL", protocol),
             ("PATH_INFO", path),
             ("QUERY_STRING", query),
             ("CONTENT_TYPE", "application/x-git-upload-pack-request"),
