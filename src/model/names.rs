@@ -126,11 +126,43 @@ pub fn hex(bytes: &[u8]) -> String {
 }
 
 /// A kind of object, whatever its API version.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, Eq)]
 pub struct Kind {
     /// Empty for the core group.
     pub group: std::borrow::Cow<'static, str>,
     pub name: std::borrow::Cow<'static, str>,
+}
+
+/// As a derived one would be, but an empty group is not passed to `memcmp`. Its pointer leads to no
+/// memory, which makes glibc's masked read of no bytes many times as slow as a real comparison.
+impl Ord for Kind {
+    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
+        let groups = match self.group.is_empty() || other.group.is_empty() {
+            true => self.group.len().cmp(&other.group.len()),
+            false => self.group.cmp(&other.group),
+        };
+        groups.then_with(|| self.name.cmp(&other.name))
+    }
+}
+
+impl PartialOrd for Kind {
+    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Kind {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+            && self.group.len() == other.group.len()
+            && (self.group.is_empty() || self.group == other.group)
+    }
+}
+
+impl std::hash::Hash for Kind {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (&self.group, &self.name).hash(state);
+    }
 }
 
 impl Kind {

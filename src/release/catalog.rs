@@ -419,7 +419,15 @@ impl Catalog {
             .valid_sets()
             .any(may_split)
             .then_some(Kind::ENDPOINT_SLICE);
-        kinds.cloned().chain(routes).chain(slices).collect()
+        // To collect would sort one for each object.
+        let mut all = BTreeSet::from_iter(slices);
+        all.extend(routes);
+        for kind in kinds {
+            if !all.contains(kind) {
+                all.insert(kind.clone());
+            }
+        }
+        all
     }
 }
 
