@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
+use tokio::sync::watch;
 use tokio::task::AbortHandle;
 
 use super::{Inbox, Prometheus, generate, live, measure};
 use crate::cluster::events::Events;
 use crate::cluster::state::Store;
-use crate::cluster::writer::Writer;
+use crate::cluster::writer::{Turn, Writer};
 use crate::cluster::{gateways, kinds};
 use crate::engine::live::{Call, CallId};
-use crate::engine::{Answer, Config, Effect, Event, Notification, Query};
+use crate::engine::{Answer, Config, Effect, Event, Notification, Query, Unit};
 use crate::notify::Notifier;
 use crate::report::metrics::Counters;
 use crate::source::Threads;
@@ -28,6 +29,8 @@ pub struct Adapters {
     pub prometheus: Option<Prometheus>,
     /// The watches of live config, which end when no pod needs them.
     pub watches: BTreeMap<CallId, AbortHandle>,
+    /// See `Engine::right_of_way`.
+    pub right_of_way: watch::Sender<Option<Vec<Unit>>>,
 }
 
 impl Adapters {
@@ -61,7 +64,10 @@ impl Adapters {
             }
             Effect::StandAside => writer.leadership.stand_aside(),
             Effect::Perform(unit, calls) => {
-                self.spawn(async { Event::Performed(unit, generate::perform(writer, calls).await) })
+                let turn = Turn(unit.clone(), self.right_of_way.subscribe());
+                self.spawn(async {
+                    Event::Performed(unit, generate::perform(writer, calls, turn).await)
+                })
             }
             Effect::Ask(Query::Recall(recall, wanted)) => self.git.recall(recall, wanted),
             Effect::Ask(Query::Edits(range)) => self.git.compare(range),

@@ -96,7 +96,7 @@ fn answer(content_type: &'static str, body: impl IntoResponse) -> Response {
 }
 
 async fn status(State(site): State<Site>) -> Response {
-    let write = |status: Status| Some(status.json().to_string());
+    let write = |status: Status| status.json().ok();
     spell(&site.inbox, "application/json", write).await
 }
 

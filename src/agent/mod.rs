@@ -86,6 +86,8 @@ async fn drive(
             }
             is_busy = Instant::now() > end_of_slice;
         }
+        let allowed = engine.right_of_way();
+        (adapters.right_of_way).send_if_modified(|old| std::mem::replace(old, allowed) != *old);
         // Only after the steps, or a status could say "settled" with an event not yet acted on.
         readers.drain(..).for_each(|reader| reader(engine));
         let first = if is_busy {

@@ -112,7 +112,9 @@ async fn serve(options: Options) -> Result<bool, String> {
     if let Some(webhook) = &options.webhook {
         let (fetcher, requests) = (git.fetcher.clone(), election.requests.clone());
         // News of a push may have reached a standby, so the leader is told too.
+        let from_webhook = inbox.clone();
         let wake = move || {
+            from_webhook.tell(Event::Pushed(clock.now().tick));
             fetcher.wake();
             drop(requests.try_send(Request::PassOnWake));
         };
@@ -141,6 +143,7 @@ async fn serve(options: Options) -> Result<bool, String> {
         },
         prometheus: options.prometheus,
         watches: Default::default(),
+        right_of_way: Default::default(),
         config: config.clone(),
         inbox,
         git,

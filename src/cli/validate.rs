@@ -97,7 +97,7 @@ impl Validate {
             })),
             false => errors.extend(doubts),
         }
-        let objects = snapshot.objects.len() + snapshot.held.len();
+        let objects = snapshot.objects.keys().len() + snapshot.held.len();
         if objects == 0 && errors.is_empty() {
             warnings.insert(self.of_the_path(
                 "there are no Kubernetes objects here",

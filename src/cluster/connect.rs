@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use http::header::{AUTHORIZATION, USER_AGENT};
+use http::header::{AUTHORIZATION, CONNECTION, USER_AGENT};
 use http::{HeaderValue, Request, Response, StatusCode};
 use jiff::Timestamp;
 use kube::client::{AuthError, Body};
@@ -82,6 +82,13 @@ impl Login {
         if let Some(file) = &self.token_file {
             let header = file.header().await;
             request.headers_mut().insert(AUTHORIZATION, header);
+        }
+        // A connection keeps the 400 kB of buffer that a list has grown, and would go on to serve a watch.
+        if matches!(
+            request.extensions().get(),
+            Some(&("list" | "list_metadata"))
+        ) {
+            (request.headers_mut()).insert(CONNECTION, HeaderValue::from_static("close"));
         }
         let client = self.client().await?;
         let response = client.send(request).await.map_err(discreet)?;

@@ -17,7 +17,7 @@ use crate::engine::{Item, Object};
 use crate::model::Kind;
 
 /// A page is in memory twice, as bytes and as objects.
-const PAGE_SIZE: u32 = 250;
+const PAGE_SIZE: u32 = 100;
 const CRD_PAGE_SIZE: u32 = 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);

@@ -1,10 +1,11 @@
 //! Performs a plan's reads and writes, in order, and stops at the first that fails.
 
 use serde_json::{Value, json};
+use tokio::sync::watch;
 
 use super::lease::Leadership;
 use super::{Api, Body, Failure, Resource, Resources};
-use crate::engine::{CallFailure, CallResults, Calls, FailedCall, Seen, Stop};
+use crate::engine::{CallFailure, CallResults, Calls, FailedCall, Seen, Stop, Unit};
 use crate::model::{Kind, ObjectKey, json, marks, text};
 use crate::plan::base::{Action, Invalid, Look, Verb, Write};
 use crate::plan::rules::removal::PodSieve;
@@ -16,15 +17,32 @@ pub struct Writer {
     pub leadership: Leadership,
 }
 
+/// A unit, and the only units whose calls are to go on for now.
+pub struct Turn(pub Unit, pub watch::Receiver<Option<Vec<Unit>>>);
+
+impl Turn {
+    async fn wait(&mut self) {
+        let Self(unit, allowed) = self;
+        drop((allowed.wait_for(|all| all.as_ref().is_none_or(|it| it.contains(unit)))).await);
+    }
+}
+
 impl Writer {
-    pub async fn perform(self, calls: Calls) -> CallResults {
+    pub async fn perform(self, calls: Calls, mut turn: Turn) -> CallResults {
         let mut outcome = CallResults::default();
         let all = async {
             for look in calls.looks {
+                turn.wait().await;
                 self.look(&look, &mut outcome.seen).await?;
                 outcome.looked.push(look);
             }
+            let mut has_verified = false;
             for write in calls.writes {
+                // What was read afresh must still be so at the write that rests on it.
+                if !has_verified {
+                    turn.wait().await;
+                }
+                has_verified |= matches!(write.action, Action::Verify(_));
                 self.write(&write, calls.is_confidential, &mut outcome.seen)
                     .await?;
                 outcome.done.push(write);

@@ -57,7 +57,7 @@ fn resource(copy: &Copy) -> Value {
         return json!({field: {"name": copy.original}});
     }
     let mut inline = json!({"name": copy.original});
-    for (key, bytes) in &copy.data.0 {
+    for (key, bytes) in copy.data.0.iter() {
         match std::str::from_utf8(bytes) {
             Ok(text) => json::set(&mut inline, &["data", key], text),
             Err(_) => json::set(

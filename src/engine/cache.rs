@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::compressed::{Compressed, Compressor};
 use super::{Object, Unit};
-use crate::model::{Kind, ObjectKey, Packed, SetId, Tick, json};
+use crate::model::{Kind, ObjectKey, SetId, Tick, json};
 use crate::plan::base::Live;
 
 /// Longer than a plan's answers can take to arrive.
@@ -16,9 +17,9 @@ const TOMBSTONE_LIFE: Duration = Duration::from_secs(300);
 struct Entry {
     uid: Arc<str>,
     version: u64,
-    set: Option<SetId>,
-    follows: Option<SetId>,
-    content: Packed,
+    set: Option<Arc<SetId>>,
+    follows: Option<Arc<SetId>>,
+    content: Compressed,
     just_applied: bool,
     /// We have deleted it, and the watch has not yet said so.
     deleted: bool,
@@ -28,13 +29,25 @@ struct Entry {
 
 #[derive(Default)]
 pub struct Cache {
-    entries: BTreeMap<ObjectKey, Entry>,
+    /// Pointers, because a map's nodes are half empty, and this one has eight entries for each set.
+    entries: BTreeMap<Arc<ObjectKey>, Box<Entry>>,
     /// Each set's objects, and those of Git's that follow it.
-    members: BTreeMap<SetId, BTreeSet<ObjectKey>>,
+    members: BTreeMap<Arc<SetId>, Vec<Arc<ObjectKey>>>,
     /// The versions at which objects went, so that a late answer does not bring one back.
     tombstones: BTreeMap<ObjectKey, u64>,
     expiries: VecDeque<(Tick, ObjectKey, u64)>,
     listings: u64,
+    /// Git's objects whose label names a set.
+    followers: BTreeSet<ObjectKey>,
+    /// Changes whenever a StackSet or one of `manifests` comes or goes.
+    pub generation: u64,
+    compressor: Compressor,
+}
+
+impl Entry {
+    fn is_unit(&self, key: &ObjectKey) -> bool {
+        self.set.is_none() || key.kind == Kind::STACK_SET
+    }
 }
 
 /// The unit to plan again after a change of the object.
@@ -70,31 +83,42 @@ impl Cache {
         }
         let earlier = self.entries.get(&key).filter(|entry| entry.uid == uid);
         // It stays with its set when someone strips the label.
-        let set = set.or_else(|| earlier?.set.clone().filter(|_| !is_manifest));
+        let set = set.or_else(|| earlier?.set.as_deref().cloned().filter(|_| !is_manifest));
         let deleted = earlier.is_some_and(|entry| entry.deleted);
+        let was_unit = self.entries.get(&key).is_some_and(|it| it.is_unit(&key));
+        let generation = self.generation;
         let mut all = self.remove(&key);
         all.push(affected(&key, set.as_ref()));
         all.extend(follows.clone().map(Unit::Set));
         all.dedup();
+        self.followers.extend(follows.as_ref().map(|_| key.clone()));
+        let shared = |set: SetId| {
+            (self.members.get_key_value(&set)).map_or_else(|| set.into(), |(it, _)| it.clone())
+        };
+        let (set, follows) = (set.map(shared), follows.map(shared));
+        let mut key = key;
+        if let Some(set) = set.as_ref().filter(|it| it.namespace == key.namespace) {
+            key.namespace = set.namespace.clone();
+        }
+        let key = Arc::new(key);
         if let Some(set) = set.as_ref().or(follows.as_ref()) {
             self.members
                 .entry(set.clone())
                 .or_default()
-                .insert(key.clone());
+                .push(key.clone());
         }
-        self.entries.insert(
-            key,
-            Entry {
-                uid,
-                version,
-                set,
-                follows,
-                content,
-                just_applied,
-                deleted,
-                seen_in: self.listings,
-            },
-        );
+        let entry = Entry {
+            uid,
+            version,
+            set,
+            follows,
+            content: self.compressor.compress(&key.kind, &content),
+            just_applied,
+            deleted,
+            seen_in: self.listings,
+        };
+        self.generation = generation + u64::from(was_unit != entry.is_unit(&key));
+        self.entries.insert(key, entry.into());
         all
     }
 
@@ -137,17 +161,20 @@ impl Cache {
         let Some(entry) = self.entries.remove(key) else {
             return Vec::new();
         };
+        self.generation += u64::from(entry.is_unit(key));
+        self.followers.remove(key);
         if let Some(set) = entry.set.as_ref().or(entry.follows.as_ref())
             && let Some(members) = self.members.get_mut(set)
-            && members.remove(key)
-            && members.is_empty()
         {
-            self.members.remove(set);
+            members.retain(|it| **it != *key);
+            if members.is_empty() {
+                self.members.remove(set);
+            }
         }
-        let own = affected(key, entry.set.as_ref());
+        let own = affected(key, entry.set.as_deref());
         [own]
             .into_iter()
-            .chain(entry.follows.map(Unit::Set))
+            .chain(entry.follows.as_deref().cloned().map(Unit::Set))
             .collect()
     }
 
@@ -181,7 +208,8 @@ impl Cache {
         let kind = kind.clone();
         let rest = self
             .entries
-            .range(ObjectKey::new(kind.clone(), namespace, "")..);
+            .range::<ObjectKey, _>(ObjectKey::new(kind.clone(), namespace, "")..);
+        let rest = rest.map(|(key, entry)| (&**key, &**entry));
         rest.take_while(move |(key, _)| {
             key.kind == kind && (namespace.is_empty() || *key.namespace == *namespace)
         })
@@ -204,7 +232,7 @@ impl Cache {
     pub fn mentions(&self, key: &ObjectKey, word: &str) -> bool {
         self.entries
             .get(key)
-            .is_some_and(|entry| entry.content.mentions(word))
+            .is_some_and(|entry| entry.content.expand().mentions(word))
     }
 
     pub fn uid(&self, key: &ObjectKey) -> Option<&str> {
@@ -212,20 +240,16 @@ impl Cache {
     }
 
     pub fn set_of(&self, key: &ObjectKey) -> Option<&SetId> {
-        self.entries.get(key)?.set.as_ref()
+        self.entries.get(key)?.set.as_deref()
     }
 
     /// The set that an object of Git's followed when it was last applied.
     pub fn follows(&self, key: &ObjectKey) -> Option<&SetId> {
-        self.entries.get(key)?.follows.as_ref()
+        self.entries.get(key)?.follows.as_deref()
     }
 
     pub fn followers(&self) -> impl Iterator<Item = &ObjectKey> {
-        let following = self
-            .entries
-            .iter()
-            .filter(|(_, entry)| entry.follows.is_some());
-        following.map(|(key, _)| key)
+        self.followers.iter()
     }
 
     /// The objects that belong to no StackSet.
@@ -233,12 +257,12 @@ impl Cache {
         self.entries
             .iter()
             .filter(|(_, entry)| entry.set.is_none())
-            .map(|(key, _)| key)
+            .map(|(key, _)| &**key)
     }
 
     pub fn get(&self, key: &ObjectKey) -> Option<Live> {
         let entry = self.entries.get(key)?;
-        let mut value = entry.content.unpack();
+        let mut value = entry.content.expand().unpack();
         if entry.deleted && value["metadata"]["deletionTimestamp"].is_null() {
             json::set(&mut value, &["metadata", "deletionTimestamp"], "");
         }
@@ -250,12 +274,12 @@ impl Cache {
 
     /// None for an object of a StackSet.
     pub fn manifest(&self, key: &ObjectKey) -> Option<Live> {
-        self.get(key).filter(|_| self.set_of(key).is_none())
+        self.set_of(key).is_none().then(|| self.get(key))?
     }
 
     pub fn of_set(&self, set: &SetId) -> BTreeMap<ObjectKey, Live> {
         let keys = self.members.get(set).into_iter().flatten();
-        keys.filter_map(|key| Some((key.clone(), self.get(key)?)))
+        keys.filter_map(|key| Some((ObjectKey::clone(key), self.get(key)?)))
             .collect()
     }
 }

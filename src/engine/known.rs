@@ -7,7 +7,9 @@ use crate::model::{CommitId, Kind, ObjectKey, SetId};
 use crate::plan::rules::removal;
 use crate::release::Settings;
 use crate::release::catalog::Catalog;
+use std::cell::RefCell;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 /// The flags that decisions depend on.
 #[derive(Clone)]
@@ -34,6 +36,8 @@ pub struct Known {
     pub catalog: Catalog,
     pub cache: Cache,
     pub kinds: Kinds,
+    /// With the generations of the cache and the catalog that it is for.
+    unplanned: RefCell<((u64, u64), Arc<[ObjectKey]>)>,
 }
 
 impl Known {
@@ -43,6 +47,7 @@ impl Known {
             config,
             cache: Cache::default(),
             kinds: Kinds::default(),
+            unplanned: RefCell::default(),
         }
     }
 
@@ -116,26 +121,33 @@ impl Known {
             && !self.cache.get(&set.key()).is_some_and(is_kept)
     }
 
+    /// The cluster's sets and plain objects of ours that the catalog lacks. There seldom is one, and
+    /// each commit asks several times.
+    pub fn unplanned(&self) -> impl Iterator<Item = ObjectKey> + use<> {
+        let Self { cache, catalog, .. } = self;
+        let (mut kept, now) = (
+            self.unplanned.borrow_mut(),
+            (cache.generation, catalog.generation),
+        );
+        if kept.0 != now {
+            let all = cache.keys(&Kind::STACK_SET, "").chain(cache.manifests());
+            *kept = (now, all.filter(|key| !catalog.has(key)).cloned().collect());
+        }
+        let all = kept.1.clone();
+        (0..all.len()).map(move |place| all[place].clone())
+    }
+
     /// The sets and plain objects of ours that have left Git, also those that are kept. While a chart is
     /// being rendered, nobody can tell.
     pub fn leaving(&self) -> impl Iterator<Item = ObjectKey> {
-        let sets = self.live_sets().filter(|set| !self.catalog.has_set(set));
-        let is_applied = |key: &&ObjectKey| {
-            self.cache
-                .get(key)
-                .is_some_and(|it| removal::is_applied(&it))
+        let is_whole = self.catalog.snapshot.is_whole();
+        let is_plain_leftover = |key: &ObjectKey| {
+            !self.catalog.is_in_git(key)
+                && !self.passes_to_its_set(key)
+                && (self.cache.get(key)).is_some_and(|it| removal::is_applied(&it))
         };
-        let plain = self
-            .cache
-            .manifests()
-            .filter(|key| !self.catalog.is_in_git(key) && !self.passes_to_its_set(key));
-        sets.map(|set| set.key())
-            .chain(plain.filter(is_applied).cloned())
-            .take(if self.catalog.snapshot.is_whole() {
-                usize::MAX
-            } else {
-                0
-            })
+        (self.unplanned())
+            .filter(move |key| is_whole && (key.kind == Kind::STACK_SET || is_plain_leftover(key)))
     }
 
     /// The sets that may have been waiting to take over from a Deployment or autoscaler among these.
@@ -143,6 +155,9 @@ impl Known {
         let removed =
             removed.filter(|key| [Kind::DEPLOYMENT, Kind::AUTOSCALER].contains(&key.kind));
         let namespaces = BTreeSet::from_iter(removed.map(|key| &key.namespace));
+        if namespaces.is_empty() {
+            return Vec::new();
+        }
         let has_taken_over = |set: &SetId| {
             let mut stacks = self.cache.keys(&Kind::STACK, &set.namespace);
             stacks.any(|stack| self.cache.set_of(stack) == Some(set))
@@ -159,8 +174,8 @@ impl Known {
     }
 
     pub fn removal_units(&self) -> impl Iterator<Item = Unit> {
-        let sets = self.live_sets().filter(|set| !self.catalog.has_set(set));
-        sets.map(Unit::Set).chain([Unit::Leftovers])
+        let sets = self.unplanned().filter(|key| key.kind == Kind::STACK_SET);
+        sets.map(|key| Unit::of(&key)).chain([Unit::Leftovers])
     }
 
     pub fn units(&self) -> Vec<Unit> {

@@ -4,6 +4,7 @@
 mod cache;
 mod commits;
 mod companions;
+mod compressed;
 pub mod journal;
 pub mod kinds;
 mod known;
@@ -13,6 +14,7 @@ mod notes;
 mod object;
 mod once;
 mod order;
+mod pause;
 mod planner;
 mod protocol;
 mod reports;
@@ -42,6 +44,7 @@ use live::LiveConfig;
 use measurements::Measurements;
 use once::Once;
 use order::Order;
+use pause::Pause;
 use planner::Planner;
 use status::Errors;
 use std::collections::BTreeSet;
@@ -63,6 +66,7 @@ pub struct Engine {
     known: Known,
     commits: Commits,
     units: Units,
+    pause: Pause,
     order: Order,
     measurements: Measurements,
     live: LiveConfig,
@@ -82,6 +86,7 @@ impl Engine {
             known: Known::new(config),
             commits: Commits::default(),
             units: Units::default(),
+            pause: Pause::default(),
             order: Order::default(),
             measurements: Measurements::default(),
             live: LiveConfig::default(),
@@ -103,6 +108,7 @@ impl Engine {
         self.now = now;
         let (known, out) = (&mut self.known, &mut self.out);
         match event {
+            Event::Pushed(time) => self.commits.pushed_at = Some(time),
             Event::Fetched { began, tip } => self.commits.on_fetch(began, tip, known, now, out),
             Event::Read(range, commit) => self.commits.on_read(&range, commit, out),
             Event::Built => self.commits.is_read_outdated = true,
@@ -161,6 +167,8 @@ impl Engine {
             self.next_review = now.tick + REVIEW_PAUSE;
             is_busy |= self.review();
         }
+        let may_go_back = self.commits.is_on_its_way() || self.units.has_way_back();
+        (self.pause).follow(may_go_back && self.commits.may_act(), now.tick);
         let others = [
             ("cluster", self.known.kinds.trouble()),
             ("key", self.live.key_error.as_ref()),
@@ -178,10 +186,16 @@ impl Engine {
         let now = self.now.tick;
         let times = (self.units.times().chain(self.known.kinds.times()))
             .chain(self.commits.times())
+            .chain(self.pause.end())
             .chain(self.live.retry)
             .chain(self.verdicts.times())
             .chain(self.known.config.once.then(|| now + Duration::from_secs(1)));
         times.filter(|time| *time > now).min()
+    }
+
+    /// The only units whose calls are to go on for now. None for all.
+    pub fn right_of_way(&self) -> Option<Vec<Unit>> {
+        (self.pause.is_on()).then(|| self.units.running_ways_back().cloned().collect())
     }
 
     /// A copy, for people. No decision reads it.
@@ -276,7 +290,10 @@ impl Engine {
     fn on_lease(&mut self, news: LeaseNews) {
         let is_leading = matches!(news, LeaseNews::Leading);
         match news {
-            LeaseNews::Wake => return self.out.effects.push(Effect::Fetch),
+            LeaseNews::Wake => {
+                self.commits.pushed_at = Some(self.now.tick);
+                return self.out.effects.push(Effect::Fetch);
+            }
             LeaseNews::Trouble(trouble) => {
                 return self.errors.set("lease", trouble.as_ref(), &mut self.out);
             }
@@ -501,10 +518,9 @@ impl Engine {
     fn watch_kinds(&mut self) {
         let recorded = self.commits.state().map(|state| state.kinds.clone());
         let Known { kinds, catalog, .. } = &mut self.known;
-        let mut needed = catalog.kinds();
-        // A set at fault is kept in repair by its live spec, which may have any kind of route.
-        let is_held = |set| matches!(catalog.desired(set), Some(Err(_)));
-        if !catalog.faults.is_empty() || catalog.set_ids().any(is_held) {
+        let mut needed = catalog.kinds.clone();
+        // A file at fault may have a set, which is kept in repair by its live spec.
+        if !catalog.faults.is_empty() {
             needed.extend(router::KINDS);
         }
         kinds.want(needed, recorded.unwrap_or_default(), &mut self.out);

@@ -63,7 +63,7 @@ impl Once {
             matches!(report.waits[..], [Wait::Terminating(_), ..])
                 && now > self.last_write + 5 * PATIENCE
         };
-        let mut all = reports.sets.values().chain(reports.objects.values());
+        let mut all = (reports.sets.values().map(|it| &**it)).chain(reports.objects.values());
         let mut removals = reports.leftovers().filter(|(_, it)| !it.is_in_use());
         let is_decided = (all.clone())
             .all(|report| report.state != State::Reconciling || is_stuck(report))

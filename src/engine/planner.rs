@@ -171,11 +171,8 @@ impl Planner<'_> {
                 .iter()
                 .any(|new| claims.iter().any(|old| old.has_address_of(new)))
         };
-        let mut heirs = self
-            .known
-            .catalog
-            .valid_sets()
-            .filter(|set| !claims.is_empty() && takes(set));
+        claims.first()?;
+        let mut heirs = self.known.catalog.valid_sets().filter(|set| takes(set));
         heirs.find_map(|Desired { id, .. }| {
             let unhealthy = self.order.unhealthy().find(|(key, _)| **key == id.key());
             // It keeps its own old routes for a third set. Two sets that swap hosts must not wait for each other.

@@ -40,6 +40,8 @@ impl Unit {
 
 /// Errors are in the words of the Git host or the API server.
 pub enum Event {
+    /// A webhook has come, at this time, and a fetch follows.
+    Pushed(Tick),
     /// Fetches also come unasked, at each `--interval`.
     Fetched {
         began: Tick,

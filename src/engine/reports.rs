@@ -1,6 +1,7 @@
 //! The latest report of each unit. Verdicts, pruning and `--once` rest on these.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Unit;
 use crate::model::{Fault, ObjectKey, SetId};
@@ -14,7 +15,8 @@ pub struct Reports {
     pub faults: Vec<Fault>,
     /// Why what has left Git is not pruned.
     pub held: Option<Report>,
-    pub sets: BTreeMap<SetId, Report>,
+    /// Shared, because each look at the page or the metrics copies them all.
+    pub sets: BTreeMap<SetId, Arc<Report>>,
     /// The plain objects that are not healthy.
     pub objects: BTreeMap<ObjectKey, Report>,
     /// Of the units that keep something which has left Git.
@@ -24,7 +26,7 @@ pub struct Reports {
 impl Reports {
     pub fn of(&self, unit: &Unit) -> Option<&Report> {
         match unit {
-            Unit::Set(set) => self.sets.get(set),
+            Unit::Set(set) => self.sets.get(set).map(Arc::as_ref),
             Unit::Manifest(key) => self.objects.get(key),
             Unit::Leftovers => self.held.as_ref(),
         }
@@ -52,7 +54,7 @@ impl Reports {
     }
 
     pub fn lacking_a_kind(&self) -> impl Iterator<Item = Unit> {
-        let sets = self.sets.iter().map(|(set, it)| (set.key(), it));
+        let sets = self.sets.iter().map(|(set, it)| (set.key(), &**it));
         let all = sets.chain(self.objects.iter().map(|(key, it)| (key.clone(), it)));
         all.filter(|(_, it)| it.lacks_a_kind())
             .map(|(key, _)| Unit::of(&key))
@@ -75,7 +77,7 @@ impl Reports {
 
     /// Git has changed the set, so its last report must not vouch for the new commit.
     pub fn reset(&mut self, set: &SetId) {
-        let report = self.sets.entry(set.clone()).or_default();
+        let report = Arc::make_mut(self.sets.entry(set.clone()).or_default());
         *report = Report {
             stacks: std::mem::take(&mut report.stacks),
             commit: report.commit.take(),
@@ -90,7 +92,7 @@ impl Reports {
             false => self.keeping.insert(unit.clone(), report.clone()),
         };
         match unit {
-            Unit::Set(set) => drop(self.sets.insert(set.clone(), report)),
+            Unit::Set(set) => drop(self.sets.insert(set.clone(), report.into())),
             Unit::Manifest(key) if report.state == State::Ready => drop(self.objects.remove(key)),
             Unit::Manifest(key) => drop(self.objects.insert(key.clone(), report)),
             Unit::Leftovers => self.held = (report.state == State::Stalled).then_some(report),

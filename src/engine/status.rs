@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::journal::Journal;
@@ -49,8 +51,15 @@ impl Errors {
     }
 }
 
+#[derive(Serialize)]
+struct Json {
+    #[serde(flatten)]
+    whole: Value,
+    sets: Vec<Box<RawValue>>,
+}
+
 impl Status {
-    pub fn json(&self) -> Value {
+    pub fn json(&self) -> serde_json::Result<String> {
         let entry = |key: &ObjectKey, report: &Report| {
             let mut entry = json!(report);
             for (field, value) in [
@@ -62,7 +71,7 @@ impl Status {
             }
             entry
         };
-        json!({
+        let whole = json!({
             "commit": self.commit,
             "fetchedAt": self.fetched_at,
             "settled": self.is_settled,
@@ -73,8 +82,11 @@ impl Status {
             "leftovers": Value::from_iter(self.reports.remaining().map(|(key, it)| {
                 entry(key, &Report::of_waits(std::slice::from_ref(&it.wait)))
             })),
-            "sets": self.reports.sets.iter().map(|(set, report)| entry(&set.key(), report)).collect::<Vec<_>>(),
             "objects": self.reports.objects.iter().map(|(key, report)| entry(key, report)).collect::<Vec<_>>(),
-        })
+        });
+        // One at a time: as one `Value`, a thousand sets would take 3 MiB.
+        let sets = (self.reports.sets.iter()).map(|(set, it)| to_raw_value(&entry(&set.key(), it)));
+        let sets = sets.collect::<Result<_, _>>()?;
+        serde_json::to_string(&Json { whole, sets })
     }
 }

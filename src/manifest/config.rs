@@ -128,5 +128,5 @@ fn within_limit(
             "split them over several objects, or put the data in an image or a volume",
         );
     }
-    ConfigData(data)
+    ConfigData(data.into())
 }

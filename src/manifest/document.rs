@@ -25,7 +25,7 @@ pub struct Manifest {
     pub unbuilt: Option<Unbuilt>,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Unbuilt {
     /// Nothing is wrong: it is still being fetched or rendered.
     pub is_pending: bool,
@@ -78,7 +78,7 @@ pub enum Content {
 
 /// The decoded values of a ConfigMap or a Secret, by key.
 #[derive(Clone, Default, PartialEq, Eq)]
-pub struct ConfigData(pub BTreeMap<String, Arc<[u8]>>);
+pub struct ConfigData(pub Arc<BTreeMap<String, Arc<[u8]>>>);
 
 /// Keys only: the values may be secret.
 impl std::fmt::Debug for ConfigData {

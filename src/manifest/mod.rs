@@ -1,6 +1,7 @@
 //! From a file's bytes to documents with positions. Pure: no I/O, no clock.
 
 pub mod annotations;
+mod by_key;
 mod check;
 mod config;
 mod document;

@@ -4,16 +4,17 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use super::by_key::ByKey;
 use super::stages::{Place, Stages};
 use super::{Content, Document, Manifest, Unbuilt};
-use crate::model::{CommitId, Fault, Kind, ObjectKey, SetId, text};
+use crate::model::{CommitId, Fault, Kind, ObjectKey, SetId, marks, text};
 
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
     /// None for a folder on disk.
     pub commit: Option<CommitId>,
     /// Keys carry the default namespace where a namespaced object names none.
-    pub objects: BTreeMap<ObjectKey, Arc<Document>>,
+    pub objects: ByKey,
     /// Objects that are defined twice, or whose file no longer parses. They are not in `objects`.
     pub held: BTreeMap<ObjectKey, Fault>,
     pub unreadable: Vec<Unreadable>,
@@ -21,7 +22,7 @@ pub struct Snapshot {
     /// The Namespaces that have a freeze in any file, or had one when their file last parsed.
     pub may_be_frozen: BTreeSet<String>,
     /// Of the objects that a folder, a hook or a sync wave orders.
-    pub places: BTreeMap<ObjectKey, Place>,
+    pub places: Arc<BTreeMap<ObjectKey, Place>>,
     /// As in `Manifest`.
     pub downloads: BTreeMap<String, String>,
 }
@@ -38,7 +39,7 @@ pub struct Part<'a> {
 }
 
 /// A file, link or kustomization that could not be read.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Unreadable {
     /// Never empty.
     pub faults: Vec<Fault>,
@@ -65,17 +66,17 @@ impl Snapshot {
         let documents = || parts.iter().flat_map(|part| &part.manifest.documents);
         let past = parts.iter().flat_map(|part| part.past.iter().copied());
         let scopes = Scopes::new(default_namespace, documents().chain(past.clone()));
-        let frozen = (documents().chain(past)).filter(|it| {
-            it.kind == Kind::NAMESPACE && it.body.mentions(crate::model::marks::FREEZE)
-        });
+        let frozen = (documents().chain(past))
+            .filter(|it| it.kind == Kind::NAMESPACE && it.body.mentions(marks::FREEZE));
         let mut snapshot = Self {
             commit,
             may_be_frozen: frozen.map(|it| it.name.clone()).collect(),
             ..Self::default()
         };
+        let mut objects = BTreeMap::new();
         let mut repeats: BTreeMap<ObjectKey, Vec<&Document>> = BTreeMap::new();
         for document in documents() {
-            match snapshot.objects.entry(scopes.key(document)) {
+            match objects.entry(scopes.key(document)) {
                 Entry::Vacant(free) => drop(free.insert(document.clone())),
                 Entry::Occupied(first) => {
                     let others = repeats.entry(first.key().clone()).or_default();
@@ -84,36 +85,79 @@ impl Snapshot {
             }
         }
         for (key, others) in repeats {
-            if let Some(first) = snapshot.objects.remove(&key) {
+            if let Some(first) = objects.remove(&key) {
                 let fault = defined_again(&key, &first, &others, parts);
                 snapshot.held.insert(key, fault);
             }
         }
         for part in parts {
             snapshot.skipped.extend_from_slice(&part.manifest.skipped);
-            snapshot.hold(part, &scopes);
+            snapshot.hold(part, &scopes, &mut objects);
             snapshot.downloads.extend(part.manifest.downloads.clone());
         }
         let key = |document: &Document| scopes.key(document);
         let stages = Stages::of(parts, &key);
         for (key, fault) in stages.in_cycles {
-            snapshot.objects.remove(&key);
+            objects.remove(&key);
             snapshot.held.entry(key).or_insert(fault);
         }
-        snapshot.places = stages.places;
+        (snapshot.objects, snapshot.places) = (objects.into(), stages.places.into());
         snapshot
     }
 
-    fn hold(&mut self, part: &Part, scopes: &Scopes) {
+    /// What `build` would give if each first file were the second, at a cost that hardly grows with
+    /// the repository. None where the edits may bear on other objects' keys, faults or order.
+    pub fn with_edits(&self, commit: CommitId, files: &[(&Manifest, &Manifest)]) -> Option<Self> {
+        let is_sound = |file: &Manifest| {
+            file.faults.is_empty() && file.skipped.is_empty() && !file.documents.is_empty()
+        };
+        let is_edit = |(old, new): &(&Arc<Document>, &Arc<Document>)| {
+            (&old.kind, &old.namespace, &old.name) == (&new.kind, &new.namespace, &new.name)
+                && ![Kind::CRD, Kind::NAMESPACE].contains(&old.kind)
+                && old.annotation(marks::BEFORE) == new.annotation(marks::BEFORE)
+                && !(old.is_ordered() || new.is_ordered())
+        };
+        // A release with hooks has a digest of all its objects. Those of a kustomization are no file's.
+        let is_of_files = |key| self.objects.get(key).is_none_or(|it| it.built_by.is_none());
+        let has_hooks =
+            (self.places.iter()).any(|(key, it)| it.release.is_some() && is_of_files(key));
+        let mut pairs = Vec::new();
+        for (old, new) in files {
+            (is_sound(old) && is_sound(new) && old.documents.len() == new.documents.len())
+                .then_some(())?;
+            pairs.extend(old.documents.iter().zip(&new.documents));
+        }
+        (!has_hooks && pairs.iter().all(is_edit)).then_some(())?;
+        Some(Self {
+            commit: Some(commit),
+            objects: self.objects.replacing(&pairs)?,
+            ..self.clone()
+        })
+    }
+
+    /// Whether they differ in nothing but the content of objects that both have.
+    pub fn has_outline_of(&self, other: &Self) -> bool {
+        self.objects.has_keys_of(&other.objects)
+            && (&self.held, &self.unreadable) == (&other.held, &other.unreadable)
+            && self.may_be_frozen == other.may_be_frozen
+            && (Arc::ptr_eq(&self.places, &other.places) || self.places == other.places)
+    }
+
+    fn hold(
+        &mut self,
+        part: &Part,
+        scopes: &Scopes,
+        objects: &mut BTreeMap<ObjectKey, Arc<Document>>,
+    ) {
         let Some(fault) = part.manifest.faults.first() else {
             return;
         };
         for key in part.past.iter().map(|document| scopes.key(document)) {
             // Another file has it now, and this one no longer speaks of it: it has moved.
-            if self.objects.contains_key(&key) && !mentions(part.text, &key.name) {
+            if objects.contains_key(&key) && !mentions(part.text, &key.name) {
                 continue;
             }
-            self.objects.remove(&key);
+            objects.remove(&key);
             self.held.entry(key).or_insert_with(|| fault.clone());
         }
         let mut unbuilt = part.manifest.unbuilt.clone().unwrap_or_default();

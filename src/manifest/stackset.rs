@@ -32,11 +32,11 @@ format_types! {
         /// Hosts to serve, through an Ingress or, with --gateway, an HTTPRoute.
         pub ingress: Option<Ingress>,
         /// Hosts and routes to serve through a Skipper RouteGroup.
-        pub routegroup: Option<RouteGroup>,
+        pub routegroup: Option<Box<RouteGroup>>,
         /// Hosts and rules to serve through a Gateway API HTTPRoute.
-        pub http_route: Option<HttpRoute>,
+        pub http_route: Option<Box<HttpRoute>>,
         /// Hosts and rules to serve through a Gateway API GRPCRoute.
-        pub grpc_route: Option<GrpcRoute>,
+        pub grpc_route: Option<Box<GrpcRoute>>,
         /// Another controller routes, by reading status.traffic.
         pub external_ingress: Option<ExternalIngress>,
         /// Gives an earlier stack all traffic until the template has its fix. `stackpull rollback` writes it.
@@ -304,16 +304,16 @@ format_types! {
         #[schemars(with = "PodTemplateSpec")]
         pub pod_template: Packed,
         pub service: Option<Service>,
-        pub autoscaler: Option<Autoscaler>,
+        pub autoscaler: Option<Box<Autoscaler>>,
         /// The older spelling of `autoscaler`, with autoscaling/v2beta1 metrics.
-        pub horizontal_pod_autoscaler: Option<LegacyAutoscaler>,
+        pub horizontal_pod_autoscaler: Option<Box<LegacyAutoscaler>>,
         /// Config that is versioned with the stack.
         #[serde(default)]
         pub configuration_resources: Vec<ConfigurationResource>,
         /// Overrides for this stack's preview Ingress (an older spelling).
-        pub ingress: Option<PreviewOverride>,
+        pub ingress: Option<Box<PreviewOverride>>,
         /// Overrides for this stack's preview RouteGroup (an older spelling).
-        pub routegroup: Option<PreviewOverride>,
+        pub routegroup: Option<Box<PreviewOverride>>,
         /// No part of the format: they come from an autoscaler that Git has beside the set.
         #[serde(skip)]
         pub followed_bounds: Option<FollowedBounds>,

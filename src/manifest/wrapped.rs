@@ -27,7 +27,8 @@ pub fn decrypt(document: &mut Arc<Document>, keys: &Keys) {
         document.is_encrypted = true;
     }
     let mut body = document.body.unpack();
-    let files = (data.0.iter_mut()).filter(|(_, value)| sops::is_encrypted_file(value));
+    let files =
+        (Arc::make_mut(&mut data.0).iter_mut()).filter(|(_, value)| sops::is_encrypted_file(value));
     for (key, value) in files {
         let plain = match document.kind == Kind::SECRET {
             true => sops::decrypt_value(key, value, keys),

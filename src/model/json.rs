@@ -15,6 +15,15 @@ impl Packed {
         Self(value.to_string().into())
     }
 
+    /// For what `text` has given.
+    pub fn of_text(text: &str) -> Self {
+        Self(text.into())
+    }
+
+    pub fn text(&self) -> &str {
+        &self.0
+    }
+
     /// A search of the text, which is far cheaper than unpacking.
     pub fn mentions(&self, word: &str) -> bool {
         self.0.contains(word)

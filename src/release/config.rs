@@ -229,13 +229,11 @@ fn visible(data: &ConfigData, uses: &[Reference]) -> ConfigData {
                 .is_none_or(|keys| keys.contains(key))
         })
     };
-    ConfigData(
-        data.0
-            .iter()
-            .filter(|(key, _)| seen(key))
-            .map(|(key, bytes)| (key.clone(), bytes.clone()))
-            .collect(),
-    )
+    let mut visible = data.clone();
+    if !data.0.keys().all(seen) {
+        Arc::make_mut(&mut visible.0).retain(|key, _| seen(key));
+    }
+    visible
 }
 
 fn inline_config<'a>(
@@ -287,5 +285,5 @@ fn decode(inline: &InlineConfigMap, at: &str, report: &mut dyn FnMut(Mistake)) -
             )),
         }
     }
-    ConfigData(data)
+    ConfigData(data.into())
 }

@@ -162,26 +162,20 @@ impl Edits {
         files: &BTreeSet<String>,
         settings: &Settings,
     ) -> Self {
-        let is_untouched = |key: &&ObjectKey| {
-            let documents = before.objects.get(key).zip(after.objects.get(key));
-            documents.is_some_and(|(old, new)| Arc::ptr_eq(old, new))
-        };
-        let mut touched = BTreeSet::from_iter(
-            (before.keys().chain(after.keys())).filter(|key| !is_untouched(key)),
-        );
+        let mut changed = after.objects.differing(&before.objects);
+        changed.extend(before.held.keys().chain(after.held.keys()));
         // To digest every set of a large repository would take long.
-        let is_input =
-            |key: &&&ObjectKey| [Kind::CONFIG_MAP, Kind::SECRET, Kind::JOB].contains(&key.kind);
-        let namespaces =
-            BTreeSet::from_iter(touched.iter().filter(is_input).map(|key| &key.namespace));
-        let has_unreadable = !(before.unreadable.is_empty() && after.unreadable.is_empty());
-        let sets = Vec::from_iter(after.objects.iter().filter(|(key, document)| {
+        let users = super::touched::sets(&changed, before, after);
+        let is_in_doubt = |it: &Snapshot| !(it.unreadable.is_empty() && it.held.is_empty());
+        let may_all_differ =
+            (is_in_doubt(before) || is_in_doubt(after)) && !after.has_outline_of(before);
+        let sets = after.objects.iter().filter(|(key, document)| {
             key.kind == Kind::STACK_SET
-                && (has_unreadable
-                    || namespaces.contains(&key.namespace)
-                    || document.annotation(marks::AFTER).is_some())
-        }));
-        touched.extend(sets.into_iter().map(|(key, _)| key));
+                && (may_all_differ
+                    || document.annotation(marks::AFTER).is_some()
+                    || users.contains(&SetId::from(*key)))
+        });
+        let mut touched = BTreeSet::from_iter(changed.into_iter().chain(sets.map(|(key, _)| key)));
         touched.extend(
             after
                 .places

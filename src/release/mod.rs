@@ -20,6 +20,7 @@ pub mod rollback;
 pub mod rollout;
 pub mod router;
 mod stack;
+pub mod touched;
 mod traffic;
 mod wanted;
 

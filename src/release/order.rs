@@ -50,27 +50,19 @@ pub(super) fn find_set(
     if !matches!(snapshot.lookup(&set.key()), Lookup::Absent) {
         return Some(set);
     }
-    let mut renamed = of_kind(snapshot, Kind::STACK_SET, namespace).filter(|(_, other)| {
-        by.built_by.is_some() && other.name_before_build.as_deref() == Some(name)
-    });
+    let mut renamed = snapshot
+        .objects
+        .of_kind(&Kind::STACK_SET, namespace)
+        .filter(|(_, other)| {
+            by.built_by.is_some() && other.name_before_build.as_deref() == Some(name)
+        });
     renamed
         .next()
         .filter(|_| renamed.next().is_none())
         .map(|(key, _)| key.into())
 }
 
-fn of_kind<'a>(
-    snapshot: &'a Snapshot,
-    kind: Kind,
-    namespace: &'a str,
-) -> impl Iterator<Item = (&'a ObjectKey, &'a Arc<Document>)> {
-    let rest = snapshot
-        .objects
-        .range(ObjectKey::new(kind.clone(), namespace, "")..);
-    rest.take_while(move |(key, _)| key.kind == kind && *key.namespace == *namespace)
-}
-
-fn set_of(key: &ObjectKey, job: &Document, snapshot: &Snapshot) -> Option<SetId> {
+pub(super) fn set_of(key: &ObjectKey, job: &Document, snapshot: &Snapshot) -> Option<SetId> {
     let name = job.annotations.get(marks::BEFORE)?;
     find_set(name, &key.namespace, job, snapshot).filter(|set| set.namespace == key.namespace)
 }
@@ -79,8 +71,16 @@ fn jobs<'a>(
     set: &'a SetId,
     snapshot: &'a Snapshot,
 ) -> impl Iterator<Item = (&'a ObjectKey, &'a Arc<Document>)> {
-    of_kind(snapshot, Kind::JOB, &set.namespace)
-        .filter(move |(key, job)| set_of(key, job, snapshot).as_ref() == Some(set))
+    // Only kustomize makes a set go by another name, and to look each Job's set up is slow.
+    let may_name_it = |job: &Document| {
+        job.built_by.is_some()
+            || job
+                .annotation(marks::BEFORE)
+                .is_some_and(|it| it.ends_with(&*set.name))
+    };
+    (snapshot.objects.of_kind(&Kind::JOB, &set.namespace)).filter(move |(key, job)| {
+        may_name_it(job) && set_of(key, job, snapshot).as_ref() == Some(set)
+    })
 }
 
 pub(super) fn doubt(set: &SetId, snapshot: &Snapshot) -> Option<Fault> {

@@ -176,7 +176,7 @@ fn of_sets(out: &mut DescriptorEncoder, reports: &Reports) -> fmt::Result {
     let stalled = (reports.objects.values()).filter(|report| report.state == State::Stalled);
     gauge(out, "objects_stalled", help, [([], stalled.count() as f64)])?;
 
-    let sets = (reports.sets.iter()).map(|(set, report)| (("set", set.to_string()), report));
+    let sets = (reports.sets.iter()).map(|(set, report)| (("set", set.to_string()), &**report));
     let status = sets.clone().map(|(set, report)| {
         let state = ("state", format!("{:?}", report.state));
         ([set, state, ("reason", report.reason.into())], 1.)

@@ -3,6 +3,7 @@
 
 use std::collections::HashMap;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Condvar, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -16,7 +17,7 @@ use crate::manifest::Document;
 use crate::model::{Fault, Kind, ObjectKey, SetId};
 use crate::release;
 
-/// Most builds end within it, and their commit is then read whole.
+/// Most builds end within it, and their commit is then read whole. A way back does not wait for that.
 const GRACE: Duration = Duration::from_secs(1);
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(120);
@@ -59,6 +60,8 @@ pub struct Builds {
     running: Mutex<Vec<Arc<Build>>>,
     /// Keeps each result known until the reader that gave up on it comes back.
     unread: Mutex<HashMap<Arc<str>, Arc<Parsed>>>,
+    /// The commits that wait to be read. While there is one, brief patience is none.
+    newer_commits: AtomicUsize,
     on_end: OnceLock<Box<dyn Fn() + Send + Sync>>,
 }
 
@@ -80,6 +83,18 @@ impl Builds {
         self.on_end.get_or_init(|| Box::new(tell));
     }
 
+    pub fn begin_reading(&self) {
+        self.newer_commits.fetch_sub(1, SeqCst);
+    }
+
+    pub fn queue_commit(&self) {
+        self.newer_commits.fetch_add(1, SeqCst);
+        for build in lock(&self.running).iter() {
+            let _state = lock(&build.state);
+            build.ended.notify_all();
+        }
+    }
+
     pub fn forget_what_was_read(&self) {
         lock(&self.unread).retain(|_, it| Arc::strong_count(it) == 1);
     }
@@ -91,6 +106,17 @@ pub fn finish(
     parsed: &mut Vec<Arc<Parsed>>,
     parser: &mut Parser,
 ) -> Result<(), Error> {
+    let is_new = |file: &&Arc<Parsed>| {
+        let place = parser.last.binary_search_by(|it| it.path.cmp(&file.path));
+        !place.is_ok_and(|place| Arc::ptr_eq(&parser.last[place], file))
+    };
+    let mut documents = parsed
+        .iter()
+        .filter(is_new)
+        .flat_map(|it| &it.manifest.documents);
+    let changes_a_set = !due.is_empty()
+        && !parser.last.is_empty()
+        && documents.any(|it| it.kind == Kind::STACK_SET);
     while !due.is_empty() {
         let needed = match &parser.patience {
             Patience::For(keys) => {
@@ -108,7 +134,10 @@ pub fn finish(
             .map(|(inputs, earlier)| Ok((start(inputs, &earlier, parser)?, earlier)));
         for (build, earlier) in started.collect::<Result<Vec<_>, Error>>()? {
             parsed.push(
-                match build.wait(&parser.patience, earlier.is_some()).or(earlier) {
+                match build
+                    .wait(parser, changes_a_set || earlier.is_some())
+                    .or(earlier)
+                {
                     Some(result) => parser.hold(result),
                     None => build.inputs.pending().into(),
                 },
@@ -236,9 +265,9 @@ fn start(
 }
 
 impl Build {
-    fn wait(&self, patience: &Patience, has_earlier_result: bool) -> Option<Arc<Parsed>> {
+    fn wait(&self, parser: &Parser, is_in_a_hurry: bool) -> Option<Arc<Parsed>> {
         let (state, is_running) = (lock(&self.state), |it: &mut State| it.result.is_none());
-        if *patience != Patience::Brief {
+        if parser.patience != Patience::Brief {
             return self
                 .ended
                 .wait_while(state, is_running)
@@ -246,14 +275,15 @@ impl Build {
                 .result
                 .clone();
         }
-        let time = if has_earlier_result {
+        let time = if is_in_a_hurry {
             Duration::ZERO
         } else {
             GRACE.saturating_sub(self.began.elapsed())
         };
+        let newer = &parser.shared.builds.newer_commits;
         let (mut state, _) = self
             .ended
-            .wait_timeout_while(state, time, is_running)
+            .wait_timeout_while(state, time, |it| is_running(it) && newer.load(SeqCst) == 0)
             .unwrap_or_else(PoisonError::into_inner);
         state.was_given_up_on |= state.result.is_none();
         state.result.clone()

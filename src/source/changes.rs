@@ -10,6 +10,8 @@ use super::git::{Commit, Objects, RawEntry, malformed};
 use super::scan::MAX_DEPTH;
 use super::tree::{Kind, ancestors, split};
 
+const MOST_EDITED_FOLDERS: usize = 1000;
+
 /// A path that differs between a commit and its parent. A folder that both have is not one.
 pub struct Change {
     pub path: String,
@@ -172,6 +174,38 @@ impl<'a> Walk<'a> {
             self.trees.insert(folder.to_owned(), (id, entries));
         }
         Ok(())
+    }
+}
+
+/// The tree objects that the last comparison has read of its newer side.
+#[derive(Default)]
+pub struct Trees(HashMap<Oid, Vec<u8>>);
+
+impl Trees {
+    /// The files that the second tree has with other content. None if the two differ in anything else,
+    /// or in very many folders.
+    pub fn edited(&mut self, objects: &Objects, old: Oid, new: Oid) -> Option<Vec<(String, Oid)>> {
+        let mut known = std::mem::take(&mut self.0);
+        let read = |id| Some(objects.read(id, ObjectType::Tree).ok()?.data().to_vec());
+        let (mut files, mut folders) = (Vec::new(), vec![(String::new(), old, new)]);
+        for _ in 0..MOST_EDITED_FOLDERS {
+            let Some((folder, old, id)) = folders.pop() else {
+                return Some(files);
+            };
+            let (old, new) = (known.remove(&old).or_else(|| read(old))?, read(id)?);
+            for (old, new) in differing(&old, &new)? {
+                let (old, new) = old.zip(new)?;
+                match (old.kind, new.kind) {
+                    (Kind::File, Kind::File) => files.push((new.path_in(&folder), new.id)),
+                    (Kind::Folder, Kind::Folder) => {
+                        folders.push((new.path_in(&folder), old.id, new.id))
+                    }
+                    _ => return None,
+                }
+            }
+            self.0.insert(id, new);
+        }
+        None
     }
 }
 

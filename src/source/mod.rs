@@ -18,6 +18,7 @@ mod helm;
 mod http;
 mod known_hosts;
 mod kustomize;
+mod latest;
 mod libgit2;
 mod lineage;
 mod login;

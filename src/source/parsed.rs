@@ -94,6 +94,8 @@ pub struct Parser {
     pub shared: Shared,
     /// The latest result for each path, until the next `release`.
     recent: HashMap<Arc<str>, Arc<Parsed>>,
+    /// The last snapshot's files, by path. They stay known, so that the next one has the same documents.
+    pub last: Vec<Arc<Parsed>>,
     pub kustomize: Program,
     pub charts: Arc<Charts>,
     pub patience: Patience,
@@ -112,6 +114,7 @@ impl Parser {
             patience: Patience::default(),
             shared,
             recent: HashMap::new(),
+            last: Vec::new(),
             kustomize: Program::from_environment("kustomize", 768),
             builds: 0,
         }
@@ -199,8 +202,13 @@ impl Parser {
     }
 
     /// Lets go of all results. Those that the caller still holds stay known.
-    pub fn release(&mut self) {
+    pub fn forget_recent(&mut self) {
         self.recent = HashMap::new();
+    }
+
+    /// The same, and clears away what is left of files that are gone.
+    pub fn release(&mut self) {
+        self.forget_recent();
         if self.patience == Patience::Brief {
             self.shared.builds.forget_what_was_read();
         }

@@ -11,6 +11,7 @@ use super::answers::{Answers, Memory};
 use super::builds::Patience;
 use super::git::{self, Listings, Objects};
 use super::kustomize::Taken;
+use super::latest::Latest;
 use super::parsed::{Parsed, Parser, Shared};
 use super::past::Pasts;
 use super::recall::{Reach, recall};
@@ -60,8 +61,7 @@ pub struct Loader {
     pub paths: Vec<String>,
     pub parser: Parser,
     pasts: Pasts,
-    /// Keeps the last snapshot's files known, so that the next one has the same documents.
-    pub last: Vec<Arc<Parsed>>,
+    latest: Option<Latest>,
 }
 
 impl Loader {
@@ -84,7 +84,7 @@ impl Loader {
             paths,
             parser: Parser::new(parsed, layout),
             pasts: Pasts::default(),
-            last: Vec::new(),
+            latest: None,
         })
     }
 
@@ -140,7 +140,7 @@ impl Loader {
         history: Option<(&Objects, Oid)>,
     ) -> Result<Snapshot, Error> {
         let snapshot = self.assemble(&scan, commit, history)?;
-        self.last = scan.parsed;
+        (self.parser.last, self.latest) = (scan.parsed, None);
         self.parser.release();
         Ok(snapshot)
     }
@@ -178,12 +178,17 @@ impl Reader {
     }
 
     pub(super) fn has_charts(&self) -> bool {
-        self.loader.last.iter().any(|it| it.circumstances.is_some())
+        self.loader
+            .parser
+            .last
+            .iter()
+            .any(|it| it.circumstances.is_some())
     }
 
     /// Whether the last snapshot has a download to try again, or a chart that the cluster has changed for.
     pub(super) fn is_stale(&self) -> bool {
         self.loader
+            .parser
             .last
             .iter()
             .any(|it| it.is_stale(&self.loader.parser.charts))
@@ -195,15 +200,27 @@ impl Reader {
         check: impl FnOnce(&Scan) -> Result<(), Error>,
     ) -> Result<Snapshot, Error> {
         self.loader.parser.patience = self.patience.clone();
-        let snapshot = self.store.read(&self.listings, |objects| {
+        let loader = &mut self.loader;
+        self.store.read(&self.listings, |objects| {
             let commit = objects.find(id)?;
-            let scan = self.loader.scan(&objects.tree(&commit), None)?;
+            if let Some(mut latest) = loader.latest.take()
+                && let Some(snapshot) = latest.advance(objects, &commit, loader)?
+            {
+                loader.latest = Some(latest);
+                return Ok(snapshot);
+            }
+            let mut scan = loader.scan(&objects.tree(&commit), None)?;
             check(&scan)?;
-            let history = Some((objects, commit.id));
-            self.loader.finish(scan, Some(id.clone()), history)
-        });
-        self.listings.sweep();
-        snapshot
+            let signposts = scan
+                .missing
+                .is_empty()
+                .then(|| std::mem::take(&mut scan.signposts));
+            let snapshot = loader.finish(scan, Some(id.clone()), Some((objects, commit.id)))?;
+            loader.latest =
+                signposts.map(|it| Latest::new(&commit, &snapshot, &it, &loader.parser.last));
+            self.listings.sweep();
+            Ok(snapshot)
+        })
     }
 
     /// Finds each version at the last commit, from `tip` itself back along first parents, at

@@ -38,6 +38,10 @@ pub struct Reach {
 }
 
 impl Reach {
+    pub const LATEST: Self = Self {
+        commits: 32,
+        builds: 2,
+    };
     pub const NEAR: Self = Self {
         commits: 1000,
         builds: 10,

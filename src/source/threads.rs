@@ -3,10 +3,11 @@
 //! that needs only a short one.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::time::Duration;
 
-use super::builds::Patience;
+use super::builds::{Builds, Patience};
 use super::{Error, Layout, Origin, Reach, Reader, Remote, Watch};
 use crate::engine::journal::HISTORY_LIMIT;
 use crate::engine::{Answer, Commit, Event, Range, Recall, Renewal, Request, authors};
@@ -39,6 +40,7 @@ impl Fetcher {
 pub struct Threads {
     pub fetcher: Fetcher,
     ranges: Sender<Request>,
+    builds: Arc<Builds>,
     searches: Sender<Search>,
     renewals: Sender<Renewal>,
     comparisons: Sender<Range>,
@@ -62,6 +64,7 @@ impl Threads {
             tips.patience = Patience::Brief;
             tips.store.parsed.builds.on_end(move || tell(Event::Built));
         }
+        let builds = tips.store.parsed.builds.clone();
         let (fetcher, wake_ups) = mpsc::sync_channel(1);
         let (ranges, to_read) = mpsc::channel();
         let (searches, to_search) = mpsc::channel();
@@ -110,6 +113,7 @@ impl Threads {
         Ok(Self {
             fetcher: Fetcher(fetcher),
             ranges,
+            builds,
             searches,
             renewals,
             comparisons,
@@ -118,6 +122,7 @@ impl Threads {
     }
 
     pub fn read(&self, request: Request) {
+        self.builds.queue_commit();
         drop(self.ranges.send(request));
     }
 
@@ -167,16 +172,24 @@ fn read_tips(mut reader: Reader, requests: &Receiver<Request>, tell: &dyn Fn(Eve
             Duration::MAX
         };
         let request = match (requests.recv_timeout(wait), &last) {
-            (Ok(first), _) => requests.try_iter().last().unwrap_or(first),
+            (Ok(first), _) => {
+                let mut newest = first;
+                reader.store.parsed.builds.begin_reading();
+                for newer in requests.try_iter() {
+                    reader.store.parsed.builds.begin_reading();
+                    newest = newer;
+                }
+                newest
+            }
             (Err(RecvTimeoutError::Disconnected), _) => return,
             (Err(_), Some((commit, _))) if reader.is_stale() => {
                 // This begins the builds, and one that is over already is news too.
-                let before = reader.loader.last.clone();
+                let before = reader.loader.parser.last.clone();
                 drop(guarded(|| reader.snapshot(commit)));
                 if !before
                     .iter()
-                    .zip(&reader.loader.last)
-                    .all(|(a, b)| std::sync::Arc::ptr_eq(a, b))
+                    .zip(&reader.loader.parser.last)
+                    .all(|(a, b)| Arc::ptr_eq(a, b))
                 {
                     tell(Event::Built);
                 }
@@ -218,7 +231,7 @@ fn read(
 ) -> Result<Commit, Error> {
     let snapshot = reader.snapshot(commit)?;
     // A look back must not make us forget what the tip's charts have rendered.
-    let _kept = reader.loader.last.clone();
+    let _kept = reader.loader.parser.last.clone();
     let mut has_looked_back = consent.is_some_and(|it| it != commit);
     let workloads_at_consent = consent.and_then(|consent| match consent == commit {
         true => Some(workloads(&snapshot)),
@@ -330,16 +343,24 @@ fn search(
     far: Option<Sender<Search>>,
     tell: &dyn Fn(Event),
 ) {
-    let reach = far.as_ref().map_or(Reach::ALL, |_| Reach::NEAR);
     for (recall, mut wanted) in searches {
-        let answers = guarded(|| Ok(reader.recall_within(reach, &recall.tip, &wanted)));
-        let answers = answers.unwrap_or_else(|why| {
-            let failed = |wanted: &Wanted| (wanted.clone(), Recalled::Failed(why.clone()));
-            wanted.iter().map(failed).collect()
-        });
-        wanted.retain(|wanted| !answers.contains_key(wanted));
-        if !answers.is_empty() {
-            tell(Event::Answered(Answer::Recall(recall.clone(), answers)));
+        // Answers come together, so a set that goes back a few commits must not search with the others.
+        let has_several_sets = wanted.windows(2).any(|it| it[0].set != it[1].set);
+        let reaches = match far {
+            Some(_) if has_several_sets => &[Reach::LATEST, Reach::NEAR][..],
+            Some(_) => &[Reach::NEAR],
+            None => &[Reach::ALL],
+        };
+        for reach in reaches {
+            let answers = guarded(|| Ok(reader.recall_within(*reach, &recall.tip, &wanted)));
+            let answers = answers.unwrap_or_else(|why| {
+                let failed = |wanted: &Wanted| (wanted.clone(), Recalled::Failed(why.clone()));
+                wanted.iter().map(failed).collect()
+            });
+            wanted.retain(|wanted| !answers.contains_key(wanted));
+            if !answers.is_empty() {
+                tell(Event::Answered(Answer::Recall(recall.clone(), answers)));
+            }
         }
         if let Some(far) = far.as_ref().filter(|_| !wanted.is_empty()) {
             drop(far.send((recall, wanted)));

@@ -81,7 +81,7 @@ pub fn faults(sets: &str) -> Vec<Fault> {
         let namespace = document.namespace.as_deref().unwrap_or("default");
         let set = SetId::new(namespace, &document.name);
         let snapshot = Snapshot {
-            objects: [(set.key(), document)].into(),
+            objects: std::collections::BTreeMap::from([(set.key(), document)]).into(),
             ..Snapshot::default()
         };
         let desired = release::desired(&set, &snapshot, &Default::default(), &settings);

@@ -7,7 +7,7 @@ use crate::manifest::{Content, Snapshot};
 use crate::model::SetId;
 use crate::plan::base::Author;
 use crate::release::catalog::content;
-use crate::release::edits;
+use crate::release::{edits, touched};
 
 /// Each costs a snapshot. What changed further back is put down to the tip.
 pub const MOST_COMMITS: usize = 20;
@@ -31,14 +31,14 @@ pub fn find(
     let mut authors = BTreeMap::<SetId, Found>::new();
     // One commit alone is the author of all that it changes.
     let matters = is_first || commits.len() > 1 || commits.iter().any(|it| it.is_urgent);
-    let sets = tip.sets().filter(|_| matters);
-    let mut open = Vec::from_iter(sets.map(|set| (content(&set, tip), set)));
+    let mut open = Vec::from_iter(matters.then(|| tip.sets()).into_iter().flatten());
     for (place, commit) in commits.iter().enumerate() {
         let Some(parent) = (!open.is_empty()).then(|| parent_of(place)) else {
             break;
         };
-        open.retain(|(at_tip, set)| {
-            if *at_tip == content(set, &parent) {
+        let touched = touched::sets(&tip.objects.differing(&parent.objects), &parent, tip);
+        open.retain(|set| {
+            if !touched.contains(set) || content(set, tip) == content(set, &parent) {
                 return true;
             }
             let found = authors.entry(set.clone()).or_insert_with(|| Found {

@@ -28,6 +28,8 @@ const FETCH_PATIENCE: Duration = Duration::from_secs(3);
 pub struct Commits {
     /// The last fetch that succeeded.
     pub fetched_at: Option<Timestamp>,
+    /// When a push was announced that no fetch has brought yet.
+    pub pushed_at: Option<Tick>,
     pub authors: BTreeMap<SetId, Author>,
     /// A Job or a kind may have come or gone.
     pub is_state_outdated: bool,
@@ -108,6 +110,11 @@ impl Commits {
     /// It acts on the recorded commit, and no write of the state is due or under way.
     pub fn is_at_rest(&self) -> bool {
         self.may_act && self.candidate.is_none() && !self.is_store_busy && !self.is_state_outdated
+    }
+
+    /// Whether a commit is being fetched, read or recorded.
+    pub fn is_on_its_way(&self) -> bool {
+        self.pushed_at.is_some() || self.is_reading || self.candidate.is_some()
     }
 
     pub fn is_at_tip(&self) -> bool {
@@ -231,6 +238,7 @@ impl Commits {
         now: Now,
         out: &mut Outbox,
     ) {
+        self.pushed_at.take_if(|it| *it <= began);
         self.fetch_error = tip.as_ref().err().cloned();
         let Ok(tip) = tip else {
             self.has_failed = true;

@@ -106,9 +106,9 @@ impl Commits {
         let cache = &known.cache;
         (next.kinds)
             .retain(|kind| !snapshot.is_whole() || !known.kinds.is_known_to_be_unused(kind, cache));
-        let plain = snapshot.keys().filter(|key| key.kind != Kind::STACK_SET);
-        next.kinds.extend(plain.map(|key| key.kind.clone()));
-        let jobs = (cache.keys(&Kind::JOB, "")).filter_map(|key| Some((key, cache.get(key)?)));
+        let kinds = (snapshot.objects.kinds()).chain(snapshot.held.keys().map(|key| &key.kind));
+        (next.kinds).extend(kinds.filter(|it| **it != Kind::STACK_SET).cloned());
+        let jobs = (cache.keys(&Kind::JOB, "")).filter_map(|key| Some((key, cache.manifest(key)?)));
         self.gone_jobs.note(&mut next.jobs, jobs, snapshot);
         next
     }
@@ -174,8 +174,14 @@ fn consent(
     snapshot: &Snapshot,
     at_trailer: Option<&BTreeSet<ObjectKey>>,
     before: &State,
-    Known { cache, config, .. }: &Known,
+    known: &Known,
 ) -> Consent {
+    let Known {
+        cache,
+        config,
+        catalog,
+        ..
+    } = known;
     // An operator may copy our labels to the workloads that it makes, and those are not ours to count.
     let is_applied = |key| {
         cache
@@ -187,6 +193,10 @@ fn consent(
             && (!matches!(snapshot.lookup(key), Lookup::Absent) || is_applied(key))
     });
     let in_cluster = cache.keys(&Kind::STACK_SET, "").chain(plain).cloned();
+    // The workloads that stay count only against those that go.
+    let may_remove = !snapshot.objects.has_keys_of(&catalog.snapshot.objects)
+        || snapshot.held != catalog.snapshot.held
+        || known.unplanned().any(|key| WORKLOADS.contains(&key.kind));
     let change = match &before.source {
         Some(source) if *source != config.source => Change::Flags,
         _ => Change::Commit(at_trailer),
@@ -195,7 +205,7 @@ fn consent(
         &before.consent,
         snapshot,
         change,
-        &in_cluster.collect(),
+        &may_remove.then(|| in_cluster.collect()).unwrap_or_default(),
         &|key| cache.get(key),
         &config.settings,
     )

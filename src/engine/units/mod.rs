@@ -13,9 +13,10 @@ pub use work::Work;
 use super::known::Known;
 use super::{Calls, Effect, Outbox, Query, Renewal, Unit};
 use crate::model::ObjectKey;
-use crate::model::{Kind, Now, SetId, Tick, Timestamp, after, marks};
+use crate::model::{Kind, Now, SetId, StackName, Tick, Timestamp, after, marks};
 use crate::plan::base::{Action, Ask, Plan, State, Wait, rank};
 use crate::plan::rules::way_back;
+use crate::plan::set;
 use crate::release::{self, Wanted};
 use queue::Queue;
 
@@ -31,7 +32,9 @@ const LONGEST_SLEEP: Duration = Duration::from_secs(300);
 #[derive(Default)]
 pub struct Units {
     queue: Queue,
-    work: BTreeMap<Unit, Work>,
+    work: BTreeMap<Unit, Box<Work>>,
+    /// The units that have asked history about the current commit.
+    asking: BTreeSet<Unit>,
     timers: BTreeSet<(Tick, Unit)>,
     /// The units that keep something which has left Git. Any other unit's plan may free it.
     keeping: BTreeSet<Unit>,
@@ -51,9 +54,14 @@ impl Units {
     }
 
     fn turn(&self, unit: &Unit, known: &Known) -> Turn {
-        let work = self.work.get(unit);
+        let work = self.get(unit);
         match unit {
-            Unit::Set(_) if work.is_some_and(|work| work.is_way_back) => Turn::WayBack,
+            Unit::Set(_) if let Some(work) = work.filter(|it| it.is_way_back) => {
+                match work.is_of_small_commit {
+                    true => Turn::WayBack,
+                    false => Turn::ManyWaysBack,
+                }
+            }
             Unit::Set(_) | Unit::Leftovers
                 if work.is_some_and(|work| work.is_of_small_commit)
                     && (known.is_complete() || !is_removal(unit, known)) =>
@@ -88,6 +96,7 @@ impl Units {
     }
 
     pub fn on_git_change(&mut self, unit: &Unit, is_small: bool, known: &Known) {
+        let is_under_way = self.queue.running().any(|(it, _)| it == unit);
         let work = self.work(unit);
         work.reset();
         work.is_of_small_commit = is_small;
@@ -95,11 +104,14 @@ impl Units {
             && let Some(Ok(desired)) = known.catalog.desired(set)
             && let Ok(goal) = desired.goal(&[])
         {
-            work.is_way_back = way_back::goes_first(&goal.split, |stack| {
+            let exists = |stack: &StackName| {
                 known
                     .cache
                     .contains(&set.beside(Kind::STACK, stack.as_str()))
-            });
+            };
+            // Calls that are under way may be moving the traffic just now.
+            work.is_way_back = way_back::goes_first(&goal.split, exists)
+                && (is_under_way || !set::has_split(set, &goal.split, |key| known.cache.get(key)));
         }
     }
 
@@ -115,24 +127,28 @@ impl Units {
 
     /// What we read in an earlier term, such as that no pod is left, may no longer be so.
     pub fn forget_reads(&mut self) {
-        self.work.values_mut().for_each(Work::forget_others);
+        self.work.values_mut().for_each(|it| it.forget_others());
     }
 
     /// History's answers hold for one commit. Returns the units that had asked.
     pub fn forget_history(&mut self) -> impl Iterator<Item = Unit> {
-        (self.work.iter_mut())
-            .filter_map(|(unit, work)| work.forget_history().then(|| unit.clone()))
+        let asking = std::mem::take(&mut self.asking).into_iter();
+        asking.filter(|unit| {
+            self.work
+                .get_mut(unit)
+                .is_some_and(|it| it.forget_history())
+        })
     }
 
     pub fn next(&mut self, known: &Known, now: Tick) -> Option<(Unit, Turn)> {
         self.queue.pop(now, |turn, unit| match unit {
             Unit::Manifest(key) => !known.kinds.is_starting(&key.kind),
             // Its copies must be known, or it would take them for missing. A way back does not wait for that.
-            Unit::Set(set) if turn != Turn::WayBack && known.catalog.has_set(set) => {
+            Unit::Set(set) if turn > Turn::ManyWaysBack && known.catalog.has_set(set) => {
                 !(known.catalog.companions_of(set).originals())
                     .any(|it| known.kinds.is_starting(&it.key.kind))
             }
-            _ => turn == Turn::WayBack || !is_removal(unit, known) || known.is_complete(),
+            _ => turn <= Turn::ManyWaysBack || !is_removal(unit, known) || known.is_complete(),
         })
     }
 
@@ -230,6 +246,9 @@ impl Units {
             out.effects.push(Effect::Perform(unit.clone(), calls));
             self.queue.begin(unit.clone(), turn, goes_first, now.tick);
         }
+        if self.get(unit).is_some_and(|it| !it.asked.is_empty()) {
+            self.asking.insert(unit.clone());
+        }
         self.set_timer(unit, plan.wake, now);
         if has_calls || !self.keeping.contains(unit) {
             self.wake_those_keeping(unit, now.tick);
@@ -283,7 +302,7 @@ impl Units {
     }
 
     pub fn get(&self, unit: &Unit) -> Option<&Work> {
-        self.work.get(unit)
+        self.work.get(unit).map(Box::as_ref)
     }
 
     pub fn has_waiting(&self, turn: Turn) -> bool {
@@ -291,7 +310,17 @@ impl Units {
     }
 
     pub fn has_way_back(&self) -> bool {
-        self.queue.has_waiting(Turn::WayBack) || self.queue.has_running(Turn::WayBack)
+        self.queue.has_waiting(Turn::WayBack) || self.running_ways_back().next().is_some()
+    }
+
+    /// Also a set whose calls began before its way back came, and which cannot be planned until they end.
+    pub fn running_ways_back(&self) -> impl Iterator<Item = &Unit> {
+        let is_due = |unit| {
+            self.get(unit)
+                .is_some_and(|it| it.is_way_back && it.is_of_small_commit)
+        };
+        let all = self.queue.running();
+        all.filter_map(move |(unit, turn)| (turn == Turn::WayBack || is_due(unit)).then_some(unit))
     }
 
     /// For a plan that only writes statuses: if more happens meanwhile, one write serves for both.
@@ -349,7 +378,7 @@ impl Units {
     }
 
     pub fn is_still_trying(&self) -> bool {
-        self.work.values().any(Work::is_still_trying)
+        self.work.values().any(|it| it.is_still_trying())
     }
 
     /// Its last try has failed, and may have been a moment early, as for a namespace of the same commit.
@@ -362,7 +391,7 @@ impl Units {
     pub fn is_being_written(&self, unit: &Unit) -> bool {
         self.queue.has(unit)
             || self.is_unsure(unit)
-            || self.work.get(unit).is_some_and(Work::awaits_history)
+            || self.get(unit).is_some_and(Work::awaits_history)
     }
 }
 

@@ -10,7 +10,9 @@ use crate::plan::base::Rank;
 /// Plans whose calls are under way at once. More only queue up inside the API server.
 const AT_ONCE: usize = 16;
 /// Ways back have room of their own.
-const AT_ONCE_WITH_WAYS_BACK: usize = 32;
+const AT_ONCE_WITH_MANY_WAYS_BACK: usize = 32;
+/// So do those of a small commit, while a large one's fill theirs.
+const AT_ONCE_WITH_WAYS_BACK: usize = 64;
 /// How long an object that hangs, as on a dead webhook, keeps later turns waiting.
 const HEAD_START: Duration = Duration::from_secs(2);
 /// Retries leave most of the room to others.
@@ -19,8 +21,10 @@ const AT_ONCE_FOR_RETRIES: usize = 6;
 /// Earlier turns go first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Turn {
-    /// The set needs no new stack.
+    /// The set's traffic is to move, and needs no new stack.
     WayBack,
+    /// The same, in a large commit.
+    ManyWaysBack,
     Manifest(Rank),
     /// A set or a removal of a small commit, whose verdict should not wait for a large one's.
     SmallCommit,
@@ -74,6 +78,7 @@ impl Queue {
             }
             let room = match turn {
                 Turn::WayBack => AT_ONCE_WITH_WAYS_BACK,
+                Turn::ManyWaysBack => AT_ONCE_WITH_MANY_WAYS_BACK,
                 Turn::Retry => AT_ONCE_FOR_RETRIES,
                 _ => AT_ONCE,
             };
@@ -115,8 +120,8 @@ impl Queue {
         line.any(|unit| self.waiting.get(unit) == Some(&turn))
     }
 
-    pub fn has_running(&self, turn: Turn) -> bool {
-        self.running.values().any(|(other, _)| *other == turn)
+    pub fn running(&self) -> impl Iterator<Item = (&Unit, Turn)> {
+        self.running.iter().map(|(unit, (turn, _))| (unit, *turn))
     }
 
     pub fn has(&self, unit: &Unit) -> bool {
@@ -161,6 +166,17 @@ mod tests {
 
         assert_eq!(start_next(&mut queue), Some(set(99)));
         assert_eq!(start_next(&mut queue), None);
+    }
+
+    #[test]
+    fn a_way_back_passes_those_of_a_large_commit() {
+        let mut queue = Queue::default();
+        (0..100).for_each(|n| queue.push(set(n), Turn::ManyWaysBack));
+        while start_next(&mut queue).is_some() {}
+
+        queue.push(set("shop"), Turn::WayBack);
+
+        assert_eq!(start_next(&mut queue), Some(set("shop")));
     }
 
     #[test]

@@ -322,5 +322,5 @@ pub fn check(
         }
     }
     let empty = |key| (key, [].into());
-    data.0.extend(recipe.keys.into_iter().map(empty));
+    std::sync::Arc::make_mut(&mut data.0).extend(recipe.keys.into_iter().map(empty));
 }

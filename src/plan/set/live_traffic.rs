@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{SetContext, routes};
-use crate::model::{Kind, ObjectKey, Split, StackName, items, marks, text};
+use crate::model::{Kind, ObjectKey, SetId, Split, StackName, items, marks, text};
 use crate::plan::base::{Live, drift};
+use crate::release::{identity, router};
 
 pub struct LiveTraffic<'a> {
     /// The set's routes, each with the split that we gave it, unless that record was edited.
@@ -42,10 +43,18 @@ pub fn in_status(set: &Live) -> Split {
     }))
 }
 
+/// Whether the set's status and each of its routes have this split.
+pub fn has_split(set: &SetId, split: &Split, get: impl Fn(&ObjectKey) -> Option<Live>) -> bool {
+    let route = |kind| get(&set.beside(kind, &identity::dashed(&set.name)));
+    let mut routes = router::KINDS.into_iter().filter_map(route);
+    get(&set.key()).is_some_and(|it| in_status(&it) == *split)
+        && routes.all(|it| recorded(&it).as_ref() == Some(split))
+}
+
 impl<'a> LiveTraffic<'a> {
     pub fn read(context: &SetContext<'a>) -> Self {
         let objects = &context.observed.objects;
-        let routes: BTreeMap<_, _> = crate::release::router::KINDS
+        let routes: BTreeMap<_, _> = router::KINDS
             .into_iter()
             .map(|kind| context.main_key(kind))
             .filter_map(|key| objects.get(&key).map(|live| (key, (live, recorded(live)))))

@@ -38,6 +38,7 @@ use crate::release::history::History;
 use crate::release::{Desired, Router, Settings, Stack, identity};
 use intent::Intent;
 use live_traffic::LiveTraffic;
+pub use live_traffic::has_split;
 pub use objects::{read_stack, selector};
 pub use render::render;
 pub use rollout::backup::key as backup_key;

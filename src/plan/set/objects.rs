@@ -175,7 +175,7 @@ pub fn copy(owner: &Owner, stack: &Stack, copy: &Copy) -> Value {
     if copy.kind == Kind::SECRET {
         object["type"] = "Opaque".into();
     }
-    for (key, bytes) in &copy.data.0 {
+    for (key, bytes) in copy.data.0.iter() {
         match std::str::from_utf8(bytes) {
             _ if copy.kind == Kind::SECRET => {
                 json::set(&mut object, &["data", key], BASE64_STANDARD.encode(bytes))

@@ -177,7 +177,7 @@ impl<'a> Finder<'a> {
         let document = self.snapshot.objects.get(key);
         let ports = document.zip(self.set(&set)).map(|(document, own)| Ports {
             written: items(&document.body.unpack()["spec"]["ports"]).to_vec(),
-            template: own.container_ports.clone(),
+            template: items(&own.container_ports.unpack()).to_vec(),
         });
         let companions = self.of(&set);
         match (ports.as_ref().zip(document)).and_then(|(ports, it)| ports.check(it, &set)) {
@@ -308,10 +308,10 @@ impl<'a> Finder<'a> {
             let covered = scraping::covered(monitor, &selectable, |set| self.set(set));
             for service in &covered {
                 match (service.class, service.key) {
-                    (ServiceClass::Main, Some(_)) => self
-                        .of(&service.set)
-                        .service_labels
-                        .clone_from(service.labels),
+                    (ServiceClass::Main, Some(_)) => {
+                        self.of(&service.set).service_labels =
+                            service.labels.0.iter().cloned().collect()
+                    }
                     (ServiceClass::Metrics, Some(key)) => {
                         self.found
                             .roles
@@ -342,7 +342,7 @@ impl<'a> Finder<'a> {
                     .filter(|set| set.namespace == key.namespace)
                 {
                     let companions = self.sets.entry(set.clone()).or_default();
-                    companions.broken.insert(key.clone(), fault.clone());
+                    companions.broken.insert(key.clone(), Fault::clone(fault));
                 }
             }
         }

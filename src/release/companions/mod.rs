@@ -152,9 +152,14 @@ pub struct Index {
 }
 
 impl Index {
-    /// Returns the sets whose companions have changed, and the objects whose role has.
-    pub fn advance(&mut self, snapshot: &Snapshot) -> (Vec<SetId>, Vec<ObjectKey>) {
-        if !self.read(snapshot) {
+    /// Returns the sets whose companions have changed, and the objects whose role has. With
+    /// `edited`, no other object differs from the last snapshot's.
+    pub fn advance(
+        &mut self,
+        snapshot: &Snapshot,
+        edited: Option<&[&ObjectKey]>,
+    ) -> (Vec<SetId>, Vec<ObjectKey>) {
+        if !self.read(snapshot, edited) {
             return Default::default();
         }
         let before = std::mem::replace(&mut self.found, find::all(&self.parts, snapshot));
@@ -166,22 +171,32 @@ impl Index {
 
     /// Returns whether anything has changed that matters here. A release seldom does, and so costs
     /// no search of the whole repository.
-    fn read(&mut self, snapshot: &Snapshot) -> bool {
+    fn read(&mut self, snapshot: &Snapshot, edited: Option<&[&ObjectKey]>) -> bool {
         let count = self.parts.len();
-        (self.parts)
-            .retain(|key, _| snapshot.objects.contains_key(key) || snapshot.held.contains_key(key));
+        let due: Vec<_> = match edited {
+            Some(keys) => (keys.iter())
+                .filter_map(|key| Some((*key, Ok(snapshot.objects.get(key)?))))
+                .collect(),
+            None => {
+                (self.parts).retain(|key, _| {
+                    snapshot.objects.contains_key(key) || snapshot.held.contains_key(key)
+                });
+                let valid = snapshot.objects.iter().map(|(key, it)| (key, Ok(it)));
+                valid
+                    .chain(snapshot.held.iter().map(|(key, fault)| (key, Err(fault))))
+                    .collect()
+            }
+        };
         let mut has_changed = self.parts.len() != count;
-        let valid = snapshot.objects.iter().map(|(key, it)| (key, Ok(it)));
-        let held = snapshot.held.iter().map(|(key, fault)| (key, Err(fault)));
-        for (key, found) in valid
-            .chain(held)
+        for (key, found) in due
+            .into_iter()
             .filter(|(key, _)| part::may_matter(&key.kind))
         {
             let old = self.parts.get(key);
             let (document, part) = match (found, old) {
                 (Ok(new), Some((Some(old), _))) if Arc::ptr_eq(old, new) => continue,
                 (Ok(new), _) => (Some(new.clone()), Part::read(key, new)),
-                (Err(fault), _) => (None, Part::Broken(fault.clone())),
+                (Err(fault), _) => (None, Part::Broken(fault.clone().into())),
             };
             let is_inert = matches!(
                 part,

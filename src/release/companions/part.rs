@@ -1,12 +1,14 @@
 //! The little of each document that decides what follows which set.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
 
 use super::selector::{Labels, Selector, labels};
 use super::{SERVICE_MONITOR, VERTICAL};
 use crate::manifest::stackset::StackSetSpec;
 use crate::manifest::{Content, Document};
-use crate::model::{Fault, Kind, ObjectKey, items, marks, text};
+use crate::model::{Fault, Kind, ObjectKey, Packed, items, marks, text};
 use crate::release::autoscaler::{self, SCALED_OBJECT};
 use crate::release::identity;
 use crate::release::router::{self, ports};
@@ -24,17 +26,17 @@ const WORKLOADS: [Kind; 6] = [
 
 #[derive(Debug, PartialEq)]
 pub enum Part {
-    Set(Set),
+    Set(Box<Set>),
     /// With the labels of its pods.
     Workload(Labels),
-    Service(Service),
+    Service(Box<Service>),
     Budget(Selector),
     /// Horizontal or vertical, with the workload that it names.
-    Autoscaler(ObjectKey),
+    Autoscaler(Box<ObjectKey>),
     /// With the Services and routes that it names.
     Policy(Vec<ObjectKey>),
-    Monitor(Monitor),
-    Broken(Fault),
+    Monitor(Box<Monitor>),
+    Broken(Box<Fault>),
     Other,
 }
 
@@ -45,7 +47,7 @@ pub struct Set {
     pub pods: Vec<Labels>,
     /// Of the template's stack.
     pub ports: Vec<Port>,
-    pub container_ports: Vec<Value>,
+    pub container_ports: Packed,
     /// Where the pods take the routes' requests; without routes, the first port's.
     pub request_targets: Vec<String>,
     pub has_autoscaler: bool,
@@ -103,9 +105,11 @@ pub fn target(reference: &Value, namespace: &str) -> Option<ObjectKey> {
 impl Part {
     pub fn read(key: &ObjectKey, document: &Document) -> Self {
         match &document.content {
-            Content::StackSet(spec) => return Self::Set(Set::read(document, spec)),
+            Content::StackSet(spec) => return Self::Set(Set::read(document, spec).into()),
             Content::Invalid(faults) => {
-                return faults.first().cloned().map_or(Self::Other, Self::Broken);
+                return faults
+                    .first()
+                    .map_or(Self::Other, |it| Self::Broken(it.clone().into()));
             }
             _ => {}
         }
@@ -118,26 +122,26 @@ impl Part {
                 .into_iter()
                 .find(|it| it.name == kind && matches!(kind, "Deployment" | "Rollout"));
             let key = kind.map(|kind| ObjectKey::new(kind, &key.namespace, text(&target["name"])));
-            key.map_or(Self::Other, Self::Autoscaler)
+            key.map(Box::new).map_or(Self::Other, Self::Autoscaler)
         };
         match &key.kind {
-            kind if *kind == Kind::POD => Self::Workload(document.labels.clone()),
+            kind if *kind == Kind::POD => Self::Workload(document.labels.clone().into()),
             kind if is_workload(kind) => {
-                Self::Workload(labels(&spec["template"]["metadata"]["labels"]))
+                Self::Workload(labels(&spec["template"]["metadata"]["labels"]).into())
             }
-            kind if *kind == Kind::SERVICE => Self::Service(Service {
-                labels: document.labels.clone(),
+            kind if *kind == Kind::SERVICE => Self::Service(Box::new(Service {
+                labels: document.labels.clone().into(),
                 selector: Selector::of_labels(&spec["selector"]),
                 ports: items(&spec["ports"]).iter().map(Port::read).collect(),
                 exposure: spec["type"].as_str().unwrap_or("ClusterIP").into(),
                 asks_to_be_scraped: document.annotation("prometheus.io/scrape") == Some("true"),
-            }),
+            })),
             kind if *kind == Kind::BUDGET => Self::Budget(Selector::read(&spec["selector"])),
             kind if [Kind::AUTOSCALER, SCALED_OBJECT].contains(kind) => {
                 named(&spec["scaleTargetRef"])
             }
             kind if *kind == VERTICAL => named(&spec["targetRef"]),
-            kind if *kind == SERVICE_MONITOR => Self::Monitor(Monitor::read(key, spec)),
+            kind if *kind == SERVICE_MONITOR => Self::Monitor(Monitor::read(key, spec).into()),
             _ => {
                 let references = items(&spec["targetRefs"])
                     .iter()
@@ -158,9 +162,9 @@ impl Set {
         let normal = Vec::from_iter(templates(spec).map(|(_, it)| {
             identity::normal_template(it.spec.pod_template.unpack(), &document.labels)
         }));
-        let own = |mut labels: Labels| {
+        let own = |mut labels: BTreeMap<String, String>| {
             labels.insert(marks::SET.into(), document.name.clone());
-            labels
+            Labels::from(labels)
         };
         let (current, template) = (
             &spec.stack_template.spec,
@@ -186,7 +190,7 @@ impl Set {
                     .map(|it| own(labels(&it["metadata"]["labels"]))),
             ),
             ports: all.iter().map(Port::read).collect(),
-            container_ports: super::ports::declared(template),
+            container_ports: Packed::new(&super::ports::declared(template).into()),
             request_targets: same.flatten().chain(target.clone()).collect(),
             has_autoscaler: autoscaler::bounds(current).is_some(),
         }

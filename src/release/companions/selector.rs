@@ -6,9 +6,17 @@ use serde_json::Value;
 
 use crate::model::{items, members, text};
 
-pub type Labels = BTreeMap<String, String>;
+/// Kept for every workload, and even a map of one label takes 500 bytes.
+#[derive(Debug, PartialEq)]
+pub struct Labels(pub Box<[(String, String)]>);
 
-pub fn labels(map: &Value) -> Labels {
+impl From<BTreeMap<String, String>> for Labels {
+    fn from(labels: BTreeMap<String, String>) -> Self {
+        Self(labels.into_iter().collect())
+    }
+}
+
+pub fn labels(map: &Value) -> BTreeMap<String, String> {
     let pairs = members(map).map(|(key, value)| (key.clone(), text(value).into()));
     pairs.collect()
 }
@@ -55,7 +63,7 @@ impl Selector {
     pub fn matches(&self, labels: &Labels) -> bool {
         self.0.iter().all(|it| {
             let has = |value| it.values.as_ref().is_none_or(|all| all.contains(value));
-            labels.get(&it.key).is_some_and(has) == it.must_hold
+            (labels.0.iter()).any(|(key, value)| *key == it.key && has(value)) == it.must_hold
         })
     }
 
@@ -82,7 +90,7 @@ impl<T> Default for Selectable<'_, T> {
 
 impl<'a, T> Selectable<'a, T> {
     pub fn add(&mut self, labels: &'a Labels, item: T) {
-        for (key, value) in labels {
+        for (key, value) in &labels.0 {
             let slot = self.by_label.entry((key, value)).or_default();
             slot.push(self.all.len());
         }

@@ -83,6 +83,7 @@ pub fn of<'a>(
             claims.extend(of_router(set, &router, true, |_| "/metadata/name".into()));
         }
     }
+    claims.shrink_to_fit();
     claims
 }
 

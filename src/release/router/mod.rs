@@ -154,14 +154,14 @@ impl Routing {
         }
         if let Some(route) = &spec.http_route {
             routers.push(Router::HttpRoute(http_route::with_parent(
-                ("httpRoute", route.clone()),
+                ("httpRoute", (**route).clone()),
                 settings,
                 &mut mistakes,
             )));
         }
         if let Some(group) = &spec.routegroup {
             route_group::check(group, &mut mistakes);
-            routers.push(Router::RouteGroup(group.clone()));
+            routers.push(Router::RouteGroup((**group).clone()));
         }
         if let Some(route) = &spec.grpc_route {
             let route = ("grpcRoute", grpc_route::of(route));
@@ -171,6 +171,7 @@ impl Routing {
                 &mut mistakes,
             )));
         }
+        routers.shrink_to_fit();
         let routing = Self {
             routers,
             external: spec.external_ingress.is_some(),

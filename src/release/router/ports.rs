@@ -52,6 +52,7 @@ pub fn service_ports(spec: &StackSpec, template: &Value) -> Result<Vec<Value>, M
             ));
         }
     }
+    ports.shrink_to_fit();
     Ok(ports)
 }
 

@@ -97,7 +97,7 @@ pub fn router(router: &Router, stack: &Stack, label: &str, domains: &[String]) -
     } else {
         &stack.spec.ingress
     };
-    let hosts = match overrides {
+    let hosts = match overrides.as_deref() {
         Some(PreviewOverride {
             enabled: Some(false),
             ..

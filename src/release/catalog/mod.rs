@@ -1,20 +1,21 @@
 //! All that one commit asks for. The agent, `plan`, `render` and `validate` all read this, and so
 //! cannot disagree, given the same flags. A new commit recomputes only the sets that it touches.
 
+mod entry;
+
 use std::collections::{BTreeMap, BTreeSet};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use serde_json::Value;
 
 use super::autoscaler::{Autoscaler, SCALED_OBJECT};
 use super::companions::{self, Companions};
-use super::freeze::{self, Freeze};
 use super::router::claims;
-use super::{Desired, Goal, Recalled, Settings, Wanted, order};
+use super::{Desired, Goal, Recalled, Settings, Wanted, freeze, order, router, touched};
 use crate::manifest::stages::Place;
-use crate::manifest::{Content, Document, Lookup, Snapshot};
-use crate::model::{Fault, Kind, ObjectKey, Packed, SetId};
+use crate::manifest::{Content, Document, Snapshot};
+use crate::model::{Fault, Kind, ObjectKey, Packed, SetId, marks};
+use entry::Entry;
 
 #[derive(Default)]
 pub struct Catalog {
@@ -30,7 +31,15 @@ pub struct Catalog {
     /// The snapshot's, by the keys in the cluster.
     pub places: BTreeMap<ObjectKey, Place>,
     pub companions: companions::Index,
-    sets: BTreeMap<SetId, Entry>,
+    /// The kinds of manifests and routes that the commit has.
+    pub kinds: BTreeSet<Kind>,
+    /// Changes whenever `has` may have a new answer.
+    pub generation: u64,
+    sets: BTreeMap<SetId, Box<Entry>>,
+    no_companions: Arc<Companions>,
+    has_clashes: bool,
+    /// Of all sets.
+    questions: BTreeSet<Wanted>,
     collisions: BTreeMap<SetId, Fault>,
     settings: Settings,
     /// Those that the agent may touch. Empty for all.
@@ -39,42 +48,6 @@ pub struct Catalog {
     cluster_wide: BTreeSet<Kind>,
     /// What history has yet to answer for this commit.
     unanswered: BTreeSet<Wanted>,
-}
-
-struct Entry {
-    /// The StackSet and its config, with what each was when `outcome` was computed.
-    sources: Vec<(ObjectKey, Source)>,
-    order: order::Sources,
-    /// Of its Namespace.
-    freeze: Freeze,
-    answers: BTreeMap<Wanted, Option<Recalled>>,
-    /// None until history has answered.
-    outcome: Option<Result<Desired, Vec<Fault>>>,
-}
-
-enum Source {
-    Found(Arc<Document>),
-    Broken(Fault),
-    Absent,
-}
-
-impl Source {
-    fn of(lookup: Lookup) -> Self {
-        match lookup {
-            Lookup::Found(document) => Self::Found(document.clone()),
-            Lookup::Broken(fault) => Self::Broken(fault.clone()),
-            Lookup::Absent => Self::Absent,
-        }
-    }
-
-    fn is(&self, lookup: &Lookup) -> bool {
-        match (self, lookup) {
-            (Self::Found(old), Lookup::Found(new)) => Arc::ptr_eq(old, new),
-            (Self::Broken(old), Lookup::Broken(new)) => old == *new,
-            (Self::Absent, Lookup::Absent) => true,
-            _ => false,
-        }
-    }
 }
 
 /// What has come, gone or changed.
@@ -95,69 +68,112 @@ impl Catalog {
     }
 
     pub fn advance(&mut self, snapshot: Arc<Snapshot>) -> Changes {
-        // Collisions are costly to find among thousands of sets, and a release seldom makes one.
-        let mut may_collide = !self.collisions.is_empty()
-            || !self.snapshot.objects.keys().eq(snapshot.objects.keys());
-        self.snapshot = snapshot.clone();
-
-        let mut before = std::mem::take(&mut self.sets);
-        let mut changed = BTreeSet::new();
-        for set in snapshot.sets() {
-            if self.may_touch(&set.key()) {
-                let is_same = |entry: &Entry| {
-                    entry
-                        .sources
-                        .iter()
-                        .all(|(key, source)| source.is(&snapshot.lookup(key)))
-                        && entry.order == order::sources(&set, &snapshot)
-                        && entry.freeze == Freeze::of_namespace(&set, &snapshot)
-                };
-                let entry = match before.remove(&set) {
-                    Some(entry) if is_same(&entry) => entry,
-                    old => {
-                        changed.insert(set.clone());
-                        let new = Entry::new(&set, &snapshot, &self.settings);
-                        may_collide |= old.is_none_or(|old| old.claims() != new.claims());
-                        new
-                    }
-                };
-                self.sets.insert(set, entry);
-            }
+        let before = std::mem::replace(&mut self.snapshot, snapshot.clone());
+        let edited = self.edited_alone(&before, &snapshot);
+        let due = match &edited {
+            Some(keys) => touched::sets(keys, &before, &snapshot),
+            None => snapshot.sets().chain(self.sets.keys().cloned()).collect(),
+        };
+        let mut outlines = BTreeMap::new();
+        for set in due {
+            let key = set.key();
+            let is_there = self.may_touch(&key)
+                && (snapshot.objects.contains_key(&key) || snapshot.held.contains_key(&key));
+            let old = match self.sets.get(&set) {
+                Some(entry) if is_there && entry.is_current(&set, &snapshot) => continue,
+                None if !is_there => continue,
+                _ if !is_there => self.sets.remove(&set),
+                _ => {
+                    let new = Entry::new(&set, &snapshot, &self.settings);
+                    self.sets.insert(set.clone(), new.into())
+                }
+            };
+            outlines.insert(set, old.map(|it| it.outline()));
         }
-        changed.extend(before.into_keys());
-        let (accompanied, mut manifests) = self.companions.advance(&snapshot);
-        may_collide |= !accompanied.is_empty();
-        changed.extend(
-            accompanied
-                .into_iter()
-                .filter(|set| self.sets.contains_key(set)),
-        );
+        let mut changed = BTreeSet::from_iter(outlines.keys().cloned());
+        let (accompanied, mut manifests) = self.companions.advance(&snapshot, edited.as_deref());
+        let present = accompanied.iter().filter(|it| self.sets.contains_key(it));
+        changed.extend(present.cloned());
         self.give_companions(&changed);
-        if may_collide {
-            changed.extend(self.find_collisions());
-        }
-        if !changed.is_empty() {
-            changed.extend(self.find_clashes());
+        // The faults of a collision or a clash name lines, which any edit may move.
+        if self.has_clashes
+            || !(self.collisions.is_empty() && accompanied.is_empty())
+            || !before.objects.has_keys_of(&snapshot.objects)
+            || (outlines.iter()).any(|(set, old)| *old != self.sets.get(set).map(|it| it.outline()))
+        {
+            changed.extend(self.compare_sets());
         }
         // Also for sets that look the same: the commits between may have held another revision.
-        let questions = self.sets.values().flat_map(|entry| entry.answers.keys());
-        let questions = Vec::from_iter(questions.cloned());
-        self.unanswered = questions.iter().cloned().collect();
-        let placed = self.place_manifests();
+        self.unanswered.clone_from(&self.questions);
+        let placed = match edited {
+            Some(keys) => self.replace_manifests(&keys),
+            None => self.place_manifests(),
+        };
         manifests.retain(|key| self.manifests.contains_key(key) && !placed.contains(key));
         manifests.extend(placed);
         Changes {
             manifests,
             sets: changed,
-            questions,
+            questions: self.questions.iter().cloned().collect(),
         }
+    }
+
+    /// The objects that differ, if that can change no other object's faults or order, and no set
+    /// but those of `touched::sets`. A release or its revert is such a commit, and so need not
+    /// look at the rest of the repository.
+    fn edited_alone<'a>(
+        &self,
+        before: &'a Snapshot,
+        after: &'a Snapshot,
+    ) -> Option<Vec<&'a ObjectKey>> {
+        let is_alone = |old: &Document, new: &Document| {
+            let order = [marks::AFTER, marks::BEFORE];
+            old.kind != Kind::NAMESPACE
+                && !self.cluster_wide.contains(&old.kind)
+                && !matches!(new.content, Content::Invalid(_))
+                && (self.faults.binary_search_by(|it| it.file.cmp(&old.file))).is_err()
+                && order
+                    .iter()
+                    .all(|it| old.annotation(it) == new.annotation(it))
+                && (&old.built_by, &old.name_before_build)
+                    == (&new.built_by, &new.name_before_build)
+                && !matches!(old.content, Content::Invalid(_))
+        };
+        let keys =
+            (after.has_outline_of(before)).then(|| after.objects.differing(&before.objects))?;
+        let mut pairs =
+            (keys.iter()).filter_map(|key| before.objects.get(key).zip(after.objects.get(key)));
+        pairs.all(|(old, new)| is_alone(old, new)).then_some(keys)
+    }
+
+    /// Works out all that depends on several sets. Returns the sets that this changes.
+    fn compare_sets(&mut self) -> Vec<SetId> {
+        let mut changed = self.find_collisions();
+        changed.extend(self.find_clashes());
+        let questions = self.sets.values().flat_map(|entry| entry.answers.keys());
+        self.questions = questions.cloned().collect();
+        let mut kinds = BTreeSet::from_iter(self.snapshot.objects.kinds().cloned());
+        kinds.extend(self.valid_sets().flat_map(entry::kinds));
+        // A set at fault is kept in repair by its live spec, which may have any kind of route.
+        if self
+            .set_ids()
+            .any(|it| matches!(self.desired(it), Some(Err(_))))
+        {
+            kinds.extend(router::KINDS);
+        }
+        self.kinds = kinds;
+        changed
     }
 
     fn give_companions(&mut self, sets: &BTreeSet<SetId>) {
         for set in sets {
             let outcome = self.sets.get_mut(set).and_then(|it| it.outcome.as_mut());
             if let Some(Ok(desired)) = outcome {
-                desired.companions = self.companions.of(set).cloned().unwrap_or_default();
+                desired.companions = self
+                    .companions
+                    .of(set)
+                    .unwrap_or(&self.no_companions)
+                    .clone();
             }
         }
     }
@@ -182,11 +198,24 @@ impl Catalog {
         }
     }
 
+    /// As `place_manifests`, after a commit that has only edited these.
+    fn replace_manifests(&mut self, keys: &[&ObjectKey]) -> Vec<ObjectKey> {
+        let mut changed = Vec::from_iter(keys.iter().filter_map(|key| {
+            *self.manifests.get_mut(key)? = self.snapshot.objects.get(key)?.clone();
+            Some(ObjectKey::clone(key))
+        }));
+        if changed.iter().any(is_autoscaler) {
+            changed.extend(self.find_autoscalers());
+        }
+        changed
+    }
+
     /// Returns the keys whose documents have come, gone or changed.
     fn place_manifests(&mut self) -> Vec<ObjectKey> {
+        self.generation += 1;
         let snapshot = &self.snapshot;
         self.faults = snapshot.faults();
-        for (key, document) in &snapshot.objects {
+        for (key, document) in snapshot.objects.iter() {
             if !self.may_touch(&self.key_in_cluster(key)) {
                 let message = format!("{key} is outside this agent's namespaces");
                 let remedy = "add a --namespace, or move it out of the agent's --path";
@@ -264,18 +293,16 @@ impl Catalog {
         }
         self.give_companions(&changed);
         if !changed.is_empty() {
-            changed.extend(self.find_collisions());
-            changed.extend(self.find_clashes());
+            changed.extend(self.compare_sets());
         }
         changed
     }
 
     pub fn failed_questions(&self) -> Vec<Wanted> {
-        let answers = self.sets.values().flat_map(|entry| &entry.answers);
-        answers
-            .filter(|(_, answer)| matches!(answer, Some(Recalled::Failed(_))))
-            .map(|(wanted, _)| wanted.clone())
-            .collect()
+        let answer = |it: &Wanted| self.sets.get(&it.set)?.answers.get(it)?.as_ref();
+        let failed =
+            (self.questions.iter()).filter(|it| matches!(answer(it), Some(Recalled::Failed(_))));
+        failed.cloned().collect()
     }
 
     /// Returns the sets that have begun or ceased to collide.
@@ -293,6 +320,7 @@ impl Catalog {
     /// Returns the sets whose clashes have changed.
     fn find_clashes(&mut self) -> Vec<SetId> {
         let mut found = claims::clashes(self.valid_sets());
+        self.has_clashes = !found.is_empty();
         let mut changed = Vec::new();
         for (set, entry) in &mut self.sets {
             let clashes = found.remove(set).unwrap_or_default();
@@ -342,9 +370,7 @@ impl Catalog {
     }
 
     pub fn valid_sets(&self) -> impl Iterator<Item = &Desired> {
-        self.sets
-            .values()
-            .filter_map(|entry| entry.outcome.as_ref()?.as_ref().ok())
+        self.sets.values().filter_map(|entry| entry.valid())
     }
 
     /// None if Git lacks the set, or history has not yet answered.
@@ -353,7 +379,7 @@ impl Catalog {
             return Some(Err(std::slice::from_ref(collision)));
         }
         let outcome = self.sets.get(set)?.outcome.as_ref()?;
-        Some(outcome.as_ref().map_err(Vec::as_slice))
+        Some(outcome.as_deref().map_err(Vec::as_slice))
     }
 
     /// As `desired`, but a set is held rather than take another's host. `live` is its StackSet.
@@ -379,7 +405,7 @@ impl Catalog {
                     match desired.goal(&[]) {
                         Ok(_)
                             if self.collisions.contains_key(id) || !desired.clashes.is_empty() => {}
-                        Ok(goal) => drop(sets.insert(id.clone(), (desired, goal))),
+                        Ok(goal) => drop(sets.insert(id.clone(), (&**desired, goal))),
                         Err(found) => faults.extend(found),
                     }
                 }
@@ -392,86 +418,17 @@ impl Catalog {
 
     /// A set that takes over what ran before it also takes over that one's config and companions.
     pub fn is_of_adopter(&self, key: &ObjectKey) -> bool {
-        let adopts =
-            |entry: &&Entry| matches!(&entry.outcome, Some(Ok(desired)) if desired.adopts());
+        let adopts = |entry: &Entry| entry.valid().is_some_and(Desired::adopts);
         match self.companions.role(key) {
             Some(role) => role
                 .sets()
                 .iter()
                 .filter_map(|set| self.sets.get(set))
-                .any(|it| adopts(&it)),
-            None => (self.sets.values().filter(adopts))
+                .any(|it| adopts(it)),
+            None => (self.sets.values().filter(|it| adopts(it)))
                 .flat_map(|entry| &entry.sources)
                 .any(|(source, _)| source == key),
         }
-    }
-
-    /// The kinds of manifests and routes that the commit has.
-    pub fn kinds(&self) -> BTreeSet<Kind> {
-        let routes = self
-            .valid_sets()
-            .flat_map(|desired| desired.routing.routers.iter().map(|router| router.kind()));
-        let kinds = self.snapshot.objects.keys().map(|key| &key.kind);
-        let may_split = |it: &Desired| {
-            it.splits_service() && (it.spec.traffic.len() > 1 || it.rollout.is_some())
-        };
-        let slices = self
-            .valid_sets()
-            .any(may_split)
-            .then_some(Kind::ENDPOINT_SLICE);
-        // To collect would sort one for each object.
-        let mut all = BTreeSet::from_iter(slices);
-        all.extend(routes);
-        for kind in kinds {
-            if !all.contains(kind) {
-                all.insert(kind.clone());
-            }
-        }
-        all
-    }
-}
-
-impl Entry {
-    fn new(set: &SetId, snapshot: &Snapshot, settings: &Settings) -> Self {
-        let wanted =
-            catch_unwind(AssertUnwindSafe(|| super::wanted(set, snapshot))).unwrap_or_default();
-        let mut entry = Self {
-            sources: keys_of(set, snapshot)
-                .map(|key| (key.clone(), Source::of(snapshot.lookup(&key))))
-                .collect(),
-            order: order::sources(set, snapshot),
-            freeze: Freeze::of_namespace(set, snapshot),
-            answers: wanted.into_iter().map(|wanted| (wanted, None)).collect(),
-            outcome: None,
-        };
-        entry.compute(set, snapshot, settings);
-        entry
-    }
-
-    fn claims(&self) -> Vec<ObjectKey> {
-        let desired = self.outcome.iter().flatten();
-        desired.flat_map(Desired::named_objects).collect()
-    }
-
-    fn compute(&mut self, set: &SetId, snapshot: &Snapshot, settings: &Settings) {
-        let answers = self
-            .answers
-            .iter()
-            .map(|(wanted, answer)| Some((wanted.clone(), answer.clone()?)));
-        self.outcome = answers.collect::<Option<BTreeMap<_, _>>>().map(|answers| {
-            catch_unwind(AssertUnwindSafe(|| {
-                super::desired(set, snapshot, &answers, settings)
-            }))
-            .unwrap_or_else(|_| {
-                Err(vec![Fault::nowhere(
-                    format!("StackSet {set} ran into a bug in stackpull"),
-                    "please report it, with the log",
-                )])
-            })
-        });
-        // It is planned when its chart is there, and has no fault meanwhile.
-        let is_pending = |fault: &Fault| snapshot.pending().any(|it| it == fault);
-        (self.outcome).take_if(|it| it.as_ref().is_err_and(|all| all.iter().any(is_pending)));
     }
 }
 
