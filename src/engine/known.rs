@@ -37,7 +37,7 @@ pub struct Known {
     pub cache: Cache,
     pub kinds: Kinds,
     /// With the generations of the cache and the catalog that it is for.
-    unplanned: RefCell<((u64, u64), Arc<[ObjectKey]>)>,
+    unplanned: RefCell<([u64; 2], Arc<[ObjectKey]>)>,
 }
 
 impl Known {
@@ -127,7 +127,7 @@ impl Known {
         let Self { cache, catalog, .. } = self;
         let (mut kept, now) = (
             self.unplanned.borrow_mut(),
-            (cache.generation, catalog.generation),
+            [cache.generation, catalog.generation],
         );
         if kept.0 != now {
             let all = cache.keys(&Kind::STACK_SET, "").chain(cache.manifests());

@@ -1,14 +1,12 @@
 //! One fetch over the network, into the cache.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use git2::{ErrorClass, Oid, Repository};
 
 use super::cache::Cache;
-use super::http::Connection;
-use super::login::Login;
+use super::login::{Connections, Login};
 use super::protocol::Server;
 use super::reader::Store;
 use super::reference::{Reference, Tip};
@@ -20,7 +18,7 @@ pub struct Fetch {
     pub reference: Reference,
     pub url: Url,
     pub access: Access,
-    pub connection: Arc<Connection>,
+    pub connections: Connections,
     pub end: Instant,
 }
 
@@ -33,9 +31,12 @@ enum Failure {
 
 impl Fetch {
     pub fn run(&self) -> Result<Tip, Error> {
-        let login = Login::prepare(&self.url, &self.access, &self.connection, self.end)?;
+        let login = Login::prepare(&self.url, &self.access, &self.connections, self.end)?;
         match self.update_or_rebuild(&login) {
-            Ok(tip) => tip.ok_or_else(|| self.reference.missing(&self.url)),
+            Ok(tip) => {
+                login.ssh.iter().for_each(|it| it.keep());
+                tip.ok_or_else(|| self.reference.missing(&self.url))
+            }
             Err(Failure::Git(error)) => Err(login.explain(&error)),
             Err(Failure::Ours(error)) => Err(error),
         }
@@ -66,11 +67,8 @@ impl Fetch {
     /// None if the server has no such ref.
     fn update(&self, repository: &Repository, login: &Login) -> Result<Option<Tip>, Failure> {
         // A shallow fetch happens once, and libgit2 keeps the books for it.
-        let session = login.http.as_ref().filter(|_| !self.access.is_shallow);
-        if let Some(server) = session.map(|session| Server {
-            session,
-            end: self.end,
-        }) && let Some(refs) = server.refs(&self.reference.prefixes())?
+        if !self.access.is_shallow
+            && let Some((server, refs)) = Server::list(login, &self.reference.prefixes(), self.end)?
         {
             let chosen = self
                 .reference

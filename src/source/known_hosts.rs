@@ -15,7 +15,7 @@ pub struct KnownHost {
     /// As the file spells it: `host`, or `[host]:port`.
     name: String,
     scan_command: String,
-    trusted: Vec<PublicKey>,
+    pub trusted: Vec<PublicKey>,
     revoked: Vec<PublicKey>,
 }
 
@@ -53,10 +53,16 @@ impl KnownHost {
         })
     }
 
-    /// The trusted keys, in the plainest form of the format.
-    pub fn lines(&self, host: &str) -> String {
-        let keys = self.trusted.iter().flat_map(PublicKey::to_openssh);
-        keys.map(|key| format!("{host} {key}\n")).collect()
+    /// By the name of a signature algorithm. An RSA key serves for three.
+    pub fn has_key_for(&self, algorithm: &str) -> bool {
+        let kind = if algorithm.starts_with("rsa-") {
+            "ssh-rsa"
+        } else {
+            algorithm
+        };
+        self.trusted
+            .iter()
+            .any(|it| it.algorithm().as_str() == kind)
     }
 
     pub fn check(&self, offered: Option<&[u8]>) -> Result<(), Error> {

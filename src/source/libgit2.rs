@@ -2,24 +2,10 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
-use std::ffi::{CString, c_char, c_int, c_void};
-use std::fs;
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
-use std::sync::{LazyLock, Mutex, MutexGuard, Once};
+use std::ffi::{c_char, c_int, c_void};
+use std::sync::Once;
 
-use super::{access, http};
-use crate::model::hex;
-
-/// What libgit2 takes for the home folder. It exists only while a `HostKeyHint` does.
-static HOME: LazyLock<PathBuf> = LazyLock::new(|| {
-    let mut name = [0; 12];
-    // The name need only be unlikely: a folder that is there already is not used.
-    let _ = getrandom::fill(&mut name);
-    let memory = Some(PathBuf::from("/dev/shm")).filter(|path| path.is_dir());
-    (memory.unwrap_or_else(std::env::temp_dir)).join(format!("stackpull-{}", hex(&name)))
-});
+use super::{access, http, ssh};
 
 /// Above the 100 MiB that GitHub lets a file have.
 const MAX_OBJECT_BYTES: usize = 128 << 20;
@@ -92,6 +78,7 @@ pub fn configure() {
                 git2::opts::set_verify_owner_validation(false),
                 git2::transport::register("http", http::transport),
                 git2::transport::register("https", http::transport),
+                git2::transport::register("ssh", ssh::transport),
             ]
         };
         let allocator = Allocator {
@@ -102,11 +89,6 @@ pub fn configure() {
         let option = libgit2_sys::GIT_OPT_SET_ALLOCATOR as c_int;
         // SAFETY: as above. The option takes a pointer to this struct, and copies it.
         unsafe { libgit2_sys::git_libgit2_opts(option, &raw const allocator) };
-        if let Ok(home) = CString::new(HOME.as_os_str().as_bytes()) {
-            let option = libgit2_sys::GIT_OPT_SET_HOMEDIR as c_int;
-            // SAFETY: as above. The option takes one C string, and copies it.
-            unsafe { libgit2_sys::git_libgit2_opts(option, home.as_ptr()) };
-        }
         for error in results.into_iter().filter_map(Result::err) {
             tracing::warn!("libgit2 refused an option: {}", error.message());
         }
@@ -119,47 +101,6 @@ pub fn name<'a>(head: &'a git2::RemoteHead) -> Option<&'a str> {
     let name = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| head.name()));
     EXPECTS_A_PANIC.set(false);
     name.ok()
-}
-
-/// A server has host keys of several types, and shows one. libgit2 asks for a type that
-/// `~/.ssh/known_hosts` lists, and has no other way to be told. So while this lives, that file has
-/// the keys that we would accept.
-pub struct HostKeyHint {
-    _turn: Option<MutexGuard<'static, ()>>,
-    is_written: bool,
-}
-
-impl HostKeyHint {
-    /// Without the hint a good server may be refused, but no bad one is accepted.
-    pub fn give(lines: &str) -> Self {
-        static TURN: Mutex<()> = Mutex::new(());
-        // A connection that hangs keeps its turn, and must not hold up all later ones.
-        let turn = (0..500).find_map(|_| {
-            let turn = TURN.try_lock().ok();
-            if turn.is_none() {
-                std::thread::sleep(std::time::Duration::from_millis(10));
-            }
-            turn
-        });
-        let is_written = turn.is_some() && fs::DirBuilder::new().mode(0o700).create(&*HOME).is_ok();
-        if is_written {
-            let folder = HOME.join(".ssh");
-            let _ =
-                fs::create_dir(&folder).and_then(|()| fs::write(folder.join("known_hosts"), lines));
-        }
-        Self {
-            _turn: turn,
-            is_written,
-        }
-    }
-}
-
-impl Drop for HostKeyHint {
-    fn drop(&mut self) {
-        if self.is_written {
-            let _ = fs::remove_dir_all(&*HOME);
-        }
-    }
 }
 
 /// glibc keeps what a thread has freed, and a large chart takes a hundred MiB for a moment.

@@ -1,17 +1,17 @@
 //! The credentials of one fetch, and its checks of the server's identity.
 
-use std::cell::RefCell;
 use std::sync::Arc;
 use std::time::Instant;
 
-use git2::{CertificateCheckStatus, Cred, CredentialType, ErrorClass, ErrorCode, RemoteCallbacks};
+use git2::RemoteCallbacks;
 use reqwest::StatusCode;
 
 use super::access::{self, Access, Network, Proxy};
+use super::download::lock;
 use super::http::{Connection, Failure, Session};
 use super::known_hosts::KnownHost;
 use super::url::Url;
-use super::{Error, libgit2};
+use super::{Error, ssh};
 
 const CHECK_ALL: &str = "check the URL, the server and the network";
 
@@ -21,15 +21,15 @@ pub struct Login<'a> {
     end: Instant,
     /// Over SSH, the key's passphrase.
     password: Option<String>,
-    ssh: Option<Ssh>,
+    pub ssh: Option<Arc<ssh::Session>>,
     pub http: Option<Arc<Session>>,
-    /// Why a callback said no. libgit2 replaces the messages of callbacks with its own.
-    refusal: RefCell<Option<Error>>,
 }
 
-struct Ssh {
-    key: String,
-    host: KnownHost,
+/// What one fetch leaves to the next.
+#[derive(Clone, Default)]
+pub struct Connections {
+    http: Arc<Connection>,
+    ssh: Arc<ssh::Connection>,
 }
 
 impl<'a> Login<'a> {
@@ -37,7 +37,7 @@ impl<'a> Login<'a> {
     pub fn prepare(
         url: &'a Url,
         access: &'a Access,
-        connection: &Arc<Connection>,
+        connections: &Connections,
         end: Instant,
     ) -> Result<Self, Error> {
         // Beside SSH, the proxy may be meant for the host's API.
@@ -54,14 +54,23 @@ impl<'a> Login<'a> {
         };
         let http = (url
             .is_http()
-            .then(|| session(url, access, password.clone(), connection)))
+            .then(|| session(url, access, password.clone(), &connections.http)))
         .transpose()?;
         let ssh = match (&access.ssh_key_file, &access.known_hosts_file) {
             _ if !url.is_ssh() => None,
-            (Some(key), Some(hosts)) => Some(Ssh {
-                key: access::read_text("--ssh-key-file", key)?.replace('\r', "") + "\n",
-                host: KnownHost::read(hosts, url)?,
-            }),
+            (Some(key), Some(hosts)) => {
+                let keys = ssh::Keys {
+                    user: url
+                        .user()
+                        .or(access.username.as_deref())
+                        .unwrap_or("git")
+                        .into(),
+                    private: access::read_text("--ssh-key-file", key)?.replace('\r', "") + "\n",
+                    passphrase: password.clone(),
+                    host: KnownHost::read(hosts, url)?,
+                };
+                Some(ssh::Session::begin(url, keys, &connections.ssh))
+            }
             _ => {
                 return Err(Error::new(
                     format!("cannot fetch {url}: SSH needs a key and the host's key"),
@@ -76,15 +85,14 @@ impl<'a> Login<'a> {
             password,
             ssh,
             http,
-            refusal: RefCell::default(),
         })
     }
 
-    /// Over HTTP, libgit2 needs only the scheme.
+    /// Over HTTP and SSH, libgit2 needs only the scheme.
     pub fn target(&self) -> &str {
-        match self.url.is_http() {
-            true => self.url.without_user(),
-            false => self.url.with_credentials(),
+        match self.url.is_ssh() {
+            true => "ssh://host/repository",
+            false => self.url.without_user(),
         }
     }
 
@@ -92,8 +100,6 @@ impl<'a> Login<'a> {
         &self,
         remote: &'c mut git2::Remote<'r>,
     ) -> Result<git2::RemoteConnection<'r, 'c, '_>, git2::Error> {
-        let hint = (self.ssh.as_ref()).map(|ssh| ssh.host.lines(self.url.host()));
-        let _hint = hint.map(|lines| libgit2::HostKeyHint::give(&lines));
         remote.connect_auth(git2::Direction::Fetch, Some(self.callbacks()), None)
     }
 
@@ -109,29 +115,6 @@ impl<'a> Login<'a> {
         let mut callbacks = RemoteCallbacks::new();
         callbacks.transfer_progress(|_| Instant::now() < self.end);
         callbacks.sideband_progress(|_| Instant::now() < self.end);
-        if let Some(ssh) = &self.ssh {
-            let mut has_tried = false;
-            callbacks.credentials(move |_, user, wanted| {
-                let user = user.or(self.access.username.as_deref()).unwrap_or("git");
-                if wanted.contains(CredentialType::USERNAME) {
-                    return Cred::username(user);
-                }
-                // libgit2 asks again for as long as the server says no.
-                if std::mem::replace(&mut has_tried, true) {
-                    return Err(self.refuse(self.failure(
-                        "the key was not accepted",
-                        "give its public half read access to the repository; \
-                         a passphrase goes in --git-password-file",
-                    )));
-                }
-                Cred::ssh_key_from_memory(user, None, &ssh.key, self.password.as_deref())
-            });
-            callbacks.certificate_check(|certificate, _| {
-                let key = certificate.as_hostkey().and_then(|key| key.hostkey());
-                ssh.host.check(key).map_err(|error| self.refuse(error))?;
-                Ok(CertificateCheckStatus::CertificateOk)
-            });
-        }
         callbacks
     }
 
@@ -195,27 +178,14 @@ impl<'a> Login<'a> {
         (why.into(), remedy)
     }
 
-    fn refuse(&self, error: Error) -> git2::Error {
-        self.refusal.replace(Some(error));
-        git2::Error::new(ErrorCode::User, ErrorClass::Callback, "refused")
-    }
-
     pub fn explain(&self, error: &git2::Error) -> Error {
-        if let Some(refusal) = self.refusal.take() {
+        if let Some(refusal) = self.ssh.as_ref().and_then(|it| lock(&it.failure).take()) {
             return refusal;
         }
-        let failure =
-            (self.http.as_ref()).and_then(|http| super::download::lock(&http.failure).take());
+        let failure = (self.http.as_ref()).and_then(|http| lock(&http.failure).take());
         let (mut why, remedy) = match (&failure, error.message()) {
             (Some(Failure::NotAllowed(error)), _) => return error.clone(),
             (Some(failure), _) => self.explain_request(failure),
-            (_, why) if why.starts_with("failed to authenticate SSH session") => (
-                why.into(),
-                "give --ssh-key-file a private key, and --git-password-file its passphrase",
-            ),
-            (_, why) if error.code() == ErrorCode::Auth => {
-                (why.into(), "check the URL, and the credentials for it")
-            }
             (_, why) => (why.into(), CHECK_ALL),
         };
         if let Some(password) = &self.password {

@@ -33,6 +33,7 @@ mod remote;
 mod revisions;
 mod scan;
 mod signers;
+mod ssh;
 #[cfg(test)]
 mod tests;
 mod threads;

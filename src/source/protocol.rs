@@ -1,4 +1,4 @@
-//! Version 2 of Git's protocol, over HTTP. It lists refs by prefix, where libgit2's version 0 has
+//! Version 2 of Git's protocol. It lists refs by prefix, where libgit2's version 0 has
 //! the server send those of every pull request at every poll.
 
 use std::io::{self, Read, Write};
@@ -10,6 +10,8 @@ use gix_packetline::PacketLineRef;
 use gix_packetline::blocking_io::{StreamingPeekableIter, encode};
 
 use super::http::Session;
+use super::login::Login;
+use super::ssh;
 
 /// The first bytes of an advertisement are enough to tell its version.
 const HEAD_BYTES: u64 = 512;
@@ -18,57 +20,69 @@ const MOST_HAVES: usize = 32;
 
 type Result<T> = std::result::Result<T, git2::Error>;
 
+type Refs = Vec<(String, Oid)>;
+
 pub struct Server<'a> {
-    pub session: &'a Arc<Session>,
-    pub end: Instant,
+    way: Way<'a>,
+    end: Instant,
 }
 
-impl Server<'_> {
+enum Way<'a> {
+    /// One request for each command.
+    Http(&'a Arc<Session>),
+    Ssh(&'a ssh::Session),
+}
+
+impl<'a> Server<'a> {
     /// None where the server has only the old protocol.
-    pub fn refs(&self, prefixes: &[String]) -> Result<Option<Vec<(String, Oid)>>> {
-        let list = || {
-            let arguments = prefixes.iter().map(|it| format!("ref-prefix {it}"));
-            let mut refs = Vec::new();
-            self.ask("ls-refs", arguments, |line| {
-                let line = str::from_utf8(line).unwrap_or_default().trim_end();
-                let (id, name) = line.split_once(' ').unwrap_or_default();
-                // A server is free to send more than was asked for.
-                if prefixes.iter().any(|it| name.starts_with(it)) {
-                    refs.push((name.to_owned(), Oid::from_str(id)?));
-                }
-                Ok(())
-            })?;
-            Ok(refs)
+    pub fn list(
+        login: &'a Login,
+        prefixes: &[String],
+        end: Instant,
+    ) -> Result<Option<(Self, Refs)>> {
+        let list = |way| {
+            let server = Self { way, end };
+            server.refs(prefixes).map(|refs| (server, refs))
+        };
+        if let Some(session) = &login.ssh {
+            if !session.greet().map_err(broken)? {
+                return Ok(None);
+            }
+            // Every server has the commands that we need, so its list of them says nothing.
+            session
+                .talk(|command| read(command, end, |_| Ok(())))
+                .transpose()?;
+            return list(Way::Ssh(session)).map(Some);
+        }
+        let Some(session) = &login.http else {
+            return Ok(None);
         };
         // The protocol keeps no state, so a server that is known needs no greeting.
-        if self.session.take_version_2() {
-            match list() {
-                Err(_) if self.session.forget_failure_of_a_changed_server() => {}
-                result => return result.map(Some).inspect(|_| self.session.note_version_2()),
+        if session.take_version_2() {
+            match list(Way::Http(session)) {
+                Err(_) if session.forget_failure_of_a_changed_server() => {}
+                result => return result.map(Some).inspect(|_| session.note_version_2()),
             }
         }
-        let refs = self.greet()?.then(list).transpose()?;
-        Ok(refs.inspect(|_| self.session.note_version_2()))
+        let listed = greet(session)?
+            .then(|| list(Way::Http(session)))
+            .transpose()?;
+        Ok(listed.inspect(|_| session.note_version_2()))
     }
 
-    /// An old server answers with its refs, which libgit2 then need not ask for again.
-    fn greet(&self) -> Result<bool> {
-        let (mut answer, mut head) = (
-            self.session.request(None, true).map_err(broken)?,
-            Vec::new(),
-        );
-        (&mut answer)
-            .take(HEAD_BYTES)
-            .read_to_end(&mut head)
-            .map_err(broken)?;
-        let has = |text: &str| head.windows(text.len()).any(|it| it == text.as_bytes());
-        // A ref's name cannot have a space, and the old protocol's first one is followed by a NUL.
-        if has("version 2") && !has("\0") {
-            return Ok(true);
-        }
-        self.session
-            .keep_refs(Box::new(io::Cursor::new(head).chain(answer)));
-        Ok(false)
+    fn refs(&self, prefixes: &[String]) -> Result<Refs> {
+        let arguments = prefixes.iter().map(|it| format!("ref-prefix {it}"));
+        let mut refs = Vec::new();
+        self.ask("ls-refs", arguments, |line| {
+            let line = str::from_utf8(line).unwrap_or_default().trim_end();
+            let (id, name) = line.split_once(' ').unwrap_or_default();
+            // A server is free to send more than was asked for.
+            if prefixes.iter().any(|it| name.starts_with(it)) {
+                refs.push((name.to_owned(), Oid::from_str(id)?));
+            }
+            Ok(())
+        })?;
+        Ok(refs)
     }
 
     /// Brings `want` into the repository, with all that it needs and `have` does not lead to.
@@ -101,7 +115,7 @@ impl Server<'_> {
         &self,
         command: &str,
         mut arguments: impl Iterator<Item = String>,
-        mut take: impl FnMut(&[u8]) -> Result<()>,
+        take: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         let mut body = Vec::new();
         let mut write = || {
@@ -112,26 +126,56 @@ impl Server<'_> {
             encode::flush_to_write(&mut body)
         };
         write().map_err(broken)?;
-        let answer = self.session.request(Some(body), true).map_err(broken)?;
-        let mut lines =
-            StreamingPeekableIter::new(io::BufReader::new(answer), &[PacketLineRef::Flush], false);
-        lines.fail_on_err_lines(true);
-        while let Some(line) = lines.read_line() {
-            let line = line
-                .map_err(broken)?
-                .map_err(|_| broken("the answer is not in Git's protocol"))?;
-            line.as_slice().map_or(Ok(()), &mut take)?;
-            if Instant::now() > self.end {
-                return Err(broken("it took too long"));
+        match &self.way {
+            Way::Http(session) => {
+                let mut answer = session.request(Some(body), true).map_err(broken)?;
+                read(&mut answer, self.end, take)?;
+                // Only a connection whose answer was read to its end serves the next request.
+                drop(io::copy(&mut answer.take(HEAD_BYTES), &mut io::sink()));
+                Ok(())
+            }
+            Way::Ssh(session) => {
+                let answer = session.talk(|command| {
+                    command.write_all(&body).map_err(broken)?;
+                    read(command, self.end, take)
+                });
+                answer.unwrap_or_else(|| Err(broken("no command is running")))
             }
         }
-        // Only a connection whose answer was read to its end serves the next request.
-        drop(io::copy(
-            &mut lines.into_inner().take(HEAD_BYTES),
-            &mut io::sink(),
-        ));
-        Ok(())
     }
+}
+
+/// An old server answers with its refs, which libgit2 then need not ask for again.
+fn greet(session: &Arc<Session>) -> Result<bool> {
+    let (mut answer, mut head) = (session.request(None, true).map_err(broken)?, Vec::new());
+    (&mut answer)
+        .take(HEAD_BYTES)
+        .read_to_end(&mut head)
+        .map_err(broken)?;
+    let has = |text: &str| head.windows(text.len()).any(|it| it == text.as_bytes());
+    // A ref's name cannot have a space, and the old protocol's first one is followed by a NUL.
+    if has("version 2") && !has("\0") {
+        return Ok(true);
+    }
+    session.keep_refs(Box::new(io::Cursor::new(head).chain(answer)));
+    Ok(false)
+}
+
+/// The lines of one answer.
+fn read(answer: impl Read, end: Instant, mut take: impl FnMut(&[u8]) -> Result<()>) -> Result<()> {
+    let mut lines =
+        StreamingPeekableIter::new(io::BufReader::new(answer), &[PacketLineRef::Flush], false);
+    lines.fail_on_err_lines(true);
+    while let Some(line) = lines.read_line() {
+        let line = line
+            .map_err(broken)?
+            .map_err(|_| broken("the answer is not in Git's protocol"))?;
+        line.as_slice().map_or(Ok(()), &mut take)?;
+        if Instant::now() > end {
+            return Err(broken("it took too long"));
+        }
+    }
+    Ok(())
 }
 
 fn broken(why: impl ToString) -> git2::Error {

@@ -1,12 +1,11 @@
 //! The repository that the agent follows.
 
-use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Instant;
 
 use super::cache::Cache;
 use super::fetch::Fetch;
-use super::http::Connection;
+use super::login::Connections;
 use super::reader::Store;
 use super::reference::{Reference, Tip};
 use super::signers::Signers;
@@ -20,7 +19,7 @@ pub struct Remote {
     /// None for a local repository.
     url: Option<Url>,
     pub(super) access: Access,
-    connection: Arc<Connection>,
+    connections: Connections,
 }
 
 impl Remote {
@@ -43,7 +42,7 @@ impl Remote {
             reference,
             url,
             access: origin.access,
-            connection: Arc::default(),
+            connections: Connections::default(),
         })
     }
 
@@ -103,7 +102,7 @@ impl Remote {
             reference: self.reference.clone(),
             url: url.clone(),
             access: self.access.clone(),
-            connection: self.connection.clone(),
+            connections: self.connections.clone(),
             end: Instant::now() + deadline,
         };
         let (sender, receiver) = mpsc::channel();

@@ -130,6 +130,15 @@ impl Url {
         &self.path
     }
 
+    /// As Git has it: `ssh://host/~me/a%20b` is `~me/a b`, and `host:path` is taken as written.
+    pub fn path_on_ssh_server(&self) -> String {
+        match &*self.scheme {
+            "" => self.path.clone(),
+            _ if self.path.starts_with("/~") => percent_decode(&self.path[1..]),
+            _ => percent_decode(&self.path),
+        }
+    }
+
     /// Scheme, host and port: those who share these may see each other's credentials.
     pub fn site(&self) -> String {
         match self.host.contains(':') {

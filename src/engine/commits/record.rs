@@ -205,7 +205,7 @@ fn consent(
         &before.consent,
         snapshot,
         change,
-        &may_remove.then(|| in_cluster.collect()).unwrap_or_default(),
+        &in_cluster.take_while(|_| may_remove).collect(),
         &|key| cache.get(key),
         &config.settings,
     )

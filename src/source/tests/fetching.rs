@@ -82,7 +82,10 @@ fn packs_do_not_pile_up() {
     assert!(server.packs().len() < MAX_PACKS / 2);
     let mut reader = remote.reader(layout(&[])).unwrap();
     for (round, commit) in commits.iter().enumerate() {
-        assert_eq!(reader.snapshot(commit).unwrap().objects.len(), round + 1);
+        assert_eq!(
+            reader.snapshot(commit).unwrap().objects.keys().len(),
+            round + 1
+        );
     }
 }
 

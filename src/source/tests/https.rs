@@ -126,6 +126,26 @@ fn polls_share_one_connection_and_one_challenge() {
 }
 
 #[test]
+fn a_kept_connection_that_the_host_closes_unanswered_costs_one_retry() {
+    let repo = Repo::new();
+    repo.commit();
+    let server = Server::of(&repo);
+    server.state.keeps_alive.store(true, SeqCst);
+    let mut remote = server.remote(None);
+    remote.fetch().unwrap();
+    let (tip, before) = (repo.commit(), server.state.requests.load(SeqCst));
+    let is_next = std::sync::atomic::AtomicBool::new(true);
+    let hang_up = move |_: &_| is_next.swap(false, SeqCst).then(String::new);
+    *server.state.handler.lock().unwrap() = Some(Box::new(hang_up));
+
+    assert_eq!(remote.fetch().unwrap(), tip);
+
+    // The refs twice, and the pack.
+    assert_eq!(server.state.requests.load(SeqCst) - before, 3);
+    assert_eq!(server.state.connections.load(SeqCst), 2);
+}
+
+#[test]
 fn a_password_in_the_url_counts_after_a_redirect_within_the_host() {
     let Some(host) = Host::start() else { return };
     host.server.wants("git:TOKEN");

@@ -152,7 +152,10 @@ fn a_build_is_cached_by_what_it_read() {
     let second = reader
         .snapshot(&repo.write("base/unused.yaml", "a: [").commit())
         .unwrap();
-    assert!(Arc::ptr_eq(&first.objects[&key], &second.objects[&key]));
+    assert!(Arc::ptr_eq(
+        first.objects.get(&key).unwrap(),
+        second.objects.get(&key).unwrap()
+    ));
     assert_eq!(reader.loader.parser.builds, 1);
     let third = reader
         .snapshot(&repo.write("base/app.conf", "two").commit())
@@ -192,13 +195,18 @@ fn a_base_is_not_applied_beside_its_overlay_even_when_the_overlay_breaks() {
     repo.write("prod/kustomization.yaml", format!("{OVERLAY}typo: ["));
     let never_built = reader.snapshot(&repo.commit()).unwrap();
     assert_eq!(
-        (never_built.objects.len(), never_built.unreadable.len()),
+        (
+            never_built.objects.keys().len(),
+            never_built.unreadable.len()
+        ),
         (0, 1)
     );
     let good = reader
         .snapshot(&repo.write("prod/kustomization.yaml", OVERLAY).commit())
         .unwrap();
-    assert!(good.objects.len() == 2 && names(&good).iter().all(|name| name.starts_with("prod-")));
+    assert!(
+        good.objects.keys().len() == 2 && names(&good).iter().all(|name| name.starts_with("prod-"))
+    );
     let cut = reader
         .snapshot(&repo.write("prod/kustomization.yaml", "").commit())
         .unwrap();
@@ -389,7 +397,10 @@ fn an_overlay_outside_any_checkout_finds_its_base() {
         let mut checkout = Checkout::open(&repo.path(path), "default", Default::default()).unwrap();
         checkout.reader.loader.parser.kustomize.path = program.clone().into();
         let snapshot = checkout.snapshot().unwrap();
-        let shop = &snapshot.objects[&SetId::new("default", "prod-shop").key()];
+        let shop = snapshot
+            .objects
+            .get(&SetId::new("default", "prod-shop").key())
+            .unwrap();
         assert_eq!(
             fs::read_to_string(checkout.disk_path(&shop.file)).unwrap(),
             set("shop", "v1")
@@ -464,7 +475,10 @@ fn an_ignored_overlay_is_not_built_but_an_ignored_base_is_still_taken_in() {
     repo.write("dev/kustomization.yaml", OVERLAY.replace("prod", "dev"));
     let commit = repo.write(".stackpullignore", "/dev/\n/base/\n").commit();
     let snapshot = reader.snapshot(&commit).unwrap();
-    assert_eq!((snapshot.objects.len(), faults(&snapshot)), (2, "".into()));
+    assert_eq!(
+        (snapshot.objects.keys().len(), faults(&snapshot)),
+        (2, "".into())
+    );
     assert_eq!(names(&snapshot)[1], "prod-shop");
 }
 

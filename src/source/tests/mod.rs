@@ -3,6 +3,7 @@
 mod fetching;
 mod history;
 mod https;
+mod incremental;
 mod kustomize;
 mod large_files;
 mod reading;

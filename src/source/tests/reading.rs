@@ -85,7 +85,10 @@ fn unchanged_files_keep_their_documents_and_caches_stay_flat() {
         );
         let snapshot = reader.snapshot(&commit).unwrap();
         let key = config_key("a");
-        assert!(Arc::ptr_eq(&first.objects[&key], &snapshot.objects[&key]));
+        assert!(Arc::ptr_eq(
+            first.objects.get(&key).unwrap(),
+            snapshot.objects.get(&key).unwrap()
+        ));
         assert_eq!(reader.store.parsed.len(), 4);
     }
 }

@@ -1,5 +1,6 @@
-use std::net::TcpListener;
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex};
 
 use super::*;
 
@@ -11,10 +12,16 @@ struct Sshd {
     files: Repo,
     user: String,
     port: u16,
+    /// Every connection so far.
+    connections: Arc<Mutex<Vec<TcpStream>>>,
 }
 
 impl Sshd {
     fn start() -> Option<Self> {
+        Self::with("AcceptEnv GIT_PROTOCOL")
+    }
+
+    fn with(setting: &str) -> Option<Self> {
         if !have(&[SSHD, "ssh-keygen"]) {
             return None;
         }
@@ -26,14 +33,22 @@ impl Sshd {
             files: Repo(TempDir::new().unwrap()),
             user: run(Path::new("/"), "id", &["-un"]).trim().into(),
             port: listener.local_addr().unwrap().port(),
+            connections: Arc::default(),
         };
         sshd.repo.commit();
         let mut settings = format!(
             "AuthorizedKeysFile {}\nStrictModes no\nUsePAM no\nAuthenticationMethods publickey\n\
-             PermitUserRC no\nDisableForwarding yes\nForceCommand git upload-pack {}\n",
+             PermitUserRC no\nDisableForwarding yes\n{setting}\nForceCommand sh {}\n",
             sshd.files.path("authorized").display(),
-            sshd.repo.path("").display(),
+            sshd.files.path("serve").display(),
         );
+        let [files, repo] = [&sshd.files, &sshd.repo].map(|it| it.path("").display().to_string());
+        let serve = format!(
+            "cd {files}; echo \"$SSH_ORIGINAL_COMMAND\" > command\n\
+             if [ -e refusal ]; then cat refusal >&2; exit 1; fi\n\
+             GIT_TRACE_PACKET={files}/packets git upload-pack {repo}\n"
+        );
+        sshd.files.write("serve", serve);
         for kind in ["ed25519", "ecdsa", "rsa"] {
             sshd.make_key(kind, &["-t", kind]);
             settings += &format!("HostKey {}\n", sshd.files.path(kind).display());
@@ -42,13 +57,23 @@ impl Sshd {
         sshd.authorize(&["-t", "ed25519"]);
         sshd.know(&sshd.line("ed25519"));
         // One sshd for each connection, as under inetd: no port to race for, and none to stop.
+        let connections = sshd.connections.clone();
         std::thread::spawn(move || {
             for stream in listener.incoming().flatten() {
+                connections
+                    .lock()
+                    .unwrap()
+                    .push(stream.try_clone().unwrap());
                 let mut command = Command::new(SSHD);
                 command.args(["-i", "-e", "-f"]).arg(&settings);
                 command.stdin(OwnedFd::from(stream.try_clone().unwrap()));
-                let output = command.stdout(OwnedFd::from(stream)).output().unwrap();
-                println!("{}", String::from_utf8_lossy(&output.stderr));
+                command.stdout(OwnedFd::from(stream));
+                std::thread::spawn(move || {
+                    println!(
+                        "{}",
+                        String::from_utf8_lossy(&command.output().unwrap().stderr)
+                    );
+                });
             }
         });
         Some(sshd)
@@ -76,8 +101,12 @@ impl Sshd {
     }
 
     fn remote(&self) -> Remote {
-        let url = format!("ssh://{}@127.0.0.1:{}/deploy.git", self.user, self.port);
-        let mut remote = open(&url, None, &self.files.path("cache"));
+        self.remote_at("/deploy.git", None)
+    }
+
+    fn remote_at(&self, path: &str, reference: Option<&str>) -> Remote {
+        let url = format!("ssh://{}@127.0.0.1:{}{path}", self.user, self.port);
+        let mut remote = open(&url, reference, &self.files.path("cache"));
         remote.access.ssh_key_file = Some(self.files.path("key"));
         remote.access.known_hosts_file = Some(self.files.path("known_hosts"));
         remote
@@ -154,4 +183,74 @@ fn a_key_is_read_at_each_fetch_in_any_usual_form() {
     sshd.assert_fetches(&mut remote);
     remote.access.ssh_key_file = None;
     assert_has(remote.fetch().unwrap_err(), "give --ssh-key-file");
+}
+
+#[test]
+fn a_poll_lists_no_pull_request_unless_the_server_is_old() {
+    for (setting, is_old) in [("AcceptEnv GIT_PROTOCOL", false), ("", true)] {
+        let Some(sshd) = Sshd::with(setting) else {
+            return;
+        };
+        let first = sshd.repo.write("a", "a").commit();
+        sshd.repo.git(&["update-ref", "refs/pull/7/head", "HEAD"]);
+        let mut remote = sshd.remote();
+        sshd.assert_fetches(&mut remote);
+        sshd.assert_fetches(&mut remote);
+
+        let packets = fs::read_to_string(sshd.files.path("packets")).unwrap();
+        assert_eq!(packets.contains("refs/pull/7"), is_old, "{packets}");
+        assert_eq!(sshd.connections.lock().unwrap().len(), 1);
+
+        // These two are libgit2's to fetch.
+        sshd.files.remove("cache");
+        let mut pinned = sshd.remote_at("/deploy.git", Some(first.as_str()));
+        assert_eq!(pinned.fetch().unwrap(), first);
+        sshd.files.remove("cache");
+        let mut shallow = sshd.remote();
+        shallow.access.is_shallow = true;
+        sshd.assert_fetches(&mut shallow);
+    }
+}
+
+#[test]
+fn a_connection_that_the_host_has_closed_costs_one_new_one() {
+    let Some(sshd) = Sshd::start() else { return };
+    let mut remote = sshd.remote();
+    sshd.assert_fetches(&mut remote);
+    sshd.connections.lock().unwrap()[0]
+        .shutdown(Shutdown::Both)
+        .unwrap();
+
+    sshd.assert_fetches(&mut remote);
+    sshd.assert_fetches(&mut remote);
+
+    assert_eq!(sshd.connections.lock().unwrap().len(), 2);
+}
+
+#[test]
+fn a_path_reaches_the_server_as_git_sends_it() {
+    let Some(sshd) = Sshd::start() else { return };
+    for (path, sent) in [
+        (
+            "/v3/acme/My%20Project/deploy",
+            "'/v3/acme/My Project/deploy'",
+        ),
+        ("/~me/deploy.git", "'~me/deploy.git'"),
+        ("/it's;$(x)", r"'/it'\''s;$(x)'"),
+    ] {
+        sshd.assert_fetches(&mut sshd.remote_at(path, None));
+        let command = fs::read_to_string(sshd.files.path("command")).unwrap();
+        assert_eq!(command.trim(), format!("git-upload-pack {sent}"));
+    }
+}
+
+#[test]
+fn the_hosts_own_words_say_why_it_refuses() {
+    let Some(sshd) = Sshd::start() else { return };
+    let mut remote = sshd.remote();
+    sshd.files
+        .write("refusal", "ERROR: Repository not found.\n");
+    assert_has(remote.fetch().unwrap_err(), "Repository not found");
+    sshd.files.remove("refusal");
+    sshd.assert_fetches(&mut remote);
 }
