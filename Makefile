@@ -10,7 +10,7 @@ UNIT := cargo test --locked --lib \
 	--config profile.dev.package.stackpull.opt-level=2 --config profile.dev.package.stackpull.debug-assertions=false
 
 # The Python files that are linted and have types. Add each new one.
-PYTHON := scripts/rig/gateway.py benches/bench/charts.py benches/bench/network.py
+PYTHON := scripts/rig/gateway.py benches/bench/charts.py benches/bench/limit.py benches/bench/network.py
 
 .PHONY: soak help demo test lint e2e bench image
 
@@ -21,7 +21,7 @@ help:
 	@echo 'make e2e            real pods and requests; needs root, or a cluster that you name'
 	@echo 'make image          an OCI image in target/stackpull.tar; IMAGE=ref names it'
 	@echo 'make soak           100,000 simulated histories; takes hours, or set HISTORIES'
-	@echo 'make bench          speed and memory beside baselines; takes over an hour, or see BENCH=--help'
+	@echo 'make bench          speed and memory beside baselines; takes over half an hour, or see BENCH=--help'
 	@echo 'ONLY=word picks tests by name. docs/testing.md has the rest.'
 
 demo:

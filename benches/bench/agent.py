@@ -11,7 +11,7 @@ from rig.processes import die_with_parent, free_ports
 
 GATEWAY = ["--gateway", "gateways/public"]
 TOKEN = "a-webhook-secret-for-the-benchmark"
-LONG = 3600
+LONG = 7200
 
 
 class Agent:
@@ -69,6 +69,9 @@ class Agent:
             return status["commit"] == commit and status["settled"] and all(s["state"] == "Ready" for s in status["sets"])
 
         wait_for("the agent to converge", is_converged, LONG, every)
+
+    def errors(self):
+        return self._log.read_text().count("ERROR")
 
     def mebibytes(self, field="VmHWM"):
         lines = Path(f"/proc/{self._process.pid}/status").read_text().splitlines()

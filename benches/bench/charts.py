@@ -9,11 +9,13 @@ import time
 from pathlib import Path
 from typing import Any
 
+from rig import RigError
 from rig.control_plane import ControlPlane
 
 from . import client
 from .agent import Agent
 from .repository import NAMESPACE, Repository
+from .steady import Scene
 from .table import Table
 
 CHARTS = 50
@@ -80,3 +82,38 @@ def measure(options: argparse.Namespace, table: Table) -> None:
     table.times("Agent's start until every chart is applied", count, [first], "the same", of_all)
     table.times("One chart's values until they are applied", count, changed, "helm template of it", of_one)
     table.add("Peak memory with charts, helm and kustomize aside", count, f"{memory:.0f} MiB")
+
+
+SLOW_TEMPLATE = """{{ range until 2000 }}{{ range until 1000 }}{{ $_ := sha256sum "x" }}{{ end }}{{ end }}
+{apiVersion: v1, kind: ConfigMap, metadata: {name: slow}, data: {tag: {{ .Values.image.tag }} }}
+"""
+
+
+def slow(options: argparse.Namespace, table: Table) -> None:
+    """A revert that comes just after a commit whose chart takes seconds."""
+    with ControlPlane(options.binary) as plane:
+        scene = Scene(options, 10, table, plane)
+        root, alone, beside, bare_alone, bare_beside = scene.repository.path, [], [], [], []
+        bare = scene.limit
+        lay_out(root, 1)
+        (root / "web/templates/slow.yaml").write_text(SLOW_TEMPLATE)
+        scene.repository.release([], 0)
+        with scene.agent() as agent:
+            for version in range(1, 3 * options.runs + 1):
+                took, commit = scene.time_a_revert(agent)
+                alone.append(took)
+                agent.wait_until_converged(commit)
+                bare_alone.append(bare.time(all_writes=True))
+                write_values(root, 0, f"v{version}")
+                scene.repository.release([], version)
+                agent.wake()
+                took, commit = scene.time_a_revert(agent)
+                beside.append(took)
+                scene.repository.release([], version)
+                bare_beside.append(bare.time(all_writes=True))
+                rendered = plane.api.get(f"/api/v1/namespaces/{NAMESPACE}/configmaps/slow")
+                if rendered["data"]["tag"] == f"v{version}":
+                    raise RigError("the slow chart was done before the revert")
+                scene.release(agent, [], version)
+    table.times("Revert while a slow chart is rendered", 10, beside, "with no such chart", alone)
+    table.times("The bare client meanwhile, with four writes", 10, bare_beside, "alone", bare_alone)

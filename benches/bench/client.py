@@ -46,7 +46,7 @@ def list_all(plane):
     def pages(kind):
         token = ""
         while token is not None:
-            page = plane.api.request("GET", f"/{kind}?labelSelector=stackpull.dev/agent&limit=250&continue={token}")
+            page = plane.api.request("GET", f"/{kind}?labelSelector=stackpull.dev/agent&limit=100&continue={token}")
             token = (re.search(r'"continue":"([^"]+)"', page) or [None, None])[1]
 
     start = time.monotonic()

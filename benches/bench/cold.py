@@ -45,7 +45,7 @@ def measure(options, size, table):
         url, rendered = repository.serve(), client.render(binary, repository.path)
         runs = [
             (*by_agent(binary, repository, url, stacks), *by_client(binary, rendered, stacks), by_kubectl(binary, rendered))
-            for _ in range(options.runs)
+            for _ in range(options.runs if size < 1000 else 1)
         ]
     ours, writes, first_fetch, memory, sent, available, kubectl = zip(*runs)
     work = "Empty cluster until every route is written"

@@ -68,7 +68,7 @@ def neighbour(options, folder, path_of):
 
     with ControlPlane(options.binary) as plane:
         routes = client.routed(plane)
-        for _ in range(options.runs):
+        for _ in range(3 * options.runs):
             for times, far_text in (alone, committed), (beside, committed + traffic(0, 0)):
                 tip = commit(committed, manifest(1, "old"))
                 # A new agent, which remembers no answer.

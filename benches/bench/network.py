@@ -47,7 +47,7 @@ class Distant:
 
     def __init__(self, url: str, folder: Path) -> None:
         self.round_trip = 0.0
-        self.connections = 0
+        self.connections: list[socket.socket] = []
         self.ca_file, key = folder / "git-host.pem", folder / "git-host.key"
         request = (
             "req -x509 -days 2 -nodes -newkey rsa:2048 -subj /CN=git -addext subjectAltName=IP:127.0.0.1"
@@ -61,10 +61,13 @@ class Distant:
         self.url = f"https://127.0.0.1:{listener.getsockname()[1]}{self._host.path}"
         threading.Thread(target=self._accept, args=[listener], daemon=True).start()
 
+    def hang_up(self) -> None:
+        self.connections[-1].shutdown(socket.SHUT_RDWR)
+
     def _accept(self, listener: socket.socket) -> None:
         while True:
             outer, _ = listener.accept()
-            self.connections += 1
+            self.connections.append(outer)
             time.sleep(self.round_trip)  # TCP's own handshake.
             near, far = socket.socketpair()
             self._join(outer, near, delayed=True)

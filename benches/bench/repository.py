@@ -73,11 +73,20 @@ class Repository:
     def release(self, numbers, version):
         """Commits and pushes."""
         for number in numbers:
-            (self.path / f"{name(number)}.yaml").write_text(manifest(number, version))
+            (self._folder(number // 1000) / f"{name(number)}.yaml").write_text(manifest(number, version))
         git(self.path, "add", "--all")
         git(self.path, "commit", "--allow-empty", "--message", f"Release v{version}")
         git(self.path, "push", self._bare, "main")
         return git(self.path, "rev-parse", "HEAD")
+
+    def _folder(self, team):
+        """Each further thousand has a folder and a namespace: Kubernetes' controllers search all of one for each pod."""
+        folder = self.path / f"team{team}" if team else self.path
+        if not folder.exists():
+            folder.mkdir()
+            (folder / ".stackpull.yaml").write_text(f"namespace: team{team}\n")
+            (folder / "namespace.yaml").write_text(f"{{apiVersion: v1, kind: Namespace, metadata: {{name: team{team}}}}}\n")
+        return folder
 
     def set_pull_requests(self, count):
         tip = git(self.path, "rev-parse", "HEAD")

@@ -1,5 +1,6 @@
 """Work on a cluster that has converged. One control plane serves for all of it."""
 
+import functools
 import json
 import statistics
 import time
@@ -9,11 +10,12 @@ from rig.control_plane import ControlPlane
 
 from . import client, network
 from .agent import LONG, Agent, Audit
-from .repository import NAMESPACE, Repository, git, name
+from .limit import Limit
+from .repository import NAMESPACE, Repository, git, manifest, name
 from .table import duration, p99
 
 # In this order: the last three leave the cluster much larger.
-PARTS = ("restart", "idle", "revert", "refs", "distance", "commits", "commit", "busy", "foreign")
+PARTS = ("restart", "idle", "revert", "traffic", "refs", "distance", "commits", "commit", "busy", "foreign")
 # These say nothing new at the smaller sizes.
 AT_LARGEST_ONLY = ("idle", "refs", "distance", "commits", "busy", "foreign")
 
@@ -26,10 +28,18 @@ class Scene:
         self.routes = client.routed(plane)
         self.versions = iter(range(3, 1_000_000))
         git(plane.folder, "clone", self.url, "clone")
-        # The first set goes back and forth between two warm stacks.
-        with self.agent() as agent:
+        start = time.monotonic()
+        with Agent(options.binary, plane, self.url) as agent:
+            # As many looks at each size, for each costs the agent time in proportion.
+            agent.wait_until_converged(git(self.repository.path, "rev-parse", "HEAD"), every=max(0.1, size / 500))
+            self.first_start = f"{duration(time.monotonic() - start)}, {duration(agent.cpu_seconds())} of CPU, {agent.mebibytes():.0f} MiB"
+            # The first set goes back and forth between two warm stacks.
             self.release(agent, [0], 2)
         self.first_serves = 2
+
+    @functools.cached_property
+    def limit(self):
+        return Limit(self.plane, self.url, self.routes)
 
     def scaled(self, count):
         return max(1, round(count * self.options.scale))
@@ -54,22 +64,23 @@ class Scene:
         return self.routes.when([stack]) - start, commit
 
     def restart(self):
-        audit, ready, checked, memory, lists = Audit(self.plane), [], [], [], []
+        audit, ready, checked, memory, lists, cpu = Audit(self.plane), [], [], [], [], []
         for _ in range(self.options.runs):
             start = time.monotonic()
             with Agent(self.options.binary, self.plane, self.url) as agent:
                 agent.wait_until_acting()
                 ready.append(time.monotonic() - start)
-                agent.wait_until_converged(git(self.repository.path, "rev-parse", "HEAD"), every=0.1)
+                agent.wait_until_converged(git(self.repository.path, "rev-parse", "HEAD"), every=max(0.1, self.size / 10_000))
+                cpu.append(agent.cpu_seconds())
                 checked.append(time.monotonic() - start)
                 memory.append(agent.mebibytes())
             lists.append(client.list_all(self.plane))
         self.table.times("Restart until ready to act", self.size, ready, "a bare client's lists", lists)
-        said = f"{duration(statistics.median(checked))}, {len(audit.writes())} writes, {max(memory):.0f} MiB"
+        said = f"{duration(statistics.median(checked))}, {len(audit.writes())} writes, {duration(statistics.median(cpu))} of CPU, {max(memory):.0f} MiB"
         self.table.add("Restart until every set is checked", self.size, said)
 
     def idle(self):
-        seconds = self.scaled(600)
+        seconds = self.scaled(180)
         with self.agent(interval="10s") as agent:
             audit, before = Audit(self.plane), agent.cpu_seconds()
             time.sleep(seconds)
@@ -77,13 +88,9 @@ class Scene:
             self.table.add(f"Idle for {seconds} s", self.size, f"{len(audit.writes())} writes, {audit.lists()} lists, {load:.2%} of a core")
 
     def revert(self):
-        theirs = self.plane.api.get(f"{client.ROUTES}/{name(0)}")
-        theirs["metadata"] = {"name": "baseline", "namespace": NAMESPACE}
-        theirs["spec"]["rules"][0]["backendRefs"][0]["name"] = "baseline-start"
-        client.send(self.plane, [theirs])
-        ours, script, limit, bare = [], [], [], network.BareClient(self.url)
+        ours, script, limit, same, bare = [], [], [], [], self.limit
         with self.agent() as agent:
-            for number in range(self.scaled(200)):
+            for number in range(self.scaled(100)):
                 took, commit = self.time_a_revert(agent)
                 ours.append(took)
                 agent.wait_until_converged(commit, every=0.05)
@@ -91,14 +98,30 @@ class Scene:
                 start = time.monotonic()
                 client.timed(self.plane, f"git fetch; kubectl patch httproute baseline --type=json -p '{json.dumps(patch)}'", self.plane.folder / "clone")
                 script.append(self.routes.when([f"baseline{number}"]) - start)
-                patch[0]["value"] = f"bare{number}-x"
-                start = time.monotonic()
-                bare.fetch()
-                self.plane.api.request("PATCH", f"{client.ROUTES}/baseline", json.dumps(patch), "application/json-patch+json")
-                limit.append(self.routes.when([f"bare{number}"]) - start)
+                (same if number % 2 else limit).append(bare.time(all_writes=number % 2))
         self.table.times("Revert until the route is written, median", self.size, ours, "a bare client's three requests", limit)
+        self.table.times("The same, beside all four writes", self.size, ours, "that client with them", same or limit)
         for label, summary in ("median", statistics.median), ("p99", p99):
             self.table.times(f"Revert until the route is written, {label}", self.size, ours, "git fetch and kubectl patch", script, summary)
+
+    def traffic(self):
+        """Back by naming the earlier version in `traffic`, which takes a look into history."""
+        file, ours, reverts = self.repository.path / f"{name(0)}.yaml", [], []
+        with self.agent() as agent:
+            for _ in range(self.scaled(20)):
+                earlier = f"{name(0)}-v{3 - self.first_serves}"
+                file.write_text(manifest(0, self.first_serves) + f"  traffic: [{{stackName: {earlier}, weight: 100}}]\n")
+                commit = self.repository.release([], 0)
+                self.routes.forget(earlier)
+                start = time.monotonic()
+                agent.wake()
+                ours.append(self.routes.when([earlier]) - start)
+                agent.wait_until_converged(commit, every=0.05)
+                self.release(agent, [0], self.first_serves)
+                took, commit = self.time_a_revert(agent)
+                reverts.append(took)
+                agent.wait_until_converged(commit, every=0.05)
+        self.table.times("A way back by `traffic`", self.size, ours, "by a revert", reverts)
 
     def refs(self):
         count = self.scaled(30_000)
@@ -121,16 +144,25 @@ class Scene:
     def distance(self):
         host, times = network.Distant(self.url, self.plane.folder), {0: [], network.ROUND_TRIP: []}
         with self.agent(host.url, ca_file=host.ca_file) as agent:
-            before = host.connections
+            before = len(host.connections)
             for host.round_trip in [*times] * self.options.runs:
                 for _ in range(self.scaled(15)):
                     took, commit = self.time_a_revert(agent)
                     times[host.round_trip].append(took)
                     agent.wait_until_converged(commit, every=0.05)
+            opened, after_hanging_up = len(host.connections) - before, []
+            for _ in range(self.scaled(10)):
+                host.hang_up()
+                took, commit = self.time_a_revert(agent)
+                after_hanging_up.append(took)
+                agent.wait_until_converged(commit, every=0.05)
+            reopened, errors = len(host.connections) - before - opened, agent.errors()
         near, far = map(statistics.median, times.values())
-        said = f"{duration(far)}, {host.connections - before} new connections"
+        said = f"{duration(far)}, {opened} new connections"
         more = f"{(far - near) / network.ROUND_TRIP:.2f} round trips more"
         self.table.add("Revert with the Git host 50 ms away, over TLS", self.size, said, f"{duration(near)} with no delay", more)
+        said = f"{duration(statistics.median(after_hanging_up))}, {reopened / len(after_hanging_up):.1f} new connections, {errors} errors"
+        self.table.add("The same after the host has hung up", self.size, said, f"{duration(far)} over a kept connection")
 
     def commit(self):
         deployments = client.Sightings(self.plane, client.DEPLOYMENTS, lambda item: [client.unhashed(item["metadata"]["name"])])
@@ -155,14 +187,14 @@ class Scene:
                     about = (write.get("name", name(number)) for write in audit.writes())
                     strays += sum(not it.startswith((name(number), "stackpull-state")) for it in about)
                 released["spec"]["template"]["spec"]["containers"][0]["image"] = f"example.org/app:{version}"
-                (self.plane.folder / "all.json").write_text(json.dumps(theirs))
-                script = "git pull; kubectl apply --server-side -f ../all.json"
-                everything.append(client.timed(self.plane, script, self.plane.folder / "clone"))
+            (self.plane.folder / "all.json").write_text(json.dumps(theirs))
+            script = "git pull; kubectl apply --server-side -f ../all.json"
+            everything.append(client.timed(self.plane, script, self.plane.folder / "clone"))
         self.table.times("Commit to one set until its Deployment exists", self.size, ours, "git pull and kubectl apply of all", everything)
         self.table.add("Writes for other sets meanwhile", self.size, strays)
 
     def commits(self):
-        count, marks = self.scaled(2000), []
+        count, marks = self.scaled(1000), []
         with self.agent() as agent:
             for number in range(count):
                 _, commit = self.time_a_revert(agent)
@@ -172,24 +204,35 @@ class Scene:
         self.table.add("Memory over many commits", self.size, ", ".join(marks))
 
     def busy(self):
-        quiet, busy = [], []
+        quiet, busy, bare_quiet, bare_busy, bare = [], [], [], [], self.limit
         with self.agent() as agent:
             for _ in range(self.options.runs):
                 for _ in range(5):
                     took, commit = self.time_a_revert(agent)
                     quiet.append(took)
                     agent.wait_until_converged(commit)
+                    bare_quiet.append(bare.time())
                 version = next(self.versions)
                 self.repository.release(range(1, self.size), version)
+                bare.git.fetch()
                 agent.wake()
-                # One revert at once, and one each time that another fifth of the sets is through.
-                for number in range(1, self.size, max(1, self.size // 5)):
+                # One revert at once, and one each time that another tenth of the sets is through. The bare client goes in between.
+                step = max(2, self.size // 10)
+                for number in range(1, self.size, step):
                     took, commit = self.time_a_revert(agent)
                     busy.append(took)
-                    self.routes.when([f"{name(number)}-v{version}"])
+                    self.routes.when([f"{name(min(number + step // 2, self.size - 1))}-v{version}"])
+                    bare_busy.append(bare.time())
+                    self.routes.when([f"{name(min(number + step, self.size - 1))}-v{version}"])
                 agent.wait_until_converged(commit)
+            memory = agent.mebibytes()
         for label, summary in ("median", statistics.median), ("slowest", max):
             self.table.times(f"Revert while all other sets roll, {label}", self.size, busy, "on a quiet agent", quiet, summary)
+        self.table.times("The median beside the limit under that load", self.size, busy, "the bare client", bare_busy)
+        self.table.times("The bare client under that load", self.size, bare_busy, "on a quiet cluster", bare_quiet)
+        with self.agent() as agent:
+            said = f"{memory:.0f} MiB, {agent.mebibytes():.0f} MiB after a restart"
+        self.table.add(f"Peak memory while all sets come to {self.options.runs + 1} stacks each", self.size, said)
 
     def foreign(self):
         def others(number):
@@ -219,10 +262,11 @@ class Scene:
         self.table.add(f"Peak memory beside {count:,} foreign Secrets, Deployments and pods", self.size, said, f"{before:.0f} MiB without them")
 
 
-def measure(options, size, table):
-    parts = [part for part in PARTS if part in options.only and (size == max(options.sizes) or part not in AT_LARGEST_ONLY)]
+def measure(options, size, table, parts=PARTS):
+    parts = [part for part in parts if part in options.only and (size >= max(options.sizes) or part not in AT_LARGEST_ONLY)]
     if parts:
         with ControlPlane(options.binary) as plane:
             scene = Scene(options, size, table, plane)
+            table.add("Empty cluster until converged", size, scene.first_start)
             for part in parts:
                 getattr(scene, part)()

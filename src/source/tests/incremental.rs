@@ -66,7 +66,10 @@ fn file(number: usize, seed: &str) -> String {
             )
         }
         5 => {
-            let metadata = json!({"annotations": {marks::BEFORE: name(pick("before", 3))}});
+            let metadata = match pick("hook", 2) {
+                0 => json!({"annotations": {marks::BEFORE: name(pick("before", 3))}}),
+                _ => json!({"annotations": {"argocd.argoproj.io/hook": "PreSync"}}),
+            };
             object(
                 "batch/v1",
                 "Job",
@@ -119,8 +122,8 @@ fn units(catalog: &Catalog) -> BTreeMap<ObjectKey, String> {
 fn following_a_branch_gives_what_a_fresh_start_does() {
     let repo = Repo::new();
     let path = |number: usize| format!("{}{number}.yaml", ["", "a/", "a/b/"][number % 3]);
-    let harmless = |number| {
-        let mut texts = (0..).map(|seed| (seed, file(number, &seed.to_string())));
+    let harmless = |number, first_seed: usize| {
+        let mut texts = (first_seed..).map(|seed| (seed, file(number, &seed.to_string())));
         let all = [
             "mark", "syntax", "version", "host", "key", "name", "window", "traffic",
         ];
@@ -130,14 +133,18 @@ fn following_a_branch_gives_what_a_fresh_start_does() {
     };
     let (mut reader, settings) = (repo.reader(&[]), Settings::default());
     let (mut catalog, mut shortcuts) = (Catalog::new(settings.clone(), Vec::new()), 0);
-    for commit in 0..400_usize {
+    for commit in 0..800_usize {
         // Faults would pile up, and then no commit would take the short way.
         for number in (0..FILES).filter(|_| commit.is_multiple_of(10)) {
-            repo.write(&path(number), harmless(number));
+            repo.write(&path(number), harmless(number, 0));
         }
-        let number = (commit / 10 + commit * commit / 3) % FILES;
+        let number = (commit / 10 + commit * 3) % FILES;
         match pick(&commit.to_string(), "gone", 8) {
             1 => repo.remove(&path(number)),
+            // These meet whatever the two commits before them have brought.
+            _ if commit % 10 > 1 && commit % 20 < 15 => {
+                repo.write(&path(number), harmless(number, commit * 100))
+            }
             _ => repo.write(&path(number), file(number, &commit.to_string())),
         };
         let id = repo.commit();
@@ -174,7 +181,7 @@ fn following_a_branch_gives_what_a_fresh_start_does() {
         let first_key = |it: &Snapshot| it.objects.keys().next().map(std::ptr::from_ref);
         shortcuts += usize::from(first_key(&before) == first_key(&after));
     }
-    assert!((100..350).contains(&shortcuts), "{shortcuts}");
+    assert!((200..700).contains(&shortcuts), "{shortcuts}");
 }
 
 #[test]
