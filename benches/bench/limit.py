@@ -25,9 +25,7 @@ class Limit:
         self._api, self._routes = plane.api, routes
         self._numbers = itertools.count(1)
         self.git = BareClient(url)
-        first = (
-            self._api.get(f"{path}/{name(0)}") for path in (client.ROUTES, SETS, CONFIG_MAPS)
-        )
+        first = (self._api.get(f"{path}/{name(0)}") for path in (client.ROUTES, SETS, CONFIG_MAPS))
         stack = self._api.get(f"{STACKS}?limit=1")["items"][0]
         metadata = {"name": "baseline", "namespace": NAMESPACE}
         copies = [{**item, "metadata": metadata, "status": None} for item in (*first, stack)]

@@ -185,6 +185,9 @@ impl Trees {
     /// The files that the second tree has with other content. None if the two differ in anything else,
     /// or in very many folders.
     pub fn edited(&mut self, objects: &Objects, old: Oid, new: Oid) -> Option<Vec<(String, Oid)>> {
+        if old == new {
+            return Some(Vec::new());
+        }
         let mut known = std::mem::take(&mut self.0);
         let read = |id| Some(objects.read(id, ObjectType::Tree).ok()?.data().to_vec());
         let (mut files, mut folders) = (Vec::new(), vec![(String::new(), old, new)]);

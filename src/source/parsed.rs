@@ -95,7 +95,7 @@ pub struct Parser {
     /// The latest result for each path, until the next `release`.
     recent: HashMap<Arc<str>, Arc<Parsed>>,
     /// The last snapshot's files, by path. They stay known, so that the next one has the same documents.
-    pub last: Vec<Arc<Parsed>>,
+    pub last: Arc<[Arc<Parsed>]>,
     pub kustomize: Program,
     pub charts: Arc<Charts>,
     pub patience: Patience,
@@ -114,7 +114,7 @@ impl Parser {
             patience: Patience::default(),
             shared,
             recent: HashMap::new(),
-            last: Vec::new(),
+            last: Arc::default(),
             kustomize: Program::from_environment("kustomize", 768),
             builds: 0,
         }

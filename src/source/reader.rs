@@ -9,9 +9,9 @@ use git2::Oid;
 
 use super::answers::{Answers, Memory};
 use super::builds::Patience;
-use super::git::{self, Listings, Objects};
+use super::git::{self, Commit, Listings, Objects};
 use super::kustomize::Taken;
-use super::latest::Latest;
+use super::latest::{Latest, Reading};
 use super::parsed::{Parsed, Parser, Shared};
 use super::past::Pasts;
 use super::recall::{Reach, recall};
@@ -21,6 +21,9 @@ use super::{Error, Layout};
 use crate::manifest::{Part, Snapshot};
 use crate::model::CommitId;
 use crate::release::{Recalled, Wanted};
+
+/// To parse more would cost more than a scan that only skims them.
+const MOST_EDITED_FILES: usize = 64;
 
 /// What a `Remote` and all its readers have in common.
 #[derive(Clone)]
@@ -61,7 +64,7 @@ pub struct Loader {
     pub paths: Vec<String>,
     pub parser: Parser,
     pasts: Pasts,
-    latest: Option<Latest>,
+    pub latest: Latest,
 }
 
 impl Loader {
@@ -84,7 +87,7 @@ impl Loader {
             paths,
             parser: Parser::new(parsed, layout),
             pasts: Pasts::default(),
-            latest: None,
+            latest: Latest::default(),
         })
     }
 
@@ -132,6 +135,25 @@ impl Loader {
         ))
     }
 
+    /// A commit of history that differs little from the latest one. An unreadable file has another past there.
+    pub fn near_latest(
+        &mut self,
+        objects: &Objects,
+        commit: &Commit,
+    ) -> Result<Option<(Scan, Snapshot)>, Error> {
+        let reading = (self.latest).at(objects, commit, &mut self.parser, MOST_EDITED_FILES)?;
+        Ok(reading
+            .filter(|it| it.snapshot.unreadable.is_empty())
+            .map(|it| {
+                let scan = Scan {
+                    parsed: it.files.to_vec(),
+                    signposts: it.signposts.to_vec(),
+                    missing: Vec::new(),
+                };
+                (scan, it.snapshot)
+            }))
+    }
+
     /// As `assemble`, for a snapshot that is handed out.
     pub fn finish(
         &mut self,
@@ -140,7 +162,7 @@ impl Loader {
         history: Option<(&Objects, Oid)>,
     ) -> Result<Snapshot, Error> {
         let snapshot = self.assemble(&scan, commit, history)?;
-        (self.parser.last, self.latest) = (scan.parsed, None);
+        self.parser.last = scan.parsed.into();
         self.parser.release();
         Ok(snapshot)
     }
@@ -203,11 +225,12 @@ impl Reader {
         let loader = &mut self.loader;
         self.store.read(&self.listings, |objects| {
             let commit = objects.find(id)?;
-            if let Some(mut latest) = loader.latest.take()
-                && let Some(snapshot) = latest.advance(objects, &commit, loader)?
-            {
-                loader.latest = Some(latest);
-                return Ok(snapshot);
+            let Loader { latest, parser, .. } = loader;
+            if let Some(reading) = latest.at(objects, &commit, parser, usize::MAX)? {
+                latest.set(&reading);
+                parser.last = reading.files;
+                parser.forget_recent();
+                return Ok(reading.snapshot);
             }
             let mut scan = loader.scan(&objects.tree(&commit), None)?;
             check(&scan)?;
@@ -216,8 +239,12 @@ impl Reader {
                 .is_empty()
                 .then(|| std::mem::take(&mut scan.signposts));
             let snapshot = loader.finish(scan, Some(id.clone()), Some((objects, commit.id)))?;
-            loader.latest =
-                signposts.map(|it| Latest::new(&commit, &snapshot, &it, &loader.parser.last));
+            if let Some(signposts) = signposts {
+                let files = loader.parser.last.clone();
+                (loader.latest).set(&Reading::new(&commit, snapshot.clone(), files, signposts));
+            }
+            // Only now has the earlier reading let go of its files.
+            loader.parser.release();
             self.listings.sweep();
             Ok(snapshot)
         })
@@ -245,7 +272,7 @@ impl Reader {
             let (loader, memory) = (&mut self.loader, &self.memory);
             recall(objects, loader, memory, reach, tip, wanted, &mut answers)
         });
-        self.loader.parser.release();
+        self.loader.parser.forget_recent();
         self.listings.sweep();
         if let Err(error) = result {
             for wanted in wanted {

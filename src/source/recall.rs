@@ -384,8 +384,13 @@ impl<'a> History<'a> {
         signposts.iter().for_each(|path| walk.follow(path));
         let mut homes: BTreeMap<&str, Vec<&Arc<Parsed>>> = BTreeMap::new();
         let mut unsure = Paths::new();
+        let inputs = inputs(&snapshot, &wanted);
+        let names =
+            (wanted.iter().map(|it| &*it.set.name)).chain(inputs.iter().map(|it| &*it.name));
+        let names = BTreeSet::from_iter(names);
         for parsed in &scan.parsed {
-            for document in &parsed.manifest.documents {
+            let documents = parsed.manifest.documents.iter();
+            for document in documents.filter(|it| names.contains(&*it.name)) {
                 // A set and its ConfigMap often share a name and a file, and that is one home.
                 let files = homes.entry(&document.name).or_default();
                 if files.last().is_none_or(|last| !Arc::ptr_eq(last, parsed)) {
@@ -442,6 +447,9 @@ impl<'a> History<'a> {
 
     /// A snapshot of a commit that is complete as far as these sets and their config go.
     fn look(&mut self, commit: &Commit, wanted: &[&Wanted]) -> Result<(Scan, Snapshot), Error> {
+        if let Some(near) = self.loader.near_latest(self.objects, commit)? {
+            return Ok(near);
+        }
         self.skims += wanted.len();
         if self.skims <= MAX_SKIMS {
             let mut names: Vec<_> = wanted.iter().map(|one| one.set.name.clone()).collect();

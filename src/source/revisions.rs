@@ -25,20 +25,26 @@ fn walk(
 ) -> Result<bool, Error> {
     let (mut walk, mut paths) = (Walk::from(objects, tip), HashSet::new());
     for _ in 0..MOST_REVISIONS {
-        let (scan, id) = (
-            loader.scan(&objects.tree(&walk.commit), None)?,
-            walk.commit.id,
-        );
-        let files = scan.parsed.clone();
+        let (scan, snapshot) = match loader.near_latest(objects, &walk.commit)? {
+            Some(near) => near,
+            None => {
+                let (scan, id) = (
+                    loader.scan(&objects.tree(&walk.commit), None)?,
+                    walk.commit.id,
+                );
+                let snapshot =
+                    loader.finish(scan.clone(), Some(commit_id(id)), Some((objects, id)))?;
+                (scan, snapshot)
+            }
+        };
         paths.extend(scan.signposts.iter().map(|seen| seen.path.clone()));
-        let snapshot = loader.finish(scan, Some(commit_id(id)), Some((objects, id)))?;
         let mut keys = vec![set.key()];
         match snapshot.lookup(&set.key()) {
             Lookup::Absent => return Ok(true),
             Lookup::Found(document) => keys.extend(release::inputs(set, document)),
             Lookup::Broken(_) => {}
         }
-        let homes = files.iter().filter(|file| {
+        let homes = scan.parsed.iter().filter(|file| {
             let mut documents = file.manifest.documents.iter();
             file.is_broken()
                 || documents.any(|it| {

@@ -18,7 +18,7 @@ const MAX_SETS: usize = 20_000;
 /// Ten Git trees that each hold the next one ten times are ten billion paths.
 const MAX_PATHS: usize = 1_000_000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scan {
     pub parsed: Vec<Arc<Parsed>>,
     /// The links, ignore files and folder files that decided what was read, and the paths that were missing.

@@ -36,7 +36,7 @@ thread_local! {
 pub struct Connection {
     /// With a digest of the keys that it was made with, and when it was last used.
     idle: Mutex<Option<(ssh2::Session, Digest, Instant)>>,
-    /// The server has not answered when it was given a variable, as Gogs' own does not.
+    /// The server has not answered when it was given a variable. OpenSSH asks for no answer, so some give none.
     ignores_variables: AtomicBool,
 }
 

@@ -56,9 +56,13 @@ impl Threads {
     ) -> Result<Self, String> {
         let mut remote = Remote::open(origin).map_err(|error| error.to_string())?;
         let reader = || remote.reader(layout.clone()).map_err(|it| it.to_string());
-        let [mut tips, near, mut far, mut secrets] = [reader()?, reader()?, reader()?, reader()?];
+        let [mut tips, mut near, mut far, mut secrets] =
+            [reader()?, reader()?, reader()?, reader()?];
         let (mut commits, settings) = (reader()?, settings.clone());
         far.share_answers_with(&near);
+        for other in [&mut near, &mut commits] {
+            other.loader.latest = tips.loader.latest.follower();
+        }
         if !waits_for_charts {
             let tell = tell.clone();
             tips.patience = Patience::Brief;
@@ -188,7 +192,7 @@ fn read_tips(mut reader: Reader, requests: &Receiver<Request>, tell: &dyn Fn(Eve
                 drop(guarded(|| reader.snapshot(commit)));
                 if !before
                     .iter()
-                    .zip(&reader.loader.parser.last)
+                    .zip(&*reader.loader.parser.last)
                     .all(|(a, b)| Arc::ptr_eq(a, b))
                 {
                     tell(Event::Built);

@@ -136,12 +136,9 @@ impl<'a> Evidence<'a> {
 
     /// The sets and plain objects that have left Git, and are still there.
     fn removals(&self) -> impl Iterator<Item = Subject> {
-        let sets = self
-            .known
-            .live_sets()
-            .filter(|set| !self.known.catalog.has_set(set));
+        let sets = (self.known.unplanned()).filter(|key| key.kind == Kind::STACK_SET);
         let plain = self.reports.leftovers().map(|(key, _)| key.clone());
-        sets.map(|set| set.key()).chain(plain).map(Subject::Object)
+        sets.chain(plain).map(Subject::Object)
     }
 
     /// All that may not be healthy.

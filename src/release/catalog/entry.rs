@@ -14,7 +14,6 @@ use crate::release::{self, Desired, Recalled, Settings, Wanted, order};
 /// All of a set that bears on other sets, or on the agent as a whole. A release seldom changes it.
 #[derive(PartialEq)]
 pub struct Outline {
-    questions: Vec<Wanted>,
     is_at_fault: bool,
     takes: Option<(Vec<ObjectKey>, Vec<Claim>, Vec<Kind>)>,
 }
@@ -84,7 +83,6 @@ impl Entry {
 
     pub fn outline(&self) -> Outline {
         Outline {
-            questions: self.answers.keys().cloned().collect(),
             is_at_fault: matches!(self.outcome, Some(Err(_))),
             takes: (self.valid())
                 .map(|it| (it.named_objects(), it.claims.clone(), kinds(it).collect())),

@@ -15,7 +15,7 @@ use super::{Desired, Goal, Recalled, Settings, Wanted, freeze, order, router, to
 use crate::manifest::stages::Place;
 use crate::manifest::{Content, Document, Snapshot};
 use crate::model::{Fault, Kind, ObjectKey, Packed, SetId, marks};
-use entry::Entry;
+use entry::{Entry, Outline};
 
 #[derive(Default)]
 pub struct Catalog {
@@ -38,6 +38,8 @@ pub struct Catalog {
     sets: BTreeMap<SetId, Box<Entry>>,
     no_companions: Arc<Companions>,
     has_clashes: bool,
+    /// Of the sets that have changed since `compare_sets`, as it found them.
+    compared: BTreeMap<SetId, Option<Outline>>,
     /// Of all sets.
     questions: BTreeSet<Wanted>,
     collisions: BTreeMap<SetId, Fault>,
@@ -74,7 +76,7 @@ impl Catalog {
             Some(keys) => touched::sets(keys, &before, &snapshot),
             None => snapshot.sets().chain(self.sets.keys().cloned()).collect(),
         };
-        let mut outlines = BTreeMap::new();
+        let mut changed = BTreeSet::new();
         for set in due {
             let key = set.key();
             let is_there = self.may_touch(&key)
@@ -88,21 +90,20 @@ impl Catalog {
                     self.sets.insert(set.clone(), new.into())
                 }
             };
-            outlines.insert(set, old.map(|it| it.outline()));
+            for question in old.iter().flat_map(|it| it.answers.keys()) {
+                self.questions.remove(question);
+            }
+            let new = self.sets.get(&set).into_iter();
+            (self.questions).extend(new.flat_map(|it| it.answers.keys().cloned()));
+            (self.compared.entry(set.clone())).or_insert_with(|| old.map(|it| it.outline()));
+            changed.insert(set);
         }
-        let mut changed = BTreeSet::from_iter(outlines.keys().cloned());
         let (accompanied, mut manifests) = self.companions.advance(&snapshot, edited.as_deref());
         let present = accompanied.iter().filter(|it| self.sets.contains_key(it));
         changed.extend(present.cloned());
         self.give_companions(&changed);
-        // The faults of a collision or a clash name lines, which any edit may move.
-        if self.has_clashes
-            || !(self.collisions.is_empty() && accompanied.is_empty())
-            || !before.objects.has_keys_of(&snapshot.objects)
-            || (outlines.iter()).any(|(set, old)| *old != self.sets.get(set).map(|it| it.outline()))
-        {
-            changed.extend(self.compare_sets());
-        }
+        let is_other = !(accompanied.is_empty() && before.objects.has_keys_of(&snapshot.objects));
+        changed.extend(self.compare_sets(is_other));
         // Also for sets that look the same: the commits between may have held another revision.
         self.unanswered.clone_from(&self.questions);
         let placed = match edited {
@@ -146,12 +147,23 @@ impl Catalog {
         pairs.all(|(old, new)| is_alone(old, new)).then_some(keys)
     }
 
-    /// Works out all that depends on several sets. Returns the sets that this changes.
-    fn compare_sets(&mut self) -> Vec<SetId> {
+    /// Works out all that depends on several sets, if it may differ. Returns the sets that this changes.
+    fn compare_sets(&mut self, must: bool) -> Vec<SetId> {
+        // A set that waits for history takes nothing meanwhile, and is likely to come back as it was.
+        let mut has_another_outline = false;
+        self.compared.retain(|set, old| {
+            let new = self.sets.get(set);
+            let is_waiting = old.is_some() && new.is_some_and(|it| it.outcome.is_none());
+            has_another_outline |= !is_waiting && *old != new.map(|it| it.outline());
+            is_waiting
+        });
+        // The faults of a collision or a clash name lines, which any edit may move.
+        if !(must || has_another_outline || self.has_clashes) && self.collisions.is_empty() {
+            return Vec::new();
+        }
+        self.compared.clear();
         let mut changed = self.find_collisions();
         changed.extend(self.find_clashes());
-        let questions = self.sets.values().flat_map(|entry| entry.answers.keys());
-        self.questions = questions.cloned().collect();
         let mut kinds = BTreeSet::from_iter(self.snapshot.objects.kinds().cloned());
         kinds.extend(self.valid_sets().flat_map(entry::kinds));
         // A set at fault is kept in repair by its live spec, which may have any kind of route.
@@ -288,12 +300,15 @@ impl Catalog {
                 changed.insert(wanted.set);
             }
         }
-        for (set, entry) in (self.sets.iter_mut()).filter(|(set, _)| changed.contains(set)) {
-            entry.compute(set, &self.snapshot, &self.settings);
+        for set in &changed {
+            if let Some(entry) = self.sets.get_mut(set) {
+                (self.compared.entry(set.clone())).or_insert_with(|| Some(entry.outline()));
+                entry.compute(set, &self.snapshot, &self.settings);
+            }
         }
         self.give_companions(&changed);
         if !changed.is_empty() {
-            changed.extend(self.compare_sets());
+            changed.extend(self.compare_sets(false));
         }
         changed
     }

@@ -52,7 +52,7 @@ fn file(number: usize, seed: &str) -> String {
                 json!({"stackTemplate": {"spec": {"version": version, "podTemplate": pod}}});
             spec[route] = json!({"hosts": [format!("{}.example.org", name(pick("host", 2)))]});
             if pick("traffic", 2) > 0 {
-                spec["traffic"] = json!([{"stackName": format!("{}-v0", name(0)), "weight": 100}]);
+                spec["traffic"] = json!([{"stackName": format!("{}-v2", name(0)), "weight": 100}]);
             }
             object("zalando.org/v1", "StackSet", name(0), json!({"spec": spec}))
         }
@@ -132,6 +132,8 @@ fn following_a_branch_gives_what_a_fresh_start_does() {
         found.unwrap().1
     };
     let (mut reader, settings) = (repo.reader(&[]), Settings::default());
+    let mut history = repo.reader(&[]);
+    history.loader.latest = reader.loader.latest.follower();
     let (mut catalog, mut shortcuts) = (Catalog::new(settings.clone(), Vec::new()), 0);
     for commit in 0..800_usize {
         // Faults would pile up, and then no commit would take the short way.
@@ -151,10 +153,12 @@ fn following_a_branch_gives_what_a_fresh_start_does() {
         let (before, earlier) = (catalog.snapshot.clone(), units(&catalog));
 
         let after = Arc::new(reader.snapshot(&id).unwrap());
-        let changes = catalog.advance(after.clone());
+        let mut changes = catalog.advance(after.clone());
+        (changes.sets).extend(catalog.answer(history.recall(&id, &changes.questions)));
 
         let mut fresh = Catalog::new(settings.clone(), Vec::new());
         let questions = (fresh.advance(repo.reader(&[]).snapshot(&id).unwrap().into())).questions;
+        fresh.answer(repo.reader(&[]).recall(&id, &questions));
         let whole =
             |it: &Catalog| format!("{:?}", (&it.snapshot, &it.faults, &it.after, &it.kinds));
         assert_eq!(whole(&catalog), whole(&fresh), "commit {commit}");
