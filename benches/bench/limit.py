@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 import json
 import time
+from typing import Protocol
 
-from rig.control_plane import ControlPlane
+from rig.api import Api
 
 from . import client
 from .network import BareClient
@@ -16,6 +17,10 @@ SETS = f"/apis/zalando.org/v1/namespaces/{NAMESPACE}/stacksets"
 STACKS = f"/apis/zalando.org/v1/namespaces/{NAMESPACE}/stacks"
 CONFIG_MAPS = f"/api/v1/namespaces/{NAMESPACE}/configmaps"
 MERGE = "application/merge-patch+json"
+
+
+class ControlPlane(Protocol):
+    api: Api
 
 
 class Limit:
