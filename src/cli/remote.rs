@@ -47,6 +47,9 @@ impl Remote {
 pub struct Offline {
     #[command(flatten)]
     remote: Remote,
+    /// The SSH servers to trust for bases [default: ~/.ssh/known_hosts]
+    #[arg(long, help_heading = HEADING, value_name = "FILE")]
+    ssh_known_hosts_file: Option<PathBuf>,
     /// The cluster's version, for charts [default: helm's own]
     #[arg(long, help_heading = HEADING, value_name = "VERSION")]
     kube_version: Option<String>,
@@ -61,10 +64,12 @@ impl Offline {
             kube_version: self.kube_version.clone(),
             api_versions: self.api_versions.iter().cloned().collect(),
         };
-        Charts::new(
-            Downloads::new(self.remote.sources(&user_cache())),
-            Discovery::of(Some(capabilities)),
-        )
+        let mut sources = self.remote.sources(&user_cache());
+        sources.known_hosts_file = self
+            .ssh_known_hosts_file
+            .clone()
+            .or(sources.known_hosts_file);
+        Charts::new(Downloads::new(sources), Discovery::of(Some(capabilities)))
     }
 }
 

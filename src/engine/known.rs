@@ -3,10 +3,11 @@
 use super::kinds::Kinds;
 use super::{Cache, Unit};
 use crate::model::marks;
-use crate::model::{CommitId, Kind, ObjectKey, SetId};
+use crate::model::{CommitId, Fault, Kind, ObjectKey, SetId};
 use crate::plan::rules::removal;
 use crate::release::Settings;
 use crate::release::catalog::Catalog;
+use crate::release::router::claims;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -108,6 +109,21 @@ impl Known {
     /// No list and no answer of history is missing, so what seems absent is absent.
     pub fn is_complete(&self) -> bool {
         self.kinds.is_settled() && self.catalog.is_complete()
+    }
+
+    /// The set that serves a host which this one is about to take, and of which Git cannot say that it gives it up.
+    pub fn occupant(&self, set: &SetId) -> Option<(&SetId, Fault)> {
+        let live = |set: &SetId| Some(self.cache.get(&set.key())?.value);
+        let others = self
+            .catalog
+            .sets_without_claims()
+            .filter_map(|it| Some((it, live(it)?)));
+        claims::occupied(
+            self.catalog.desired(set)?.ok()?,
+            || live(set),
+            others,
+            &self.config.settings,
+        )
     }
 
     pub fn live_sets(&self) -> impl Iterator<Item = SetId> {

@@ -67,6 +67,8 @@ pub struct Engine {
     commits: Commits,
     units: Units,
     pause: Pause,
+    /// The sets that have an occupant in their way. Any news from Git may free them.
+    kept_out: BTreeSet<Unit>,
     order: Order,
     measurements: Measurements,
     live: LiveConfig,
@@ -87,6 +89,7 @@ impl Engine {
             commits: Commits::default(),
             units: Units::default(),
             pause: Pause::default(),
+            kept_out: BTreeSet::new(),
             order: Order::default(),
             measurements: Measurements::default(),
             live: LiveConfig::default(),
@@ -501,6 +504,7 @@ impl Engine {
     /// Clears each unit's back-off and report, and queues it: the new commit may fix what failed.
     /// Returns whether they are so few that they go before others.
     fn on_git_changes(&mut self, units: Vec<Unit>) -> bool {
+        self.out.due.extend(std::mem::take(&mut self.kept_out));
         // To a new process everything has changed.
         let is_small = units.len() <= SMALL_COMMIT && self.is_ready;
         for unit in units {
@@ -534,7 +538,14 @@ impl Engine {
         let Some(work) = self.units.get(&unit) else {
             return;
         };
+        let occupant = match &unit {
+            Unit::Set(set) => self.known.occupant(set),
+            _ => None,
+        };
+        self.kept_out
+            .extend(occupant.as_ref().map(|_| unit.clone()));
         let planner = Planner {
+            occupant,
             changes: &self.verdicts.changes,
             units: &self.units,
             last: self.reports.last(&unit),

@@ -38,6 +38,8 @@ pub struct Planner<'a> {
     pub changes: &'a Changes,
     pub units: &'a Units,
     pub work: &'a Work,
+    /// See `Known::occupant`.
+    pub occupant: Option<(&'a SetId, Fault)>,
     /// Of the unit's last plan.
     pub last: Option<&'a Report>,
     /// None for a standby, which reads no Secret.
@@ -112,6 +114,11 @@ impl Planner<'_> {
         let live = observed.objects.get(&id.key());
         let (held, mut obstacle) = (&mut Vec::new(), None);
         let desired = match catalog.has_set(id) {
+            true if let Some((occupant, fault)) = &self.occupant => {
+                // History's answer will tell whether they clash.
+                catalog.desired(occupant).map(drop)?;
+                Err(std::slice::from_ref(fault))
+            }
             true => catalog.admitted(id, live.map(|live| &live.value))?,
             false => {
                 match self.removal(id, live?, &observed) {

@@ -29,7 +29,7 @@ pub struct Login<'a> {
 #[derive(Clone, Default)]
 pub struct Connections {
     http: Arc<Connection>,
-    ssh: Arc<ssh::Connection>,
+    pub ssh: Arc<ssh::Connection>,
 }
 
 impl<'a> Login<'a> {

@@ -99,6 +99,11 @@ impl<'a> Server<'a> {
         let (mut pack, mut has_begun) = (objects.packwriter()?, false);
         self.ask("fetch", arguments, |line| {
             match line {
+                _ if !has_begun && line.starts_with(b"shallow ") => {
+                    return Err(broken(
+                        "the server has only a shallow clone, and old stacks come from history",
+                    ));
+                }
                 _ if !has_begun => has_begun = line.trim_ascii_end() == b"packfile",
                 [1, bytes @ ..] => pack
                     .write_all(bytes)

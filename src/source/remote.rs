@@ -63,6 +63,7 @@ impl Remote {
     /// For after a fetch, once its commit is on its way.
     pub fn tidy(&self) {
         if self.url.is_some() {
+            self.connections.ssh.tidy();
             Cache::tidy(&self.store.git_dir);
         }
     }

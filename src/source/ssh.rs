@@ -4,7 +4,6 @@
 use std::cell::RefCell;
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -22,6 +21,8 @@ use crate::model::{Digest, clip};
 const LONGEST_IDLE: Duration = Duration::from_secs(90);
 /// For what an open connection answers at once. After it, a new connection is tried.
 const BRIEF: Duration = Duration::from_secs(3);
+/// The server may only have been slow.
+const VARIABLES_PAUSE: Duration = Duration::from_secs(3600);
 /// libssh2's `LIBSSH2_ERROR_TIMEOUT` and `LIBSSH2_ERROR_AUTHENTICATION_FAILED`.
 const TIMEOUT: ErrorCode = ErrorCode::Session(-9);
 const NOT_ACCEPTED: ErrorCode = ErrorCode::Session(-18);
@@ -34,10 +35,30 @@ thread_local! {
 /// What one fetch leaves to the next.
 #[derive(Default)]
 pub struct Connection {
-    /// With a digest of the keys that it was made with, and when it was last used.
-    idle: Mutex<Option<(ssh2::Session, Digest, Instant)>>,
-    /// The server has not answered when it was given a variable. OpenSSH asks for no answer, so some give none.
-    ignores_variables: AtomicBool,
+    idle: Mutex<Option<Idle>>,
+    /// When the server last left a variable unanswered. OpenSSH asks for no answer, so some give none.
+    unanswered_at: Mutex<Option<Instant>>,
+}
+
+/// Whoever takes it has the session alone: the library frees a channel without its lock.
+struct Idle {
+    /// To end it takes a round trip, which no commit should wait for.
+    command: Option<Command>,
+    session: ssh2::Session,
+    /// Of the keys that it was made with.
+    digest: Digest,
+    since: Instant,
+}
+
+impl Connection {
+    /// Ends the last fetch's command.
+    pub fn tidy(&self) {
+        lock(&self.idle).iter_mut().for_each(|it| it.command = None);
+    }
+
+    fn may_send_variables(&self) -> bool {
+        lock(&self.unanswered_at).is_none_or(|it| it.elapsed() > VARIABLES_PAUSE)
+    }
 }
 
 pub struct Keys {
@@ -52,7 +73,7 @@ pub struct Session {
     keys: Keys,
     connection: Arc<Connection>,
     open: Mutex<Option<ssh2::Session>>,
-    /// It ends with the fetching thread, for that takes a round trip which no commit should wait for.
+    /// Where `greet` has found a new server.
     command: Mutex<Option<Command>>,
     /// Where `greet` has found an old server: the command, with what has been read of its refs.
     greeted: Mutex<Option<Command>>,
@@ -63,14 +84,15 @@ pub struct Session {
 impl Session {
     /// It serves libgit2's requests on this thread from now on.
     pub fn begin(url: &Url, keys: Keys, connection: &Arc<Connection>) -> Arc<Self> {
+        connection.tidy();
         let idle = lock(&connection.idle).take();
-        let idle = idle
-            .filter(|(_, with, since)| *with == keys.digest() && since.elapsed() < LONGEST_IDLE);
+        let idle =
+            idle.filter(|it| it.digest == keys.digest() && it.since.elapsed() < LONGEST_IDLE);
         let session = Arc::new(Self {
             url: url.clone(),
             keys,
             connection: connection.clone(),
-            open: Mutex::new(idle.map(|(session, ..)| session)),
+            open: Mutex::new(idle.map(|it| it.session)),
             command: Mutex::default(),
             greeted: Mutex::default(),
             failure: Mutex::default(),
@@ -81,8 +103,17 @@ impl Session {
 
     /// For after a fetch that went well.
     pub fn keep(&self) {
-        let open = lock(&self.open).take();
-        *lock(&self.connection.idle) = open.map(|it| (it, self.keys.digest(), Instant::now()));
+        *lock(&self.greeted) = None;
+        let (open, command) = (lock(&self.open).take(), lock(&self.command).take());
+        *lock(&self.connection.idle) = open.map(|session| {
+            session.set_timeout(BRIEF.as_millis() as u32);
+            Idle {
+                command,
+                session,
+                digest: self.keys.digest(),
+                since: Instant::now(),
+            }
+        });
     }
 
     /// Starts the command. False if the server has only the old protocol.
@@ -108,15 +139,18 @@ impl Session {
                 Some(session) => session,
                 None => self.connect()?,
             };
-            let asks = asks_for_version_2 && !self.connection.ignores_variables.load(Relaxed);
+            let (asks, began) = (
+                asks_for_version_2 && self.connection.may_send_variables(),
+                Instant::now(),
+            );
             let error = match self.run(&session, asks, has_another_try) {
                 Ok(command) => return Ok(command).inspect(|_| *open = Some(session)),
                 Err(error) => error,
             };
             // To end it would wait for the server once more.
             session.set_timeout(1);
-            let has_learnt = asks && self.connection.ignores_variables.load(Relaxed);
-            if !(std::mem::take(&mut has_another_try) || has_learnt) {
+            let has_learnt = asks && !self.connection.may_send_variables();
+            if !(std::mem::take(&mut has_another_try) || has_learnt) || began.elapsed() >= SILENCE {
                 return Err(error);
             }
         }
@@ -132,7 +166,8 @@ impl Session {
             && let Err(error) = channel.setenv("GIT_PROTOCOL", "version=2")
             && error.code() == TIMEOUT
         {
-            self.connection.ignores_variables.store(true, Relaxed);
+            // A kept connection may simply have died.
+            *lock(&self.connection.unanswered_at) = (!was_kept).then(Instant::now);
             patience(Duration::from_millis(1));
             return Err(error.into());
         }
@@ -196,7 +231,7 @@ impl Session {
             Err(error) if error.code() == TIMEOUT => Err(error.into()),
             Err(error) if error.code() == NOT_ACCEPTED => Err(refuse(failure(
                 "the key was not accepted",
-                "give its public half read access to the repository",
+                "give its public half read access to the repository, and check the user: the URL's, or else --git-username, or else `git`",
             ))),
             Err(error) => Err(refuse(failure(
                 &format!("cannot log in: {}", error.message()),

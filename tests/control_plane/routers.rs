@@ -222,6 +222,28 @@ fn a_set_that_claims_anothers_host_is_held_alone_until_the_host_is_free() {
 }
 
 #[test]
+fn a_set_at_fault_keeps_its_host_from_another() {
+    let w = control_plane!();
+    let on = |set: &Manifest, host| set.spec(json!({"ingress": {"hosts": [w.host(host)]}}));
+    let (shop, blog) = (w.stackset("shop"), w.stackset("blog"));
+    w.commit(&[&shop, &blog]);
+    let _agent = w.start_agent();
+    w.serves("shop", [("shop-v1", 100)]);
+    w.serves("blog", [("blog-v1", 100)]);
+    let hosts = || w.get(HttpRoute, "blog").unwrap()["spec"]["hostnames"].clone();
+
+    w.repo.write(&shop.path, &(shop.yaml() + "x: ["));
+    w.commit(&[&on(&blog, "shop")]);
+
+    w.wait_for_condition("blog", "Stalled", true, "still serves while it is at fault");
+    assert_eq!(hosts(), json!([w.host("blog")]));
+
+    w.commit(&[&on(&shop, "old")]);
+
+    eventually_eq("the blog's hosts", json!([w.host("shop")]), hosts);
+}
+
+#[test]
 fn a_preview_on_anothers_host_is_left_out_and_traffic_moves() {
     let w = control_plane!();
     let shop = w.stackset("shop");

@@ -98,8 +98,9 @@ impl Judge<'_> {
             return;
         };
         let is_compared = change.compared_with.as_ref() == evidence.known.commit();
-        // A later commit may put back what this one has only consented to remove.
-        let may_shrink = change.edits.answers_for_pruning && !change.edits.answers_for_all;
+        // A later commit may put back what this one has only consented to remove, or give its
+        // companion to another set.
+        let may_shrink = !change.edits.answers_for_all;
         let open = match &change.open {
             Some(open) if is_compared || !may_shrink => Some(open.clone()),
             Some(open) => (self.subjects(outcome, &change.edits)).map(|all| open & &all),

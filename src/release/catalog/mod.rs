@@ -38,6 +38,8 @@ pub struct Catalog {
     sets: BTreeMap<SetId, Box<Entry>>,
     no_companions: Arc<Companions>,
     has_clashes: bool,
+    /// The sets that were not valid at the last `compare_sets`.
+    invalid: BTreeSet<SetId>,
     /// Of the sets that have changed since `compare_sets`, as it found them.
     compared: BTreeMap<SetId, Option<Outline>>,
     /// Of all sets.
@@ -162,6 +164,8 @@ impl Catalog {
             return Vec::new();
         }
         self.compared.clear();
+        let invalid = self.sets.iter().filter(|(_, it)| it.valid().is_none());
+        self.invalid = invalid.map(|(set, _)| set.clone()).collect();
         let mut changed = self.find_collisions();
         changed.extend(self.find_clashes());
         let mut kinds = BTreeSet::from_iter(self.snapshot.objects.kinds().cloned());
@@ -382,6 +386,11 @@ impl Catalog {
 
     pub fn set_ids(&self) -> impl Iterator<Item = &SetId> {
         self.sets.keys()
+    }
+
+    /// Those at fault, and those that wait for history.
+    pub fn sets_without_claims(&self) -> impl Iterator<Item = &SetId> {
+        self.invalid.iter().chain(self.compared.keys())
     }
 
     pub fn valid_sets(&self) -> impl Iterator<Item = &Desired> {

@@ -196,13 +196,17 @@ impl Claim {
         self.address() == other.address() && self.entrance.may_be(&other.entrance)
     }
 
-    fn fault(&self, set: &Desired, (other, theirs): (&Desired, &Claim)) -> Fault {
+    fn what(&self) -> String {
         let path = &self.request.path;
-        let what = match &self.host {
+        match &self.host {
             Some(host) if self.is_preview => format!("the preview host `{host}`"),
             Some(host) => format!("the host `{host}` with the path `{path}`"),
             None => format!("the path `{path}` of every host"),
-        };
+        }
+    }
+
+    fn fault(&self, set: &Desired, (other, theirs): (&Desired, &Claim)) -> Fault {
+        let what = self.what();
         let how = if theirs.is_preview {
             ", for a preview"
         } else {
@@ -274,4 +278,36 @@ pub fn trespass<'a>(
     let mut own = set.clashes.iter().filter(|clash| !clash.claim.is_preview);
     own.find(|clash| is_new(&clash.claim))
         .map(|clash| &clash.fault)
+}
+
+/// As `trespass`, against `others`: the live specs of sets whose claims Git cannot tell, and which
+/// therefore keep their routes. Returns the first that is in the way.
+pub fn occupied<'a>(
+    set: &Desired,
+    live: impl FnOnce() -> Option<Value>,
+    others: impl Iterator<Item = (&'a SetId, Value)>,
+    settings: &Settings,
+) -> Option<(&'a SetId, Fault)> {
+    let mut others = others.peekable();
+    others.peek()?;
+    let taken = live().map(|live| of_spec(&set.id, &live["spec"], settings));
+    let is_new = |claim: &&Claim| {
+        !claim.is_preview && !taken.iter().flatten().any(|old| old.overlaps(claim))
+    };
+    let new = Vec::from_iter(set.claims.iter().filter(is_new));
+    new.first()?;
+    others.find_map(|(other, live)| {
+        let theirs = of_spec(other, &live["spec"], settings);
+        let claim = new
+            .iter()
+            .find(|it| theirs.iter().any(|old| old.overlaps(it)))?;
+        let message = format!(
+            "StackSet {} claims {}, which StackSet {other} still serves while it is at fault",
+            set.id,
+            claim.what()
+        );
+        let remedy =
+            format!("correct StackSet {other} first, or give this one another host or path");
+        Some((other, set.document.fault(&claim.pointer, message, remedy)))
+    })
 }

@@ -228,6 +228,24 @@ fn a_connection_that_the_host_has_closed_costs_one_new_one() {
 }
 
 #[test]
+fn fetches_that_follow_at_once_share_the_connection() {
+    let Some(sshd) = Sshd::start() else { return };
+    let mut remote = sshd.remote();
+    for _ in 0..40 {
+        remote.fetch().unwrap();
+    }
+    assert_eq!(sshd.connections.lock().unwrap().len(), 1);
+}
+
+#[test]
+fn a_server_with_a_shallow_clone_is_told_from_a_damaged_cache() {
+    let Some(sshd) = Sshd::start() else { return };
+    let tip = sshd.repo.commit();
+    sshd.repo.write(".git/shallow", format!("{tip}\n"));
+    assert_has(sshd.remote().fetch().unwrap_err(), "only a shallow clone");
+}
+
+#[test]
 fn a_path_reaches_the_server_as_git_sends_it() {
     let Some(sshd) = Sshd::start() else { return };
     for (path, sent) in [
