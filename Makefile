@@ -21,7 +21,7 @@ help:
 	@echo 'make e2e            real pods and requests; needs root, or a cluster that you name'
 	@echo 'make image          an OCI image in target/stackpull.tar; IMAGE=ref names it'
 	@echo 'make soak           100,000 simulated histories; takes hours, or set HISTORIES'
-	@echo 'make bench          speed and memory beside baselines; takes over half an hour, or see BENCH=--help'
+	@echo 'make bench          speed and memory beside baselines; takes about half an hour, or see BENCH=--help'
 	@echo 'ONLY=word picks tests by name. docs/testing.md has the rest.'
 
 demo:

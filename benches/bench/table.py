@@ -20,7 +20,7 @@ class Table:
     def add(self, work, size, ours, baseline="", ratio=""):
         row = f"| {work} | {size:,} | {ours} | {baseline} | {ratio} |"
         self._rows.setdefault(work, []).append(row)
-        print(row, file=sys.stderr, flush=True)  # A whole run takes over half an hour.
+        print(row, file=sys.stderr, flush=True)  # A whole run takes about half an hour.
 
     def times(self, work, size, ours, name, baseline, summary=statistics.median):
         ours, baseline = summary(ours), summary(baseline)

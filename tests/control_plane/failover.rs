@@ -43,6 +43,13 @@ fn pair<'w>(w: &'w World, first: AgentBuilder<'w>, second: AgentBuilder<'w>) -> 
     leader.wait_for_silence();
     let standby = second.start();
     wait_to_stand_by(w, &standby);
+    // Its readiness does not wait for these two watches.
+    eventually("it has listed the Lease and the state", || {
+        let mut lists = standby.audit_from_start().requests();
+        lists.retain(|it| it.verb == "list");
+        lists.iter().any(|it| it.resource == "leases")
+            && lists.iter().any(|it| it.records_the_commit())
+    });
     [leader, standby]
 }
 
