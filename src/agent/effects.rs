@@ -9,7 +9,7 @@ use tokio::task::AbortHandle;
 use super::{Inbox, Prometheus, generate, live, measure};
 use crate::cluster::events::Events;
 use crate::cluster::state::Store;
-use crate::cluster::writer::{Turn, Writer};
+use crate::cluster::writer::{RightOfWay, Writer};
 use crate::cluster::{gateways, kinds};
 use crate::engine::live::{Call, CallId};
 use crate::engine::{Answer, Config, Effect, Event, Notification, Query, Unit};
@@ -64,9 +64,9 @@ impl Adapters {
             }
             Effect::StandAside => writer.leadership.stand_aside(),
             Effect::Perform(unit, calls) => {
-                let turn = Turn(unit.clone(), self.right_of_way.subscribe());
+                let right_of_way = RightOfWay(unit.clone(), self.right_of_way.subscribe());
                 self.spawn(async {
-                    Event::Performed(unit, generate::perform(writer, calls, turn).await)
+                    Event::Performed(unit, generate::perform(writer, calls, right_of_way).await)
                 })
             }
             Effect::Ask(Query::Recall(recall, wanted)) => self.git.recall(recall, wanted),

@@ -44,6 +44,7 @@ pub struct Options {
 
 /// Returns whether it ended well. An error is one that kept it from starting.
 pub fn run(options: Options) -> Result<bool, String> {
+    crate::source::malloc::share_one_heap();
     crate::cluster::runtime::block_on(serve(options))?
 }
 

@@ -73,7 +73,7 @@ impl Agent {
 
     /// Says so if no replica has renewed the Lease lately. Without the right to read it, nothing.
     pub async fn absence(&self, api: &Api) -> Option<String> {
-        let kind = Kind::known("coordination.k8s.io", "Lease");
+        let kind = Kind::LEASE;
         let key = ObjectKey::new(kind.clone(), &self.state.namespace, &agent_name(&self.id));
         let lease = api.get(&Resource::known(&kind)?, &key).await.ok()??;
         let (renewed, now) = (parse_stamp(&lease["spec"]["renewTime"])?, Timestamp::now());

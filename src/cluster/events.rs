@@ -20,8 +20,7 @@ impl Events {
     pub fn start(api: Api, instance: String) -> Self {
         let (queue, mut waiting) = mpsc::channel::<(SetId, String, Notice, Timestamp)>(BACKLOG);
         let sender = tokio::spawn(async move {
-            let resource =
-                Resource::namespaced(Kind::known("events.k8s.io", "Event"), "v1", "events");
+            let resource = Resource::namespaced(Kind::EVENT, "v1", "events");
             let mut has_warned = false;
             while let Some((set, uid, notice, time)) = waiting.recv().await {
                 let event = event(&set, &uid, &notice, time, &instance);

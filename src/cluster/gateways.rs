@@ -1,10 +1,10 @@
 //! What a Gateway's class says that it supports.
 
 use super::{Api, Resource};
-use crate::model::{Kind, ObjectKey, items, text};
+use crate::model::{Kind, ObjectKey, items, known_kind, text};
 use crate::plan::base::Features;
 
-const CLASS: Kind = Kind::known("gateway.networking.k8s.io", "GatewayClass");
+const CLASS: Kind = known_kind!("gateway.networking.k8s.io", "GatewayClass");
 
 /// None where the API server did not answer, so that a hiccup does not take a mirror away.
 pub async fn features(api: &Api, gateway: &ObjectKey) -> Option<Features> {

@@ -24,7 +24,6 @@ const CALL_DEADLINE: Duration = Duration::from_secs(3);
 /// How long a leader that stands aside leaves the Lease to others, and how often it does so.
 const ASIDE: Duration = Duration::from_secs(2);
 const ASIDE_EVERY: Duration = Duration::from_secs(60);
-const LEASE: Kind = Kind::known("coordination.k8s.io", "Lease");
 /// A standby that gets a webhook changes this annotation, and the leader fetches.
 const WAKE: &str = "stackpull.dev/wake";
 
@@ -100,10 +99,10 @@ pub async fn find_namespace(
     namespaces: &[String],
     name: &str,
 ) -> Result<String, String> {
-    let resource = Resource::namespaced(LEASE, "v1", "leases");
+    let resource = Resource::namespaced(Kind::LEASE, "v1", "leases");
     let (mut present, mut allowed) = (Vec::new(), Vec::new());
     for namespace in namespaces {
-        let key = ObjectKey::new(LEASE, namespace, name);
+        let key = ObjectKey::new(Kind::LEASE, namespace, name);
         for tries in 1.. {
             match api.get(&resource, &key).await {
                 Ok(Some(_)) => present.push(namespace.as_str()),
@@ -147,8 +146,8 @@ pub fn start(
     let (requests, incoming) = mpsc::channel(4);
     let elector = Elector {
         api,
-        resource: Resource::namespaced(LEASE, "v1", "leases"),
-        key: ObjectKey::new(LEASE, namespace, name),
+        resource: Resource::namespaced(Kind::LEASE, "v1", "leases"),
+        key: ObjectKey::new(Kind::LEASE, namespace, name),
         agent: agent.into(),
         me: me.into(),
         lease: None,

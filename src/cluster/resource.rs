@@ -37,8 +37,8 @@ const KNOWN: [(Kind, &str, &str); 20] = [
     (Kind::ROUTE_GROUP, "v1", "routegroups"),
     (Kind::REPLICA_SET, "v1", "replicasets"),
     (Kind::JOB, "v1", "jobs"),
-    (Kind::known("coordination.k8s.io", "Lease"), "v1", "leases"),
-    (Kind::known("events.k8s.io", "Event"), "v1", "events"),
+    (Kind::LEASE, "v1", "leases"),
+    (Kind::EVENT, "v1", "events"),
 ];
 
 impl Resource {

@@ -18,9 +18,9 @@ pub struct Writer {
 }
 
 /// A unit, and the only units whose calls are to go on for now.
-pub struct Turn(pub Unit, pub watch::Receiver<Option<Vec<Unit>>>);
+pub struct RightOfWay(pub Unit, pub watch::Receiver<Option<Vec<Unit>>>);
 
-impl Turn {
+impl RightOfWay {
     async fn wait(&mut self) {
         let Self(unit, allowed) = self;
         drop((allowed.wait_for(|all| all.as_ref().is_none_or(|it| it.contains(unit)))).await);
@@ -28,11 +28,11 @@ impl Turn {
 }
 
 impl Writer {
-    pub async fn perform(self, calls: Calls, mut turn: Turn) -> CallResults {
+    pub async fn perform(self, calls: Calls, mut right_of_way: RightOfWay) -> CallResults {
         let mut outcome = CallResults::default();
         let all = async {
             for look in calls.looks {
-                turn.wait().await;
+                right_of_way.wait().await;
                 self.look(&look, &mut outcome.seen).await?;
                 outcome.looked.push(look);
             }
@@ -40,7 +40,7 @@ impl Writer {
             for write in calls.writes {
                 // What was read afresh must still be so at the write that rests on it.
                 if !has_verified {
-                    turn.wait().await;
+                    right_of_way.wait().await;
                 }
                 has_verified |= matches!(write.action, Action::Verify(_));
                 self.write(&write, calls.is_confidential, &mut outcome.seen)

@@ -8,14 +8,13 @@ use std::time::Duration;
 
 use super::compressed::{Compressed, Compressor};
 use super::{Object, Unit};
-use crate::model::{Kind, ObjectKey, SetId, Tick, json};
+use crate::model::{Kind, ObjectKey, SetId, Tick, json, marks};
 use crate::plan::base::Live;
 
 /// Longer than a plan's answers can take to arrive.
 const TOMBSTONE_LIFE: Duration = Duration::from_secs(300);
 
 struct Entry {
-    uid: Arc<str>,
     version: u64,
     set: Option<Arc<SetId>>,
     follows: Option<Arc<SetId>>,
@@ -23,8 +22,10 @@ struct Entry {
     just_applied: bool,
     /// We have deleted it, and the watch has not yet said so.
     deleted: bool,
+    /// A StackSet that may have an override. Each change of a set's objects asks.
+    is_overridden: bool,
     /// The value of `Cache::listings` when it was last seen.
-    seen_in: u64,
+    seen_in: u32,
 }
 
 #[derive(Default)]
@@ -36,7 +37,7 @@ pub struct Cache {
     /// The versions at which objects went, so that a late answer does not bring one back.
     tombstones: BTreeMap<ObjectKey, u64>,
     expiries: VecDeque<(Tick, ObjectKey, u64)>,
-    listings: u64,
+    listings: u32,
     /// Git's objects whose label names a set.
     followers: BTreeSet<ObjectKey>,
     /// Changes whenever a StackSet or one of `manifests` comes or goes.
@@ -45,6 +46,11 @@ pub struct Cache {
 }
 
 impl Entry {
+    /// Seldom needed, and so not kept beside the content.
+    fn uid(&self) -> Arc<str> {
+        json::text(&self.content.expand().unpack()["metadata"]["uid"]).into()
+    }
+
     fn is_unit(&self, key: &ObjectKey) -> bool {
         self.set.is_none() || key.kind == Kind::STACK_SET
     }
@@ -81,10 +87,13 @@ impl Cache {
             entry.seen_in = self.listings;
             return Vec::new();
         }
-        let earlier = self.entries.get(&key).filter(|entry| entry.uid == uid);
+        let earlier = self.entries.get(&key);
         // It stays with its set when someone strips the label.
-        let set = set.or_else(|| earlier?.set.as_deref().cloned().filter(|_| !is_manifest));
-        let deleted = earlier.is_some_and(|entry| entry.deleted);
+        let set = set.or_else(|| {
+            let same = earlier.filter(|it| !is_manifest && it.uid() == uid);
+            same?.set.as_deref().cloned()
+        });
+        let deleted = earlier.is_some_and(|entry| entry.deleted && entry.uid() == uid);
         let was_unit = self.entries.get(&key).is_some_and(|it| it.is_unit(&key));
         let generation = self.generation;
         let mut all = self.remove(&key);
@@ -99,6 +108,17 @@ impl Cache {
         let mut key = key;
         if let Some(set) = set.as_ref().filter(|it| it.namespace == key.namespace) {
             key.namespace = set.namespace.clone();
+            // A stack's objects share its name.
+            let mut names = self
+                .members
+                .get(set)
+                .into_iter()
+                .flatten()
+                .map(|it| &it.name);
+            key.name = names
+                .find(|it| **it == key.name)
+                .unwrap_or(&key.name)
+                .clone();
         }
         let key = Arc::new(key);
         if let Some(set) = set.as_ref().or(follows.as_ref()) {
@@ -108,7 +128,7 @@ impl Cache {
                 .push(key.clone());
         }
         let entry = Entry {
-            uid,
+            is_overridden: key.kind == Kind::STACK_SET && content.mentions(marks::OVERRIDE),
             version,
             set,
             follows,
@@ -124,7 +144,7 @@ impl Cache {
 
     /// A list is newer than all that was known before its mark, even where its versions are lower,
     /// as after etcd is restored from a backup.
-    pub fn put_listed(&mut self, object: Object, mark: u64) -> Vec<Unit> {
+    pub fn put_listed(&mut self, object: Object, mark: u32) -> Vec<Unit> {
         self.tombstones.remove(&object.key);
         if let Some(entry) = self
             .entries
@@ -179,20 +199,24 @@ impl Cache {
     }
 
     pub fn mark_deleted(&mut self, key: &ObjectKey, uid: &str) {
-        if let Some(entry) = self.entries.get_mut(key).filter(|entry| *entry.uid == *uid) {
+        if let Some(entry) = self
+            .entries
+            .get_mut(key)
+            .filter(|entry| *entry.uid() == *uid)
+        {
             entry.deleted = true;
         }
     }
 
     /// Returns the mark for `end_listing`.
-    pub fn begin_listing(&mut self) -> u64 {
+    pub fn begin_listing(&mut self) -> u32 {
         self.listings += 1;
         self.listings
     }
 
     /// Drops what neither the list nor an answer has shown since the mark. An empty namespace
     /// stands for all.
-    pub fn end_listing(&mut self, kind: &Kind, namespace: &str, mark: u64) -> Vec<Unit> {
+    pub fn end_listing(&mut self, kind: &Kind, namespace: &str, mark: u32) -> Vec<Unit> {
         let unseen = self
             .range(kind, namespace)
             .filter(|(_, entry)| entry.seen_in < mark);
@@ -235,8 +259,12 @@ impl Cache {
             .is_some_and(|entry| entry.content.expand().mentions(word))
     }
 
-    pub fn uid(&self, key: &ObjectKey) -> Option<&str> {
-        Some(&self.entries.get(key)?.uid)
+    pub fn uid(&self, key: &ObjectKey) -> Option<Arc<str>> {
+        Some(self.entries.get(key)?.uid())
+    }
+
+    pub fn may_be_overridden(&self, set: &SetId) -> bool {
+        (self.entries.get(&set.key())).is_some_and(|it| it.is_overridden)
     }
 
     pub fn set_of(&self, key: &ObjectKey) -> Option<&SetId> {

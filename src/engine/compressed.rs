@@ -12,12 +12,12 @@ use crate::model::{Kind, Packed};
 const LONGEST_DICTIONARY: usize = 16 << 10;
 
 pub struct Compressed {
-    dictionary: Arc<[u8]>,
+    dictionary: Arc<Vec<u8>>,
     bytes: Box<[u8]>,
 }
 
 #[derive(Default)]
-pub struct Compressor(BTreeMap<Kind, Arc<[u8]>>);
+pub struct Compressor(BTreeMap<Kind, Arc<Vec<u8>>>);
 
 impl Compressor {
     pub fn compress(&mut self, kind: &Kind, object: &Packed) -> Compressed {
@@ -31,7 +31,7 @@ impl Compressor {
         );
         // It shows something new, such as the first status of its kind.
         if bytes.len() * 5 > text.len() && latest.len() + text.len() <= LONGEST_DICTIONARY {
-            *latest = [latest, text].concat().into();
+            *latest = [&latest[..], text].concat().into();
         }
         Compressed {
             dictionary,

@@ -56,7 +56,7 @@ struct Watched {
     /// The watches that have not yet listed; none before it is known how many there are.
     unlisted: Option<usize>,
     /// The mark of each namespace's current list, and whether one has ended.
-    listings: BTreeMap<Arc<str>, (u64, bool)>,
+    listings: BTreeMap<Arc<str>, (u32, bool)>,
     /// The namespaces whose watch has broken, and has not yet listed again.
     behind: BTreeSet<Arc<str>>,
     unavailable: Option<Unavailable>,

@@ -8,6 +8,7 @@ use crate::plan::rules::removal;
 use crate::release::Settings;
 use crate::release::catalog::Catalog;
 use crate::release::router::claims;
+use serde_json::Value;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -112,18 +113,17 @@ impl Known {
     }
 
     /// The set that serves a host which this one is about to take, and of which Git cannot say that it gives it up.
-    pub fn occupant(&self, set: &SetId) -> Option<(&SetId, Fault)> {
-        let live = |set: &SetId| Some(self.cache.get(&set.key())?.value);
-        let others = self
-            .catalog
-            .sets_without_claims()
-            .filter_map(|it| Some((it, live(it)?)));
-        claims::occupied(
-            self.catalog.desired(set)?.ok()?,
-            || live(set),
-            others,
-            &self.config.settings,
-        )
+    pub fn occupant(&self, set: &SetId, live: Option<&Value>) -> Option<(&SetId, Fault)> {
+        let Self {
+            catalog,
+            cache,
+            config,
+            ..
+        } = self;
+        catalog.sets_without_claims().next()?;
+        let others = catalog.sets_without_claims();
+        let others = others.filter_map(|it| Some((it, cache.get(&it.key())?.value)));
+        claims::occupied(catalog.desired(set)?.ok()?, live, others, &config.settings)
     }
 
     pub fn live_sets(&self) -> impl Iterator<Item = SetId> {
@@ -189,9 +189,12 @@ impl Known {
         )
     }
 
+    pub fn unplanned_sets(&self) -> impl Iterator<Item = ObjectKey> + use<> {
+        self.unplanned().filter(|key| key.kind == Kind::STACK_SET)
+    }
+
     pub fn removal_units(&self) -> impl Iterator<Item = Unit> {
-        let sets = self.unplanned().filter(|key| key.kind == Kind::STACK_SET);
-        sets.map(|key| Unit::of(&key)).chain([Unit::Leftovers])
+        (self.unplanned_sets().map(|key| Unit::of(&key))).chain([Unit::Leftovers])
     }
 
     pub fn units(&self) -> Vec<Unit> {

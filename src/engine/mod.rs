@@ -538,14 +538,8 @@ impl Engine {
         let Some(work) = self.units.get(&unit) else {
             return;
         };
-        let occupant = match &unit {
-            Unit::Set(set) => self.known.occupant(set),
-            _ => None,
-        };
-        self.kept_out
-            .extend(occupant.as_ref().map(|_| unit.clone()));
         let planner = Planner {
-            occupant,
+            is_kept_out: Default::default(),
             changes: &self.verdicts.changes,
             units: &self.units,
             last: self.reports.last(&unit),
@@ -559,6 +553,7 @@ impl Engine {
             now: now.wall,
         };
         let plan = planner.plan(&unit, plan_set);
+        (self.kept_out).extend(planner.is_kept_out.get().then(|| unit.clone()));
         if may_act && plan.as_ref().is_none_or(|plan| !plan.status.is_interim) {
             let asks = plan.as_ref().map_or(&[][..], |plan| &plan.asks);
             self.live.follow(&unit, asks, &self.known, now);

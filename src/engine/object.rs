@@ -55,7 +55,7 @@ const WHOLE: [Kind; 17] = [
     Kind::ROUTE_GROUP,
     Kind::CONFIG_MAP,
     Kind::SECRET,
-    Kind::known("coordination.k8s.io", "Lease"),
+    Kind::LEASE,
 ];
 
 /// Of any other kind, only what tells its health and what its pods need. A CRD can have a megabyte.

@@ -1,5 +1,6 @@
 //! Gathers what one unit's planner needs, and calls it.
 
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -38,8 +39,8 @@ pub struct Planner<'a> {
     pub changes: &'a Changes,
     pub units: &'a Units,
     pub work: &'a Work,
-    /// See `Known::occupant`.
-    pub occupant: Option<(&'a SetId, Fault)>,
+    /// Set once the unit is found to have an occupant in its way.
+    pub is_kept_out: Cell<bool>,
     /// Of the unit's last plan.
     pub last: Option<&'a Report>,
     /// None for a standby, which reads no Secret.
@@ -113,8 +114,10 @@ impl Planner<'_> {
         let observed = self.observe(self.known.objects_of(id));
         let live = observed.objects.get(&id.key());
         let (held, mut obstacle) = (&mut Vec::new(), None);
+        let occupant = self.known.occupant(id, live.map(|live| &live.value));
+        self.is_kept_out.set(occupant.is_some());
         let desired = match catalog.has_set(id) {
-            true if let Some((occupant, fault)) = &self.occupant => {
+            true if let Some((occupant, fault)) = &occupant => {
                 // History's answer will tell whether they clash.
                 catalog.desired(occupant).map(drop)?;
                 Err(std::slice::from_ref(fault))

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use serde_json::value::{RawValue, to_raw_value};
 use serde_json::{Value, json};
 
 use super::journal::Journal;
@@ -52,24 +51,31 @@ impl Errors {
 }
 
 #[derive(Serialize)]
-struct Json {
+struct Json<'a> {
     #[serde(flatten)]
     whole: Value,
-    sets: Vec<Box<RawValue>>,
+    sets: Vec<Entry<'a>>,
+}
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    kind: &'a str,
+    namespace: &'a str,
+    name: &'a str,
+    #[serde(flatten)]
+    report: &'a Report,
 }
 
 impl Status {
     pub fn json(&self) -> serde_json::Result<String> {
         let entry = |key: &ObjectKey, report: &Report| {
-            let mut entry = json!(report);
-            for (field, value) in [
-                ("kind", &*key.kind.name),
-                ("namespace", &key.namespace),
-                ("name", &key.name),
-            ] {
-                entry[field] = value.into();
-            }
-            entry
+            let (kind, namespace, name) = (&*key.kind.name, &*key.namespace, &*key.name);
+            json!(Entry {
+                kind,
+                namespace,
+                name,
+                report
+            })
         };
         let whole = json!({
             "commit": self.commit,
@@ -84,9 +90,13 @@ impl Status {
             })),
             "objects": self.reports.objects.iter().map(|(key, report)| entry(key, report)).collect::<Vec<_>>(),
         });
-        // One at a time: as one `Value`, a thousand sets would take 3 MiB.
-        let sets = (self.reports.sets.iter()).map(|(set, it)| to_raw_value(&entry(&set.key(), it)));
-        let sets = sets.collect::<Result<_, _>>()?;
+        // As a `Value`, a thousand sets would take 3 MiB.
+        let sets = Vec::from_iter(self.reports.sets.iter().map(|(set, report)| Entry {
+            kind: "StackSet",
+            namespace: &set.namespace,
+            name: &set.name,
+            report,
+        }));
         serde_json::to_string(&Json { whole, sets })
     }
 }

@@ -341,15 +341,13 @@ impl Scopes {
     fn new<'a>(default: &str, documents: impl Iterator<Item = &'a Arc<Document>>) -> Self {
         let built_in = CLUSTER_WIDE.iter().flat_map(|(group, kinds)| {
             let kinds = kinds.split_whitespace();
-            kinds.map(|kind| Kind::known(group, kind))
+            kinds.map(|kind| Kind::of_group(group, kind))
         });
         let definitions = documents.filter(|document| document.kind == Kind::CRD);
         let custom = definitions.filter_map(|definition| {
             let spec = &definition.body.unpack()["spec"];
-            (spec["scope"] == "Cluster").then(|| Kind {
-                group: text(&spec["group"]).to_owned().into(),
-                name: text(&spec["names"]["kind"]).to_owned().into(),
-            })
+            (spec["scope"] == "Cluster")
+                .then(|| Kind::of_group(text(&spec["group"]), text(&spec["names"]["kind"])))
         });
         Self {
             default_namespace: default.into(),

@@ -9,10 +9,10 @@ use std::sync::Arc;
 use super::folder::is_within;
 use super::hooks::Phase;
 use super::{Document, Part};
-use crate::model::{Digest, Fault, Kind, ObjectKey, marks};
+use crate::model::{Digest, Fault, Kind, ObjectKey, known_kind, marks};
 
 /// Stands in a stage for a file that has never been read, and may hold anything.
-const FILE: Kind = Kind::known("", "file");
+const FILE: Kind = known_kind!("", "file");
 const MOST_WITNESSES: usize = 8;
 
 #[derive(Debug)]

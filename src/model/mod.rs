@@ -2,6 +2,7 @@
 
 mod fault;
 pub mod json;
+mod kind;
 mod lineage;
 pub mod marks;
 mod names;
@@ -12,6 +13,8 @@ mod words;
 pub use fault::*;
 pub use jiff::Timestamp;
 pub use json::{Packed, condition_if, items, members, text};
+pub(crate) use kind::known_kind;
+pub use kind::{GroupKind, Kind};
 pub use lineage::*;
 pub use names::*;
 pub use time::*;

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest as _, Sha256};
 
+use super::Kind;
+
 macro_rules! text_type {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -123,108 +125,6 @@ fn write_canonically(value: &Value, bytes: &mut Vec<u8>) -> serde_json::Result<(
 
 pub fn hex(bytes: &[u8]) -> String {
     data_encoding::HEXLOWER.encode(bytes)
-}
-
-/// A kind of object, whatever its API version.
-#[derive(Clone, Debug, Eq)]
-pub struct Kind {
-    /// Empty for the core group.
-    pub group: std::borrow::Cow<'static, str>,
-    pub name: std::borrow::Cow<'static, str>,
-}
-
-/// As a derived one would be, but an empty group is not passed to `memcmp`. Its pointer leads to no
-/// memory, which makes glibc's masked read of no bytes many times as slow as a real comparison.
-impl Ord for Kind {
-    fn cmp(&self, other: &Self) -> std::cmp::Ordering {
-        let groups = match self.group.is_empty() || other.group.is_empty() {
-            true => self.group.len().cmp(&other.group.len()),
-            false => self.group.cmp(&other.group),
-        };
-        groups.then_with(|| self.name.cmp(&other.name))
-    }
-}
-
-impl PartialOrd for Kind {
-    fn partial_cmp(&self, other: &Self) -> Option<std::cmp::Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl PartialEq for Kind {
-    fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
-            && self.group.len() == other.group.len()
-            && (self.group.is_empty() || self.group == other.group)
-    }
-}
-
-impl std::hash::Hash for Kind {
-    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
-        (&self.group, &self.name).hash(state);
-    }
-}
-
-impl Kind {
-    pub const CONFIG_MAP: Self = Self::known("", "ConfigMap");
-    pub const SECRET: Self = Self::known("", "Secret");
-    pub const NAMESPACE: Self = Self::known("", "Namespace");
-    pub const SERVICE: Self = Self::known("", "Service");
-    pub const POD: Self = Self::known("", "Pod");
-    pub const DEPLOYMENT: Self = Self::known("apps", "Deployment");
-    pub const STATEFUL_SET: Self = Self::known("apps", "StatefulSet");
-    pub const DAEMON_SET: Self = Self::known("apps", "DaemonSet");
-    pub const REPLICA_SET: Self = Self::known("apps", "ReplicaSet");
-    pub const STORAGE_CLASS: Self = Self::known("storage.k8s.io", "StorageClass");
-    pub const CRON_JOB: Self = Self::known("batch", "CronJob");
-    pub const CLAIM: Self = Self::known("", "PersistentVolumeClaim");
-    pub const VOLUME: Self = Self::known("", "PersistentVolume");
-    pub const JOB: Self = Self::known("batch", "Job");
-    pub const AUTOSCALER: Self = Self::known("autoscaling", "HorizontalPodAutoscaler");
-    pub const INGRESS: Self = Self::known("networking.k8s.io", "Ingress");
-    pub const HTTP_ROUTE: Self = Self::known("gateway.networking.k8s.io", "HTTPRoute");
-    pub const GRPC_ROUTE: Self = Self::known("gateway.networking.k8s.io", "GRPCRoute");
-    pub const ENDPOINT_SLICE: Self = Self::known("discovery.k8s.io", "EndpointSlice");
-    pub const BUDGET: Self = Self::known("policy", "PodDisruptionBudget");
-    pub const ROUTE_GROUP: Self = Self::known("zalando.org", "RouteGroup");
-    pub const STACK_SET: Self = Self::known("zalando.org", "StackSet");
-    pub const STACK: Self = Self::known("zalando.org", "Stack");
-    pub const CRD: Self = Self::known("apiextensions.k8s.io", "CustomResourceDefinition");
-
-    pub const fn known(group: &'static str, name: &'static str) -> Self {
-        Self {
-            group: std::borrow::Cow::Borrowed(group),
-            name: std::borrow::Cow::Borrowed(name),
-        }
-    }
-
-    /// Of the kinds that stackpull makes objects of.
-    pub fn api_version(&self) -> String {
-        let version = if *self == Self::AUTOSCALER { 2 } else { 1 };
-        format!("{}/v{version}", self.group)
-            .trim_start_matches('/')
-            .into()
-    }
-
-    /// Kubernetes reserves these groups for itself.
-    pub fn is_built_in(&self) -> bool {
-        !self.group.contains('.') || self.group.ends_with(".k8s.io")
-    }
-
-    /// From an object's `apiVersion` and `kind`.
-    pub fn new(api_version: &str, name: &str) -> Self {
-        let group = api_version.split_once('/').map_or("", |(group, _)| group);
-        Self {
-            group: group.to_owned().into(),
-            name: name.to_owned().into(),
-        }
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&self.name)
-    }
 }
 
 /// What tells one object of a cluster from all others.

@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::Mistake;
 pub use super::metrics::{Target, metrics};
 use crate::manifest::stackset::{StackSpec, TrafficEntry};
-use crate::model::{Kind, ObjectKey, text};
+use crate::model::{Kind, ObjectKey, known_kind, text};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bounds {
@@ -107,7 +107,7 @@ pub fn rescale(spec: &mut StackSpec, entry: &TrafficEntry) -> Result<(), Mistake
     check_bounds(spec, "")
 }
 
-pub const SCALED_OBJECT: Kind = Kind::known("keda.sh", "ScaledObject");
+pub const SCALED_OBJECT: Kind = known_kind!("keda.sh", "ScaledObject");
 
 /// One that Git or the cluster has for a plain workload.
 #[derive(Clone, Copy, Debug, PartialEq)]

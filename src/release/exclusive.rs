@@ -11,7 +11,6 @@ use super::stack::templates;
 use crate::manifest::Snapshot;
 use crate::model::{Fault, Kind, ObjectKey, SetId, items, marks, members, text};
 
-const CLAIM: Kind = Kind::known("", "PersistentVolumeClaim");
 const REQUIRED: &str = "/affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution";
 
 type Labels = BTreeMap<String, String>;
@@ -56,7 +55,7 @@ fn claims(set: &SetId, pod: &Value, snapshot: &Snapshot) -> Vec<Finding> {
         let name = source["claimName"].as_str()?;
         let claim = snapshot
             .objects
-            .get(&set.beside(CLAIM, name))?
+            .get(&set.beside(Kind::CLAIM, name))?
             .body
             .unpack();
         let modes = Vec::from_iter(items(&claim["spec"]["accessModes"]).iter().map(text));

@@ -175,7 +175,7 @@ impl Author {
                 for_good: dice.chance(50),
             },
             36..=47 => Step::Load(dice.between(1, 12)),
-            48..=55 => Step::Refuse(dice.one_of(&WRITTEN).name.into()),
+            48..=55 => Step::Refuse(dice.one_of(&WRITTEN).name.to_string()),
             56..=63 => Step::Mend,
             64..=67 => Step::Override(stack),
             68 => Step::Override((0, 0)),
@@ -197,7 +197,7 @@ impl Author {
                 place: 0,
             },
             _ => Step::Delete {
-                kind: dice.one_of(&WRITTEN).name.into(),
+                kind: dice.one_of(&WRITTEN).name.to_string(),
                 place: dice.between(0, 5),
             },
         };

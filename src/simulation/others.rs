@@ -5,14 +5,14 @@ use serde_json::{Value, json};
 
 use super::commit::{BROKEN, Commit};
 use super::dice::Dice;
-use crate::model::Kind;
 use crate::model::json;
+use crate::model::{Kind, known_kind};
 
 const SETS: [&str; 3] = ["api", "blog", "cart"];
 const WORKERS: [&str; 3] = ["mailer", "pruner", "sender"];
 pub const CONFIG_MAPS: [&str; 3] = ["flags", "limits", "texts"];
 /// A custom resource, and the plain Deployment that removes its finalizer.
-pub const WIDGET: Kind = Kind::known("example.org", "Widget");
+pub const WIDGET: Kind = known_kind!("example.org", "Widget");
 pub const OPERATOR: &str = "pruner";
 pub const BROKEN_FILE: &str = "notes.yaml";
 

@@ -241,7 +241,7 @@ fn start(
         parsed.circumstances = Some(circumstances);
         let parsed = all.insert(parsed);
         lock(&all.builds.running).retain(|it| !Arc::ptr_eq(it, &own));
-        super::libgit2::return_free_memory();
+        super::malloc::return_free_memory();
         let mut state = lock(&own.state);
         state.result = Some(parsed.clone());
         own.ended.notify_all();

@@ -1,7 +1,7 @@
 //! A walk back along first parents that tells what each step changes in the paths it follows.
 
 use std::cmp::Ordering;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use git2::{ObjectType, Oid};
 
@@ -120,13 +120,6 @@ impl<'a> Walk<'a> {
         Ok(Some(changes))
     }
 
-    fn bytes(&self, tree: Option<Oid>) -> Result<Vec<u8>, Error> {
-        match tree {
-            Some(id) => Ok(self.objects.read(id, ObjectType::Tree)?.data().to_vec()),
-            None => Ok(Vec::new()),
-        }
-    }
-
     fn compare(
         &mut self,
         folder: &str,
@@ -136,9 +129,9 @@ impl<'a> Walk<'a> {
     ) -> Result<(), Error> {
         let newer = match self.trees.remove(folder) {
             Some((id, entries)) if Some(id) == newer => entries,
-            _ => Entries::of(self.bytes(newer)?),
+            _ => Entries::of(bytes(self.objects, newer)?),
         };
-        let older_bytes = self.bytes(older)?;
+        let older_bytes = bytes(self.objects, older)?;
         let pairs = newer.with_other_ids(&older_bytes);
         let has_same_names = pairs.is_some();
         let pairs = pairs.or_else(|| differing(&newer.bytes, &older_bytes));
@@ -189,7 +182,7 @@ impl Trees {
             return Some(Vec::new());
         }
         let mut known = std::mem::take(&mut self.0);
-        let read = |id| Some(objects.read(id, ObjectType::Tree).ok()?.data().to_vec());
+        let read = |id| bytes(objects, Some(id)).ok();
         let (mut files, mut folders) = (Vec::new(), vec![(String::new(), old, new)]);
         for _ in 0..MOST_EDITED_FOLDERS {
             let Some((folder, old, id)) = folders.pop() else {
@@ -209,6 +202,30 @@ impl Trees {
             self.0.insert(id, new);
         }
         None
+    }
+}
+
+/// The files that the second tree has with other content, or alone.
+pub fn new_files(objects: &Objects, old: Oid, new: Oid) -> Result<BTreeSet<String>, Error> {
+    let (mut files, mut folders) = (BTreeSet::new(), vec![(String::new(), Some(old), new)]);
+    while let Some((folder, old, new)) = folders.pop() {
+        let (old, new) = (bytes(objects, old)?, bytes(objects, Some(new))?);
+        for (old, new) in differing(&old, &new).ok_or_else(|| malformed(&folder))? {
+            match new {
+                Some(it) if it.kind == Kind::Folder => {
+                    folders.push((it.path_in(&folder), old.map(|it| it.id), it.id))
+                }
+                _ => files.extend(new.map(|it| it.path_in(&folder))),
+            }
+        }
+    }
+    Ok(files)
+}
+
+fn bytes(objects: &Objects, tree: Option<Oid>) -> Result<Vec<u8>, Error> {
+    match tree {
+        Some(id) => Ok(objects.read(id, ObjectType::Tree)?.data().to_vec()),
+        None => Ok(Vec::new()),
     }
 }
 

@@ -1,4 +1,4 @@
-//! libgit2's process-wide settings, and what git2 does not wrap: the only unsafe code that we have.
+//! libgit2's process-wide settings, and what git2 does not wrap. With `malloc.rs`, the only unsafe code that we have.
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
@@ -101,13 +101,4 @@ pub fn name<'a>(head: &'a git2::RemoteHead) -> Option<&'a str> {
     let name = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| head.name()));
     EXPECTS_A_PANIC.set(false);
     name.ok()
-}
-
-/// glibc keeps what a thread has freed, and a large chart takes a hundred MiB for a moment.
-pub fn return_free_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: it takes no pointer, and may be called from any thread.
-    unsafe {
-        libc::malloc_trim(0);
-    }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use git2::{Oid, Repository};
 
-use super::{Error, Reader, git};
+use super::{Error, Reader, changes, git};
 use crate::engine::journal::MOST_OUTCOMES_AT_ONCE;
 use crate::model::Header;
 use crate::model::{CommitId, Lineage, Timestamp, clip, plain};
@@ -43,8 +43,7 @@ impl Reader {
     ) -> Result<BTreeSet<String>, Error> {
         self.store.read(&self.listings, |objects| {
             let (old, new) = (objects.find(earlier)?.tree, objects.find(commit)?.tree);
-            differing(objects.repository, old, new)
-                .map_err(|error| Error::damaged(commit, error.message()))
+            changes::new_files(objects, old, new)
         })
     }
 }
@@ -70,27 +69,6 @@ pub fn header(repository: &Repository, id: Oid) -> Header {
         is_merge: commit.parent_count() > 1,
         reverts: reverted.take(MOST_OUTCOMES_AT_ONCE).collect(),
     }
-}
-
-fn differing(repository: &Repository, old: Oid, new: Oid) -> Result<BTreeSet<String>, git2::Error> {
-    let mut files = BTreeSet::new();
-    // libgit2's own diff reads every folder, also those that are the same.
-    let mut folders = vec![(String::new(), Some(old), new)];
-    while let Some((prefix, old, new)) = folders.pop() {
-        let old = old.and_then(|old| repository.find_tree(old).ok());
-        for entry in &repository.find_tree(new)? {
-            let before = (old.as_ref()).and_then(|old| old.get_name_bytes(entry.name_bytes()));
-            let before = before.map(|before| before.id());
-            if before != Some(entry.id()) {
-                let path = format!("{prefix}{}", String::from_utf8_lossy(entry.name_bytes()));
-                match entry.kind() {
-                    Some(git2::ObjectType::Tree) => folders.push((path + "/", before, entry.id())),
-                    _ => drop(files.insert(path)),
-                }
-            }
-        }
-    }
-    Ok(files)
 }
 
 /// The history of the checkout around a folder, however shallow.

@@ -22,6 +22,7 @@ mod latest;
 mod libgit2;
 mod lineage;
 mod login;
+pub mod malloc;
 mod parsed;
 mod past;
 mod program;

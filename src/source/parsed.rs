@@ -80,6 +80,7 @@ impl Shared {
         let mut all = self.lock();
         let versions = all.entry(parsed.path.clone()).or_default();
         versions.retain(|version| version.strong_count() > 0);
+        versions.reserve_exact(1);
         versions.push(Arc::downgrade(&parsed));
         parsed
     }
@@ -206,7 +207,13 @@ impl Parser {
         self.recent = HashMap::new();
     }
 
-    /// The same, and clears away what is left of files that are gone.
+    /// Makes these the `last` files, and releases all others.
+    pub fn keep_only(&mut self, files: Arc<[Arc<Parsed>]>) {
+        self.last = files;
+        self.release();
+    }
+
+    /// As `forget_recent`, and clears away what is left of files that are gone.
     pub fn release(&mut self) {
         self.forget_recent();
         if self.patience == Patience::Brief {

@@ -162,8 +162,7 @@ impl Loader {
         history: Option<(&Objects, Oid)>,
     ) -> Result<Snapshot, Error> {
         let snapshot = self.assemble(&scan, commit, history)?;
-        self.parser.last = scan.parsed.into();
-        self.parser.release();
+        self.parser.keep_only(scan.parsed.into());
         Ok(snapshot)
     }
 }
@@ -238,13 +237,18 @@ impl Reader {
                 .missing
                 .is_empty()
                 .then(|| std::mem::take(&mut scan.signposts));
-            let snapshot = loader.finish(scan, Some(id.clone()), Some((objects, commit.id)))?;
+            let snapshot = loader.assemble(&scan, Some(id.clone()), Some((objects, commit.id)))?;
+            let files: Arc<[_]> = scan.parsed.into();
             if let Some(signposts) = signposts {
-                let files = loader.parser.last.clone();
-                (loader.latest).set(&Reading::new(&commit, snapshot.clone(), files, signposts));
+                (loader.latest).set(&Reading::new(
+                    &commit,
+                    snapshot.clone(),
+                    files.clone(),
+                    signposts,
+                ));
             }
             // Only now has the earlier reading let go of its files.
-            loader.parser.release();
+            loader.parser.keep_only(files);
             self.listings.sweep();
             Ok(snapshot)
         })

@@ -10,7 +10,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use tokio::sync::Semaphore;
 
-use crate::cluster::writer::{Turn, Writer};
+use crate::cluster::writer::{RightOfWay, Writer};
 use crate::engine::{CallFailure, CallResults, Calls, FailedCall, Stop};
 use crate::model::{ObjectKey, text};
 use crate::plan::base::{Action, Notice, ValuesToGenerate, Verb, Write};
@@ -18,7 +18,7 @@ use crate::plan::base::{Action, Notice, ValuesToGenerate, Verb, Write};
 /// Under a CPU limit, many searches for primes at once would starve the renewal of the Lease.
 static SLOW_WORK: Semaphore = Semaphore::const_new(1);
 
-pub async fn perform(writer: Writer, mut calls: Calls, turn: Turn) -> CallResults {
+pub async fn perform(writer: Writer, mut calls: Calls, right_of_way: RightOfWay) -> CallResults {
     for write in &mut calls.writes {
         if let Some(order) = write.order.take()
             && let Err(stop) = fill(&writer, write, *order).await
@@ -29,7 +29,7 @@ pub async fn perform(writer: Writer, mut calls: Calls, turn: Turn) -> CallResult
             };
         }
     }
-    writer.perform(calls, turn).await
+    writer.perform(calls, right_of_way).await
 }
 
 async fn fill(writer: &Writer, write: &mut Write, order: ValuesToGenerate) -> Result<(), Stop> {

@@ -19,15 +19,15 @@ use std::fmt::Display;
 use serde_json::{Value, json};
 
 use super::convert::field::Field;
-use crate::model::{Kind, ObjectKey, is_dns_name, text};
+use crate::model::{Kind, ObjectKey, is_dns_name, known_kind, text};
 pub use folder::Repository;
 pub use layout::Outcome;
 pub use paths::join;
 
-const HELM_RELEASE: Kind = Kind::known("helm.toolkit.fluxcd.io", "HelmRelease");
-const KUSTOMIZATION: Kind = Kind::known("kustomize.toolkit.fluxcd.io", "Kustomization");
-const APPLICATION: Kind = Kind::known("argoproj.io", "Application");
-const APPLICATION_SET: Kind = Kind::known("argoproj.io", "ApplicationSet");
+const HELM_RELEASE: Kind = known_kind!("helm.toolkit.fluxcd.io", "HelmRelease");
+const KUSTOMIZATION: Kind = known_kind!("kustomize.toolkit.fluxcd.io", "Kustomization");
+const APPLICATION: Kind = known_kind!("argoproj.io", "Application");
+const APPLICATION_SET: Kind = known_kind!("argoproj.io", "ApplicationSet");
 const FLUX_SOURCES: &str = "source.toolkit.fluxcd.io/v1";
 
 pub fn is_convertible(kind: &Kind) -> bool {

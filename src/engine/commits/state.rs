@@ -48,10 +48,7 @@ impl State {
         let lines = |key: &str| text(&data[key]).lines();
         let kind = |line: &str| {
             let (name, group) = line.split_once('.').unwrap_or((line, ""));
-            Kind {
-                group: group.to_owned().into(),
-                name: name.to_owned().into(),
-            }
+            Kind::of_group(group, name)
         };
         let key = |kind, place: &str| {
             let (namespace, name) = place.split_once('/')?;
@@ -134,7 +131,7 @@ mod tests {
         assert!(
             state
                 .kinds
-                .contains(&Kind::known("rbac.authorization.k8s.io", "Role"))
+                .contains(&Kind::of_group("rbac.authorization.k8s.io", "Role"))
         );
         assert!(
             state

@@ -13,7 +13,7 @@ pub use work::Work;
 use super::known::Known;
 use super::{Calls, Effect, Outbox, Query, Renewal, Unit};
 use crate::model::ObjectKey;
-use crate::model::{Kind, Now, SetId, StackName, Tick, Timestamp, after, marks};
+use crate::model::{Kind, Now, SetId, StackName, Tick, Timestamp, after};
 use crate::plan::base::{Action, Ask, Plan, State, Wait, rank};
 use crate::plan::rules::way_back;
 use crate::plan::set;
@@ -78,10 +78,7 @@ impl Units {
     pub fn enqueue(&mut self, unit: Unit, known: &Known) {
         let turn = match &unit {
             // An override comes through the cluster, and is as urgent as a revert.
-            Unit::Set(set)
-                if self.queue.waiting() > 0
-                    && known.cache.mentions(&set.key(), marks::OVERRIDE) =>
-            {
+            Unit::Set(set) if self.queue.waiting() > 0 && known.cache.may_be_overridden(set) => {
                 Turn::WayBack
             }
             _ => self.turn(&unit, known),

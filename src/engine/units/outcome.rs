@@ -54,7 +54,7 @@ impl Units {
             {
                 out.effects.push(Effect::Notify(Notification::Event(
                     set.clone(),
-                    uid.into(),
+                    uid.to_string(),
                     notice,
                 )));
             }

@@ -127,16 +127,17 @@ impl Judge<'_> {
             {
                 return true;
             }
-            let edit = match subject {
-                Subject::Object(key) => change.edits.objects.get(key),
-                Subject::File(_) => None,
+            // Most subjects of a large commit only wait, so that is asked first.
+            let is_done = match (evidence.standing(subject), subject) {
+                (Standing::Healthy, _) => true,
+                (_, Subject::Object(key)) => (change.edits.objects.get(key)).is_some_and(|edit| {
+                    (evidence.report(subject))
+                        .is_some_and(|it| blame::is_anothers_new_stack(edit, it))
+                        && evidence.is_reported(key)
+                }),
+                (_, Subject::File(_)) => false,
             };
-            let is_done = || {
-                matches!(evidence.standing(subject), Standing::Healthy)
-                    || (edit.zip(evidence.written_report(subject)))
-                        .is_some_and(|(edit, report)| blame::is_anothers_new_stack(edit, report))
-            };
-            !(evidence.is_sure(subject) && is_done())
+            !(is_done && evidence.is_sure(subject))
         });
         if let Some(change) = self.changes.get_mut(outcome) {
             (change.open, change.compared_with) = (Some(open), evidence.known.commit().cloned());
@@ -287,8 +288,10 @@ impl Judge<'_> {
             Standing::Stalled(note) => Some(note),
             _ => None,
         };
-        let stalls = open.iter().filter(|it| evidence.is_sure(it));
-        let stalls = stalls.filter_map(|it| Some((stall(it)?, self.culprit(old, it))));
+        let stalls = open.iter().filter_map(|it| {
+            let note = stall(it).filter(|_| evidence.is_sure(it))?;
+            Some((note, self.culprit(old, it)))
+        });
         let (own, others): (Vec<_>, Vec<_>) =
             stalls.partition(|(_, culprit)| **culprit == old.commit);
         new.state = match (open.is_empty(), own.is_empty()) {

@@ -61,15 +61,9 @@ impl<'a> Evidence<'a> {
         }
     }
 
-    /// None while the write of its status is put off.
-    pub fn written_report(&self, subject: &Subject) -> Option<&'a Report> {
-        let Subject::Object(key) = subject else {
-            return None;
-        };
-        self.units
-            .get(&Unit::of(key))
-            .filter(|it| it.unreported.is_none())?;
-        self.report(subject)
+    /// False while the write of its status is put off.
+    pub fn is_reported(&self, key: &ObjectKey) -> bool {
+        (self.units.get(&Unit::of(key))).is_some_and(|it| it.unreported.is_none())
     }
 
     /// Whether its report is about the present commit and config, and no try is about to change it.
@@ -136,7 +130,7 @@ impl<'a> Evidence<'a> {
 
     /// The sets and plain objects that have left Git, and are still there.
     fn removals(&self) -> impl Iterator<Item = Subject> {
-        let sets = (self.known.unplanned()).filter(|key| key.kind == Kind::STACK_SET);
+        let sets = self.known.unplanned_sets();
         let plain = self.reports.leftovers().map(|(key, _)| key.clone());
         sets.chain(plain).map(Subject::Object)
     }

@@ -12,11 +12,7 @@ pub const EXTRAS: [(&str, Kind); 2] = [
     ("wave.pusher.com/extra-secrets", Kind::SECRET),
 ];
 /// The kinds besides StackSet that may opt in.
-pub const WORKLOADS: [Kind; 3] = [
-    Kind::DEPLOYMENT,
-    Kind::known("apps", "StatefulSet"),
-    Kind::known("apps", "DaemonSet"),
-];
+pub const WORKLOADS: [Kind; 3] = [Kind::DEPLOYMENT, Kind::STATEFUL_SET, Kind::DAEMON_SET];
 
 /// The entries of a list of extras. One of another namespace keeps its slash, and so names nothing.
 pub fn names<'a>(list: &'a str, namespace: Option<&'a str>) -> impl Iterator<Item = &'a str> {

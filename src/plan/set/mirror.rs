@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::stack_state::StackState;
 use super::{SetContext, routes};
 use crate::manifest::stackset::HttpRoute;
-use crate::model::{Kind, ObjectKey, items};
+use crate::model::{Kind, ObjectKey, items, known_kind};
 use crate::plan::base::{Ask, FEATURES_LIFE, Live, MirrorGap, PlanBuilder, Rollout, Wait};
 
-const GATEWAY: Kind = Kind::known("gateway.networking.k8s.io", "Gateway");
+const GATEWAY: Kind = known_kind!("gateway.networking.k8s.io", "Gateway");
 pub const MIRROR: &str = "HTTPRouteRequestMirror";
 pub const PERCENTAGE: &str = "HTTPRouteRequestPercentageMirror";
 

@@ -16,11 +16,11 @@ pub use scraping::ServiceClass;
 
 use super::identity;
 use crate::manifest::{Document, Snapshot};
-use crate::model::{Fault, Kind, ObjectKey, SetId, marks};
+use crate::model::{Fault, Kind, ObjectKey, SetId, known_kind, marks};
 use part::Part;
 
-pub const VERTICAL: Kind = Kind::known("autoscaling.k8s.io", "VerticalPodAutoscaler");
-pub const SERVICE_MONITOR: Kind = Kind::known("monitoring.coreos.com", "ServiceMonitor");
+pub const VERTICAL: Kind = known_kind!("autoscaling.k8s.io", "VerticalPodAutoscaler");
+pub const SERVICE_MONITOR: Kind = known_kind!("monitoring.coreos.com", "ServiceMonitor");
 
 /// What an object of Git's is to the sets.
 #[derive(Clone, Debug, PartialEq)]

@@ -8,7 +8,7 @@ use super::selector::{Labels, Selector, labels};
 use super::{SERVICE_MONITOR, VERTICAL};
 use crate::manifest::stackset::StackSetSpec;
 use crate::manifest::{Content, Document};
-use crate::model::{Fault, Kind, ObjectKey, Packed, items, marks, text};
+use crate::model::{Fault, Kind, ObjectKey, Packed, items, known_kind, marks, text};
 use crate::release::autoscaler::{self, SCALED_OBJECT};
 use crate::release::identity;
 use crate::release::router::{self, ports};
@@ -21,7 +21,7 @@ const WORKLOADS: [Kind; 6] = [
     Kind::DAEMON_SET,
     Kind::REPLICA_SET,
     Kind::POD,
-    Kind::known("argoproj.io", "Rollout"),
+    known_kind!("argoproj.io", "Rollout"),
 ];
 
 #[derive(Debug, PartialEq)]

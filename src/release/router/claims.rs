@@ -273,28 +273,29 @@ pub fn trespass<'a>(
     if set.clashes.is_empty() {
         return None;
     }
+    let new = new_claims(set, live, settings);
+    let clash = set.clashes.iter().find(|it| new.contains(&&it.claim));
+    clash.map(|clash| &clash.fault)
+}
+
+/// Those that `live` does not make yet. A preview's holds no set.
+fn new_claims<'a>(set: &'a Desired, live: Option<&Value>, settings: &Settings) -> Vec<&'a Claim> {
     let taken = live.map(|live| of_spec(&set.id, &live["spec"], settings));
-    let is_new = |claim: &Claim| !taken.iter().flatten().any(|old| old.overlaps(claim));
-    let mut own = set.clashes.iter().filter(|clash| !clash.claim.is_preview);
-    own.find(|clash| is_new(&clash.claim))
-        .map(|clash| &clash.fault)
+    let is_new = |claim: &&Claim| {
+        !claim.is_preview && !taken.iter().flatten().any(|old| old.overlaps(claim))
+    };
+    set.claims.iter().filter(is_new).collect()
 }
 
 /// As `trespass`, against `others`: the live specs of sets whose claims Git cannot tell, and which
 /// therefore keep their routes. Returns the first that is in the way.
 pub fn occupied<'a>(
     set: &Desired,
-    live: impl FnOnce() -> Option<Value>,
-    others: impl Iterator<Item = (&'a SetId, Value)>,
+    live: Option<&Value>,
+    mut others: impl Iterator<Item = (&'a SetId, Value)>,
     settings: &Settings,
 ) -> Option<(&'a SetId, Fault)> {
-    let mut others = others.peekable();
-    others.peek()?;
-    let taken = live().map(|live| of_spec(&set.id, &live["spec"], settings));
-    let is_new = |claim: &&Claim| {
-        !claim.is_preview && !taken.iter().flatten().any(|old| old.overlaps(claim))
-    };
-    let new = Vec::from_iter(set.claims.iter().filter(is_new));
+    let new = new_claims(set, live, settings);
     new.first()?;
     others.find_map(|(other, live)| {
         let theirs = of_spec(other, &live["spec"], settings);

@@ -10,10 +10,10 @@ use crate::edit::convert::query::{LATEST_HASH, NAMESPACE, STABLE_HASH, STACK, Te
 use crate::edit::convert::rollout::{Steps, duration, whole, written};
 use crate::edit::convert::service::port_of;
 use crate::edit::convert::{App, Field, find};
-use crate::model::{Kind, ObjectKey, items, json, text};
+use crate::model::{Kind, ObjectKey, items, json, known_kind, text};
 
-const TEMPLATE: Kind = Kind::known("argoproj.io", "AnalysisTemplate");
-const CLUSTER_TEMPLATE: Kind = Kind::known("argoproj.io", "ClusterAnalysisTemplate");
+const TEMPLATE: Kind = known_kind!("argoproj.io", "AnalysisTemplate");
+const CLUSTER_TEMPLATE: Kind = known_kind!("argoproj.io", "ClusterAnalysisTemplate");
 
 /// One place in a Rollout that runs templates.
 pub struct Analysis<'v> {

@@ -10,10 +10,10 @@ use serde_json::Value;
 use super::query::{STABLE, STACK, Terms};
 use super::rollout::{Steps, duration, whole, written};
 use super::{App, Conversion, Field, Podless, Roles, anywhere, deployment_of, name};
-use crate::model::{Kind, json, marks, members, text};
+use crate::model::{Kind, json, known_kind, marks, members, text};
 use analysis::Analysis;
 
-pub const ROLLOUT: Kind = Kind::known("argoproj.io", "Rollout");
+pub const ROLLOUT: Kind = known_kind!("argoproj.io", "Rollout");
 /// The label that Argo Rollouts gives pods, and adds to the selectors of Services.
 pub const HASH: &str = "rollouts-pod-template-hash";
 /// Its annotation on such a Service.

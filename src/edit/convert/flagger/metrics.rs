@@ -5,9 +5,9 @@ use serde_json::Value;
 use crate::edit::convert::query::{NAMESPACE, STABLE, STACK, Terms, filled};
 use crate::edit::convert::rollout::Bounds;
 use crate::edit::convert::{App, Field, find};
-use crate::model::{Kind, ObjectKey, text};
+use crate::model::{Kind, ObjectKey, known_kind, text};
 
-const TEMPLATE: Kind = Kind::known("flagger.app", "MetricTemplate");
+const TEMPLATE: Kind = known_kind!("flagger.app", "MetricTemplate");
 const SUCCESS_RATE: &str = "request-success-rate";
 const DURATION: &str = "request-duration";
 

@@ -10,9 +10,9 @@ use serde_json::{Value, json};
 use super::rollout::{Steps, duration, whole, written};
 use super::service::mentions;
 use super::{App, Conversion, Field, Podless, Roles, deployment_of, find};
-use crate::model::{Kind, ObjectKey, json, members, text};
+use crate::model::{Kind, ObjectKey, json, known_kind, members, text};
 
-pub const CANARY: Kind = Kind::known("flagger.app", "Canary");
+pub const CANARY: Kind = known_kind!("flagger.app", "Canary");
 
 pub fn convert(canary: &Value, inputs: &[&Value]) -> Result<Conversion, Box<Podless>> {
     let deployment = deployment_of(canary, "/spec/targetRef", inputs)?;

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use crate::model::{Kind, ObjectKey, items, marks, members, text};
+use crate::model::{Kind, ObjectKey, items, known_kind, marks, members, text};
 use crate::plan::base::{Live, Look, PlanBuilder, PodFilter, pods};
 use crate::release::references;
 
-const SERVICE_ACCOUNT: Kind = Kind::known("", "ServiceAccount");
+const SERVICE_ACCOUNT: Kind = known_kind!("", "ServiceAccount");
 /// Those of our own objects that can need others.
 pub const USER_KINDS: [Kind; 6] = [
     Kind::STACK,
@@ -198,11 +198,11 @@ fn others(template: &Value) -> Vec<(Kind, String)> {
     names.extend(items(&spec["resourceClaims"]).iter().flat_map(|claim| {
         [
             (
-                Kind::known(DEVICES, "ResourceClaim"),
+                known_kind!(DEVICES, "ResourceClaim"),
                 &claim["resourceClaimName"],
             ),
             (
-                Kind::known(DEVICES, "ResourceClaimTemplate"),
+                known_kind!(DEVICES, "ResourceClaimTemplate"),
                 &claim["resourceClaimTemplateName"],
             ),
         ]
@@ -218,7 +218,7 @@ fn others(template: &Value) -> Vec<(Kind, String)> {
         );
         names.push((Kind::CLAIM, &source["claimName"]));
         names.push((
-            Kind::known(SECRETS_STORE, "SecretProviderClass"),
+            known_kind!(SECRETS_STORE, "SecretProviderClass"),
             &source["volumeAttributes"]["secretProviderClass"],
         ));
     }

@@ -194,7 +194,7 @@ fn requests_with_the_header_are_not_mirrored() {
 fn mirroring(percent: u32, features: &[&str]) -> World {
     let mut w = after(&[&fixed(1)]);
     let gateway = ObjectKey::new(
-        Kind::known("gateway.networking.k8s.io", "Gateway"),
+        Kind::of_group("gateway.networking.k8s.io", "Gateway"),
         "edge",
         "public",
     );
