@@ -18,7 +18,14 @@ pub const MAX_PACKS: usize = 32;
 /// The right to write to a cache. The system ends it with the process, so it is never stale.
 pub struct Cache {
     git_dir: PathBuf,
-    _lock: File,
+    lock: File,
+}
+
+/// To close it is not enough: a child that another thread is starting has a copy for a moment.
+impl Drop for Cache {
+    fn drop(&mut self) {
+        drop(self.lock.unlock());
+    }
 }
 
 impl Cache {
@@ -52,7 +59,7 @@ impl Cache {
         }
         let cache = Self {
             git_dir: git_dir.to_owned(),
-            _lock: lock,
+            lock,
         };
         cache.remove_leftovers();
         Ok(cache)
@@ -171,4 +178,20 @@ fn indexed(index: &[u8]) -> Option<impl Iterator<Item = &[u8]>> {
     let (counts, rest) = (index.strip_prefix(b"\xfftOc\0\0\0\x02")?).split_at_checked(256 * 4)?;
     let total = u32::from_be_bytes(*counts.last_chunk()?) as usize;
     Some(rest.get(..total.checked_mul(20)?)?.chunks_exact(20))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_copy_of_the_lock_file_does_not_keep_the_lock() {
+        let folder = tempfile::tempdir().unwrap();
+        let lock = || Cache::lock(&folder.path().join("cache"), Instant::now());
+        let cache = lock().unwrap();
+        let _inherited = cache.lock.try_clone().unwrap();
+        assert!(lock().is_err());
+        drop(cache);
+        assert!(lock().is_ok());
+    }
 }
