@@ -178,8 +178,10 @@ impl Proof {
             let all = all.flat_map(|one| BASE64_STANDARD.decode(one));
             return Some(Self::Signature(Box::new(mac), all.collect()));
         }
-        let github = get("x-hub-signature-256").and_then(|text| text.strip_prefix("sha256="));
-        let hex = github.or(get("x-gitea-signature"))?;
+        // Bitbucket has SHA-256 in the header where GitHub has SHA-1.
+        let mut hubs = ["x-hub-signature-256", "x-hub-signature"].into_iter();
+        let hub = hubs.find_map(|name| get(name)?.strip_prefix("sha256="));
+        let hex = hub.or(get("x-gitea-signature"))?;
         let signature = HEXLOWER_PERMISSIVE.decode(hex.as_bytes()).ok()?;
         let mac = Hmac::new_from_slice(secret.as_bytes()).ok()?;
         Some(Self::Signature(Box::new(mac), vec![signature]))

@@ -42,7 +42,7 @@ pub struct Git {
     /// The longest that one fetch may take
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = timeout)]
     git_timeout: Duration,
-    /// Fetch at once when GitHub, GitLab or Gitea posts a push to this address
+    /// Fetch at once when GitHub, GitLab, Gitea or Bitbucket posts a push to this address
     #[arg(long, value_name = "ADDRESS")]
     webhook_listen: Option<SocketAddr>,
     /// The webhook's secret; several may be given, one on each line

@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::url::Url;
-use super::{Error, GithubApp};
+use super::{Error, GithubApp, Proxy};
 use crate::model::Digest;
 
 /// The longest wait for a server to accept a connection, or to send its next byte.
@@ -59,55 +58,6 @@ pub struct Network {
     pub hosts: Option<Arc<super::Hosts>>,
 }
 
-#[derive(Clone, Default)]
-pub enum Proxy {
-    #[default]
-    None,
-    /// `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`, in either case.
-    FromEnvironment,
-    At(Box<Url>),
-}
-
-impl Proxy {
-    pub fn at(text: &str) -> Result<Self, Error> {
-        match Url::of_proxy(text) {
-            url if url.is_http() && !text.contains('\0') => Ok(Self::At(url.into())),
-            url => Err(Error::new(
-                format!("--git-proxy {url} is no HTTP proxy"),
-                "write http://HOST:PORT or https://HOST:PORT",
-            )),
-        }
-    }
-
-    /// For a fetch: only `https` uses a proxy, and `NO_PROXY` may have `*.example.org` and ports.
-    pub(super) fn for_fetch(&self, url: &Url, variable: impl Fn(&str) -> Option<String>) -> Self {
-        let variable = |name: &str| variable(name).or(variable(&name.to_uppercase()));
-        let names_it = |entry: &str| {
-            let host = entry.trim().trim_end_matches(&format!(":{}", url.port()));
-            let domain = host.trim_start_matches(['*', '.']);
-            format!(".{}", url.host()).ends_with(&format!(".{domain}"))
-        };
-        let is_exempt = variable("no_proxy").is_some_and(|all| all.split(',').any(names_it));
-        match self {
-            Self::FromEnvironment if is_exempt || variable("https_proxy").is_none() => Self::None,
-            _ if url.is_https() => self.clone(),
-            _ => Self::None,
-        }
-    }
-
-    /// Takes the proxy's credentials out of a message.
-    pub(super) fn scrub(&self, message: String) -> String {
-        match self {
-            Self::None => message,
-            Self::At(url) => url.scrub(&message),
-            Self::FromEnvironment => ["https_proxy", "HTTPS_PROXY", "http_proxy", "HTTP_PROXY"]
-                .iter()
-                .filter_map(|name| std::env::var(name).ok().filter(|url| !url.is_empty()))
-                .fold(message, |text, url| Url::of_proxy(&url).scrub(&text)),
-        }
-    }
-}
-
 impl Network {
     /// A client for the host's API, with the CA file as it is now.
     pub fn client(&self) -> Result<reqwest::Client, Error> {
@@ -128,19 +78,12 @@ impl Network {
         &self,
         finish: impl FnOnce(reqwest::ClientBuilder) -> reqwest::Result<T>,
     ) -> Result<T, Error> {
-        let roots = self.ca_file.as_deref().map(certificates).transpose()?;
+        let roots = (self.ca_file.as_ref()).map(|it| certificates("--git-ca-file", it)).transpose()?;
         // OpenSSL, as git has. rustls refuses a server's self-signed certificate even where it is trusted.
         let builder = (reqwest::Client::builder().tls_backend_native())
             .user_agent(concat!("stackpull/", env!("CARGO_PKG_VERSION")))
             .tls_certs_merge(roots.unwrap_or_default());
-        let builder = match &self.proxy {
-            Proxy::None => Ok(builder.no_proxy()),
-            Proxy::FromEnvironment => Ok(builder),
-            Proxy::At(url) => {
-                reqwest::Proxy::all(url.with_credentials()).map(|at| builder.proxy(at))
-            }
-        };
-        builder.and_then(finish).map_err(|error| {
+        self.proxy.apply(builder).and_then(finish).map_err(|error| {
             Error::new(
                 format!("cannot set up HTTPS: {}", self.describe(error)),
                 "check --git-ca-file, --git-proxy and the system's certificates",
@@ -171,12 +114,12 @@ pub fn describe(error: reqwest::Error) -> String {
 }
 
 /// Also with byte order marks, and as `openssl x509 -trustout` writes them.
-fn certificates(path: &Path) -> Result<Vec<reqwest::Certificate>, Error> {
-    let text = String::from_utf8_lossy(&read("--git-ca-file", path)?).replace('\u{feff}', "");
+pub fn certificates(flag: &str, path: &Path) -> Result<Vec<reqwest::Certificate>, Error> {
+    let text = String::from_utf8_lossy(&read(flag, path)?).replace('\u{feff}', "");
     let text = text.replace("TRUSTED CERTIFICATE-----", "CERTIFICATE-----");
     let found = reqwest::Certificate::from_pem_bundle(text.as_bytes());
     found.ok().filter(|all| !all.is_empty()).ok_or_else(|| {
-        let cause = format!("--git-ca-file {} has no valid certificate", path.display());
+        let cause = format!("{flag} {} has no valid certificate", path.display());
         Error::new(cause, "give it one or more certificates in PEM")
     })
 }
@@ -222,26 +165,6 @@ pub fn read_text(flag: &str, path: &Path) -> Result<String, Error> {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn no_proxy_takes_wildcards_and_ports() {
-        let url = Url::of_proxy("https://git.corp.example:8443/deploy.git");
-        for (list, is_exempt) in [
-            ("localhost, *.corp.example", true),
-            ("git.corp.example:8443", true),
-            ("*.git.corp.example", true),
-            ("rp.example,", false),
-            ("git.corp.example:443,*.example.org", false),
-        ] {
-            let variable = |name: &str| match name {
-                "HTTPS_PROXY" => Some("proxy:3128".into()),
-                "NO_PROXY" => Some(list.into()),
-                _ => None,
-            };
-            let proxy = Proxy::FromEnvironment.for_fetch(&url, variable);
-            assert_eq!(matches!(proxy, Proxy::None), is_exempt, "{list}");
-        }
-    }
 
     #[test]
     fn a_path_is_quoted_only_if_it_exists() {

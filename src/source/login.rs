@@ -6,7 +6,8 @@ use std::time::Instant;
 use git2::RemoteCallbacks;
 use reqwest::StatusCode;
 
-use super::access::{self, Access, Network, Proxy};
+use super::Proxy;
+use super::access::{self, Access, Network};
 use super::download::lock;
 use super::http::{Connection, Failure, Session};
 use super::known_hosts::KnownHost;
@@ -215,7 +216,7 @@ fn session(
         None => url.login(),
     };
     let network = Network {
-        proxy: (access.network.proxy).for_fetch(url, |name| std::env::var(name).ok()),
+        proxy: access.network.proxy.for_fetch(url),
         ..access.network.clone()
     };
     let repository = url.without_user().parse();

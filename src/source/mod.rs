@@ -27,6 +27,7 @@ mod parsed;
 mod past;
 mod program;
 mod protocol;
+mod proxy;
 mod reader;
 mod recall;
 mod reference;
@@ -51,7 +52,7 @@ use serde_json::json;
 
 use crate::model::Digest;
 
-pub use access::{Access, Network, Proxy, describe, read_text};
+pub use access::{Access, Network, certificates, describe, read, read_text};
 pub use checkout::Checkout;
 pub use download::{AllowedHost, Downloads, Hosts, Sources};
 pub use error::Error;
@@ -60,6 +61,7 @@ pub use github_app::GithubApp;
 pub use helm::{Capabilities, Charts, Discovery};
 pub use libgit2::EXPECTS_A_PANIC;
 pub use lineage::LocalHistory;
+pub use proxy::Proxy;
 pub use reader::Reader;
 pub use recall::Reach;
 pub use remote::Remote;

@@ -65,7 +65,8 @@ async fn each_host_wakes_the_agent_with_its_own_proof_and_no_other() {
         "webhook-id: id1\r\nwebhook-timestamp: 1700000000\r\nwebhook-signature: v1,AAAA v1,";
     for header in [
         format!("X-Hub-Signature-256: sha256={BY_FIRST}"),
-        format!("X-Gitea-Signature: {BY_FIRST}"),
+        format!("X-Hub-Signature: sha256={BY_FIRST}"),
+        format!("X-Hub-Signature: sha1=00\r\nX-Gitea-Signature: {BY_FIRST}"),
         format!("{signed}{BY_SIGNING_TOKEN}"),
     ] {
         assert_eq!(hook.post(&header, BODY).await, (202, 1), "{header}");
@@ -76,6 +77,7 @@ async fn each_host_wakes_the_agent_with_its_own_proof_and_no_other() {
         "X-Gitlab-Token:",
         "X-Gitlab-Token: first",
         "X-Gitea-Signature:",
+        &format!("X-Hub-Signature: sha1={BY_FIRST}"),
         &format!("X-Gitea-Signature: {}", &BY_FIRST[..32]),
         &format!("X-Gitea-Signature: {BY_EMPTY}"),
         &format!("{signed}{BY_SIGNING_TOKEN}").replace("id1", "id2"),

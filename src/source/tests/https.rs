@@ -161,6 +161,36 @@ fn a_password_in_the_url_counts_after_a_redirect_within_the_host() {
     host.assert_fetches(&mut host.remote(url.trim_end_matches(".git")));
 }
 
+/// As Azure DevOps Server challenges.
+#[test]
+fn basic_is_used_where_other_schemes_are_offered_first() {
+    let Some(host) = Host::start() else { return };
+    host.server.intercept(|request| {
+        let schemes = ["Negotiate", "NTLM", "Basic realm=\"https://tfs.invalid/\""];
+        let headers = schemes.map(|it| format!("WWW-Authenticate: {it}\r\n"));
+        let is_known = request.login("authorization").as_deref() == Some("git:TOKEN");
+        (!is_known).then(|| response(401, &headers.concat(), ""))
+    });
+    let mut remote = host.remote(&host.server.url);
+    assert_refused(&mut remote, "wants valid credentials");
+    remote.access.password_file = Some(host.files.write("token", "TOKEN").path("token"));
+    host.assert_fetches(&mut remote);
+}
+
+#[test]
+fn a_password_in_the_url_does_not_follow_a_redirect_to_another_host() {
+    let Some(host) = Host::start() else { return };
+    host.server.wants("git:TOKEN");
+    let elsewhere = host.server.url.replace("127.0.0.1", "localhost");
+    host.server.intercept(move |request| {
+        let header = format!("Location: {elsewhere}/info/refs?service=git-upload-pack\r\n");
+        (request.header("host")?.starts_with("127.")).then(|| response(301, &header, ""))
+    });
+    let mut remote = host.remote(&host.server.url.replace("//", "//git:TOKEN@"));
+    assert_refused(&mut remote, "redirects to another server");
+    assert_eq!(host.attempts(), [""; 0]);
+}
+
 #[test]
 fn a_redirect_to_plain_http_and_a_login_page_are_refused() {
     let Some(host) = Host::start() else { return };

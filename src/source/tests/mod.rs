@@ -120,7 +120,7 @@ fn run(folder: &Path, program: &str, arguments: &[&str]) -> String {
 }
 
 /// False, after saying so, if one of the programs is missing.
-fn have(programs: &[&str]) -> bool {
+pub(super) fn have(programs: &[&str]) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let exists =
         |name: &str| std::env::split_paths(&path).any(|folder| folder.join(name).is_file());
