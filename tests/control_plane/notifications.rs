@@ -82,6 +82,28 @@ fn gitlab_gets_statuses() {
 }
 
 #[test]
+fn gitlab_ends_with_no_job_pending_through_a_conflict_a_lost_answer_and_a_recovery() {
+    let w = control_plane!();
+    let host = Mock::start(Service::Gitlab);
+    host.record().loses_an_answer = true;
+    w.hold_pods("shop-v1");
+    let commit = w.commit(&[&w.stackset("shop")]);
+    let agent = reporting_to(&w, "gitlab", &host).start();
+    let codes = || Vec::from_iter(host.record().posts.iter().map(|post| post.code));
+    eventually_eq("the answers", [201, 400], codes);
+
+    host.record().script = [(409, "")].into();
+    w.fail_pods("shop-v1", "ImagePullBackOff");
+    ends_as(&host, &commit, "failed");
+    w.release_pods("shop-v1");
+    ends_as(&host, &commit, "success");
+
+    assert_eq!(host.states(&commit), ["pending", "failed", "success"]);
+    assert_eq!(codes(), [201, 400, 409, 201, 201]);
+    assert_has(&agent.page("/metrics").unwrap(), "receiver=\"commit_status\"} 0\n");
+}
+
+#[test]
 fn gitea_gets_statuses() {
     statuses_follow_commits(Service::Gitea, "gitea", "context", "failure");
 }
@@ -169,7 +191,7 @@ fn a_receiver_that_hangs_or_refuses_holds_up_nothing_and_reveals_nothing() {
     );
     hook.record().hangs = true;
     slack.record().script = [(404, "")].into();
-    host.record().script = [(429, "Retry-After: 3\r\n"), (502, ""), (400, "")].into();
+    host.record().script = [(429, "Retry-After: 3\r\n"), (502, "")].into();
     let shop = w.stackset("shop");
     w.hold_pods("shop-v1");
     let first = w.commit(&[&shop]);

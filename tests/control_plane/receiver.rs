@@ -37,6 +37,8 @@ pub struct Record {
     pub script: VecDeque<(u16, &'static str)>,
     /// Takes requests, and answers none.
     pub hangs: bool,
+    /// Takes the next request, and hangs up.
+    pub loses_an_answer: bool,
     pub token: String,
     held: Vec<TcpStream>,
 }
@@ -73,12 +75,14 @@ impl Mock {
                         .pop_front()
                         .unwrap_or_else(|| (judge(service, &post, &record), ""));
                     // Some servers echo the request in an error.
-                    let body = if code == 400 && service == Service::Gitlab {
-                        r#"{"message":"Cannot transition status via :enqueue from :pending"}"#
-                            .into()
-                    } else {
-                        format!("{} {:?}", post.path, post.headers)
+                    let body = match refused_change(&post, &record).filter(|_| code == 400) {
+                        Some(event) => format!(r#"{{"message":"Cannot transition status via {event}"}}"#),
+                        None => format!("{} {:?}", post.path, post.headers),
                     };
+                    if std::mem::take(&mut record.loses_an_answer) {
+                        record.posts.push(Post { code, ..post });
+                        continue;
+                    }
                     let length = body.len();
                     let _ = stream.write_all(format!("HTTP/1.1 {code} -\r\n{header}Connection: close\r\nContent-Length: {length}\r\n\r\n{body}").as_bytes());
                     post.code = code;
@@ -171,6 +175,21 @@ fn read(stream: &TcpStream) -> Option<Post> {
     })
 }
 
+/// GitLab keeps a status as a job. A post changes the job of its commit, ref and name that is pending or
+/// running, within the rules for jobs, and otherwise makes a new one.
+fn refused_change(post: &Post, record: &Record) -> Option<&'static str> {
+    let job = |it: &Post| (it.path.clone(), it.body["ref"].clone(), it.body["name"].clone());
+    let mut taken = record.posts.iter().filter(|it| it.code == 201);
+    let last = taken.rfind(|it| job(it) == job(post))?;
+    match (text(&last.body["state"]), text(&post.body["state"])) {
+        ("pending", "pending") => Some(":enqueue from :pending"),
+        ("running", "pending") => Some(":enqueue from :running"),
+        ("running", "running") => Some(":run from :running"),
+        ("running", "skipped") => Some(":skip from :running"),
+        _ => None,
+    }
+}
+
 fn judge(service: Service, post: &Post, record: &Record) -> u16 {
     let header = |name: &str| post.headers.get(name).map_or("", String::as_str);
     let (state, description) = (text(&post.body["state"]), text(&post.body["description"]));
@@ -186,10 +205,6 @@ fn judge(service: Service, post: &Post, record: &Record) -> u16 {
     } else {
         "Bearer"
     };
-    let last = record
-        .posts
-        .iter()
-        .rfind(|old| old.path == post.path && old.code == 201);
     match service {
         _ if header("content-type") != "application/json" => 415,
         Service::Slack if text(&post.body["text"]).is_empty() => 400,
@@ -201,12 +216,9 @@ fn judge(service: Service, post: &Post, record: &Record) -> u16 {
         Service::Github if length > 140 || description.chars().any(|c| c.len_utf8() == 4) => 422,
         Service::Gitlab
             if length > 255
-                || !["pending", "running", "success", "failed", "canceled"].contains(&state) =>
-        {
-            422
-        }
-        Service::Gitlab
-            if state == "pending" && last.is_some_and(|last| last.body["state"] == state) =>
+                || text(&post.body["ref"]).chars().count() > 255
+                || !["pending", "running", "success", "failed", "canceled", "skipped"].contains(&state)
+                || refused_change(post, record).is_some() =>
         {
             400
         }
