@@ -23,6 +23,9 @@ drain: 15s
 # What the checks of rollouts query, and a bearer token for it.
 #prometheus-url: http://prometheus.monitoring:9090
 #prometheus-token-file: /etc/stackpull/prometheus.token
+# Its CA, and a header such as the tenant of Mimir or Thanos.
+#prometheus-ca-file: /etc/stackpull/prometheus-ca.pem
+#prometheus-header: [X-Scope-OrgID=shop]
 # How many StackSets may start new pods beside their old ones at once. By default, all.
 #max-concurrent-rollouts: 5
 

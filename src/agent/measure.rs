@@ -1,14 +1,16 @@
 //! Takes one measurement: an instant query of Prometheus, or a request to a stack's Service.
 
 use std::path::PathBuf;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 use std::time::Duration;
 
+use reqwest::header::HeaderMap;
 use reqwest::{Client, ClientBuilder, Url, redirect};
 use serde_json::Value;
 
 use crate::model::{items, text};
 use crate::plan::base::{Question, Reading};
+use crate::source::{self, Proxy};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const MOST_BYTES: usize = 1 << 20;
@@ -21,12 +23,48 @@ pub struct Prometheus {
     pub url: Url,
     /// Read for each query, because tokens rotate.
     pub token_file: Option<PathBuf>,
+    /// Trusted beside the system's.
+    pub ca_file: Option<PathBuf>,
+    pub headers: HeaderMap,
+    /// With the content of `ca_file` that it was made for.
+    secure: Arc<Mutex<Option<(Vec<u8>, Client)>>>,
+}
+
+impl Prometheus {
+    pub fn at(url: Url) -> Self {
+        Self {
+            url,
+            token_file: None,
+            ca_file: None,
+            headers: HeaderMap::new(),
+            secure: Arc::default(),
+        }
+    }
+
+    /// It trusts what a client for Git would, given the same file.
+    fn client(&self) -> Result<Client, String> {
+        if self.url.scheme() != "https" {
+            return plain();
+        }
+        let (flag, file) = ("--prometheus-ca-file", self.ca_file.as_ref());
+        let content = file.map(|it| source::read(flag, it)).transpose();
+        let content = content.map_err(|it| it.to_string())?.unwrap_or_default();
+        let mut kept = self.secure.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some((_, client)) = kept.as_ref().filter(|(earlier, _)| *earlier == content) {
+            return Ok(client.clone());
+        }
+        let roots = file.map(|it| source::certificates(flag, it)).transpose();
+        let roots = roots.map_err(|it| it.to_string())?.unwrap_or_default();
+        let builder = builder().tls_backend_native().tls_certs_merge(roots);
+        let client = (Proxy::FromEnvironment.apply(builder).and_then(ClientBuilder::build))
+            .map_err(|error| format!("cannot make requests: {error}"))?;
+        Ok(kept.insert((content, client)).1.clone())
+    }
 }
 
 /// A redirect would let a stack's pods send the agent, and its token, to any other address.
 fn builder() -> ClientBuilder {
     Client::builder()
-        .tls_backend_rustls()
         .redirect(redirect::Policy::none())
         .timeout(DEADLINE)
         .user_agent(concat!("stackpull/", env!("CARGO_PKG_VERSION")))
@@ -36,22 +74,15 @@ fn builder() -> ClientBuilder {
 /// connection, and so perhaps another pod.
 static PLAIN: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
     builder()
+        .tls_backend_rustls()
         .tls_certs_only([])
         .no_proxy()
         .pool_max_idle_per_host(0)
         .build()
 });
-static SECURE: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| builder().build());
 
-fn client(url: &Url) -> Result<&'static Client, String> {
-    let client = if url.scheme() == "https" {
-        &*SECURE
-    } else {
-        &*PLAIN
-    };
-    client
-        .as_ref()
-        .map_err(|error| format!("cannot make requests: {error}"))
+fn plain() -> Result<Client, String> {
+    (PLAIN.as_ref().cloned()).map_err(|error| format!("cannot make requests: {error}"))
 }
 
 pub async fn take(question: &Question, prometheus: Option<&Prometheus>) -> Reading {
@@ -68,7 +99,7 @@ pub async fn take(question: &Question, prometheus: Option<&Prometheus>) -> Readi
                 .map_or((path.as_str(), None), |(path, query)| (path, Some(query)));
             url.set_path(path);
             url.set_query(query);
-            let answer = client(&url)?.get(url).send().await;
+            let answer = plain()?.get(url).send().await;
             let answer = answer.map_err(|error| unreachable("its Service", error))?;
             Ok(vec![answer.status().as_u16().into()])
         }
@@ -80,7 +111,7 @@ async fn ask(prometheus: &Prometheus, query: &str) -> Reading {
     let root = prometheus.url.path().trim_end_matches('/');
     url.set_path(&format!("{root}/api/v1/query"));
     url.query_pairs_mut().append_pair("query", query);
-    let mut request = client(&url)?.get(url);
+    let mut request = prometheus.client()?.get(url).headers(prometheus.headers.clone());
     if let Some(file) = &prometheus.token_file {
         let token = std::fs::read_to_string(file)
             .map_err(|error| format!("cannot read --prometheus-token-file: {error}"))?;
@@ -147,7 +178,7 @@ fn unreachable(whom: &str, error: reqwest::Error) -> String {
     if error.is_timeout() {
         return format!("{whom} did not answer within {} s", DEADLINE.as_secs());
     }
-    format!("cannot reach {whom}: {}", crate::source::describe(error))
+    format!("cannot reach {whom}: {}", Proxy::FromEnvironment.scrub(source::describe(error)))
 }
 
 #[cfg(test)]
@@ -216,8 +247,8 @@ mod tests {
         );
         let url = format!("http://{address}/prefix/").parse().unwrap();
         let prometheus = Prometheus {
-            url,
             token_file: Some(token.path().into()),
+            ..Prometheus::at(url)
         };
 
         let reading = now(
@@ -232,6 +263,37 @@ mod tests {
             "{head}"
         );
         assert!(head.contains("Bearer t0ken"), "{head}");
+    }
+
+    /// As Mimir behind a private CA.
+    #[test]
+    fn a_query_carries_the_tenant_and_trusts_the_ca_file_as_it_is_now() {
+        use crate::source::tests::server::{Server, response};
+        use crate::source::tests::{Repo, have};
+        if !have(&["openssl"]) {
+            return;
+        }
+        let (repo, folder) = (Repo::new(), tempfile::tempdir().unwrap());
+        let [ca_file, right] = ["ca.pem", "right.pem"].map(|it| folder.path().join(it));
+        let server = Server::behind_tls(&repo, "IP:127.0.0.1", &right);
+        server.intercept(|request| {
+            let one = r#"{"status":"success","data":{"resultType":"scalar","result":[1,"1"]}}"#;
+            Some(match request.header("x-scope-orgid") {
+                Some("a|b") => response(200, "", one),
+                _ => response(401, "", "no org id"),
+            })
+        });
+        let mut prometheus = Prometheus::at(server.url.parse().unwrap());
+        prometheus.ca_file = Some(ca_file.clone());
+        let ask = |it: &Prometheus| now(Question::Prometheus("1".into()), Some(it));
+
+        assert!(ask(&prometheus).unwrap_err().contains("--prometheus-ca-file"));
+        Server::behind_tls(&repo, "IP:127.0.0.1", &ca_file);
+        assert!(ask(&prometheus).unwrap_err().contains("its certificate is refused"));
+        std::fs::copy(right, ca_file).unwrap();
+        assert_eq!(ask(&prometheus), Err("Prometheus answered 401".into()));
+        (prometheus.headers).insert("X-Scope-OrgID", "a|b".parse().unwrap());
+        assert_eq!(ask(&prometheus), Ok(vec![1.0]));
     }
 
     #[test]
@@ -268,10 +330,7 @@ mod tests {
             let url = format!("http://user:hunter2@{address}").parse().unwrap();
             let reading = now(
                 Question::Prometheus("up".into()),
-                Some(&Prometheus {
-                    url,
-                    token_file: None,
-                }),
+                Some(&Prometheus::at(url)),
             );
             assert_eq!(reading, Err(why.into()));
         }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::TypedValueParser;
 use reqwest::Url;
+use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
 
 use crate::agent::Prometheus;
 
@@ -16,6 +17,12 @@ pub struct RolloutFlags {
     /// A file with a bearer token for Prometheus
     #[arg(long, value_name = "FILE")]
     prometheus_token_file: Option<PathBuf>,
+    /// Certificates in PEM to trust for Prometheus, beside the system's
+    #[arg(long, value_name = "FILE")]
+    prometheus_ca_file: Option<PathBuf>,
+    /// A header for each query, such as X-Scope-OrgID=shop for a tenant of Mimir; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = Header)]
+    prometheus_header: Vec<(HeaderName, HeaderValue)>,
     /// How many StackSets may start new pods beside their old ones at once [default: all]
     #[arg(long, value_name = "NUMBER")]
     pub max_concurrent_rollouts: Option<NonZeroUsize>,
@@ -23,11 +30,43 @@ pub struct RolloutFlags {
 
 impl RolloutFlags {
     pub fn prometheus(&self) -> Option<Prometheus> {
-        let (url, token_file) = (
-            self.prometheus_url.clone()?,
-            self.prometheus_token_file.clone(),
-        );
-        Some(Prometheus { url, token_file })
+        let mut prometheus = Prometheus::at(self.prometheus_url.clone()?);
+        prometheus.token_file = self.prometheus_token_file.clone();
+        prometheus.ca_file = self.prometheus_ca_file.clone();
+        prometheus.headers = self.prometheus_header.iter().cloned().collect();
+        Some(prometheus)
+    }
+}
+
+fn refusal(message: &str) -> clap::Error {
+    clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("{message}\n"))
+}
+
+/// `NAME=VALUE`, or `NAME: VALUE` as for curl. No message repeats it, in case it holds a secret.
+#[derive(Clone)]
+struct Header;
+
+impl TypedValueParser for Header {
+    type Value = (HeaderName, HeaderValue);
+
+    fn parse_ref(
+        &self,
+        _: &clap::Command,
+        _: Option<&clap::Arg>,
+        value: &std::ffi::OsStr,
+    ) -> Result<Self::Value, clap::Error> {
+        let header = value.to_str().and_then(|text| {
+            let (name, value) = text.split_once(['=', ':'])?;
+            let value = Some(value.trim()).filter(|it| !it.is_empty())?;
+            Some((name.trim().parse().ok()?, value.parse().ok()?))
+        });
+        match header {
+            Some((name, _)) if name == AUTHORIZATION => Err(refusal(
+                "--prometheus-header shows in the pod's arguments, so give a token in --prometheus-token-file",
+            )),
+            Some(header) => Ok(header),
+            None => Err(refusal("--prometheus-header takes NAME=VALUE, such as X-Scope-OrgID=shop")),
+        }
     }
 }
 
@@ -47,10 +86,7 @@ impl TypedValueParser for WebAddress {
         let url = value.to_str().and_then(|text| Url::parse(text).ok());
         url.filter(|url| matches!(url.scheme(), "http" | "https"))
             .ok_or_else(|| {
-                clap::Error::raw(
-                    clap::error::ErrorKind::InvalidValue,
-                    "--prometheus-url takes a URL that starts with http:// or https://\n",
-                )
+                refusal("--prometheus-url takes a URL that starts with http:// or https://")
             })
     }
 }

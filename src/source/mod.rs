@@ -37,7 +37,7 @@ mod scan;
 mod signers;
 mod ssh;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod threads;
 mod trailers;
 mod tree;

@@ -252,6 +252,8 @@ fn mistaken_flags_are_refused_at_the_start_without_the_secret() {
     let app = "--repo http://127.0.0.1:1/a/b --github-app-id 1 --github-app-key-file token";
     for (flags, remedy) in [
         ("--commit-status github".into(), "needs --cluster-name"),
+        (format!("--prometheus-header {SECRET}"), "takes NAME=VALUE"),
+        (format!("--prometheus-header Authorization={SECRET}"), "--prometheus-token-file"),
         (status.into(), "needs --commit-status-token-file"),
         (
             format!("{status} --commit-status-token-file token"),

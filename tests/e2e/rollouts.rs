@@ -8,8 +8,8 @@ use crate::support::*;
 const V1: &str = "version=v1 config=";
 const V2: &str = "version=v2 config=";
 /// The query of docs/rollouts.md, over a shorter time.
-const ERRORS: &str = r#"(sum(rate(traefik_service_requests_total{service=~".*$stack.*", code=~"5.."}[10s])) or vector(0))
-    / sum(rate(traefik_service_requests_total{service=~".*$stack.*"}[10s]))"#;
+const ERRORS: &str = r#"(sum(rate(traefik_service_requests_total{service=~"(.*-svc-)?$namespace-$stack-.*", code=~"5.."}[10s])) or vector(0))
+    / sum(rate(traefik_service_requests_total{service=~"(.*-svc-)?$namespace-$stack-.*"}[10s]))"#;
 
 struct Prometheus(Child);
 

@@ -7,7 +7,7 @@ mod incremental;
 mod kustomize;
 mod large_files;
 mod reading;
-mod server;
+pub mod server;
 mod signatures;
 mod sops;
 mod ssh;
@@ -23,7 +23,7 @@ use crate::manifest::Snapshot;
 use crate::model::{CommitId, Kind, ObjectKey, SetId};
 use crate::release::{Recalled, Wanted};
 
-struct Repo(TempDir);
+pub struct Repo(TempDir);
 
 fn git_in(folder: &Path) -> Command {
     let mut command = Command::new("git");
@@ -36,7 +36,7 @@ fn git_in(folder: &Path) -> Command {
 }
 
 impl Repo {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let repo = Self(TempDir::new().unwrap());
         repo.git(&["init", "-q", "-b", "main"]);
         repo
@@ -120,7 +120,7 @@ fn run(folder: &Path, program: &str, arguments: &[&str]) -> String {
 }
 
 /// False, after saying so, if one of the programs is missing.
-pub(super) fn have(programs: &[&str]) -> bool {
+pub fn have(programs: &[&str]) -> bool {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let exists =
         |name: &str| std::env::split_paths(&path).any(|folder| folder.join(name).is_file());

@@ -52,7 +52,7 @@ const SERIES: [Series; 6] = [
         requests: "traefik_service_requests_total",
         good: r#"code!~"5..""#,
         durations: "traefik_service_request_duration_seconds_bucket",
-        canary: r#"service=~".*$stack.*""#,
+        canary: r#"service=~"(.*-svc-)?$namespace-$stack-.*""#,
     },
     Series {
         providers: &["contour"],
@@ -175,7 +175,7 @@ fn built_in(name: &str, provider: &str, window: &str) -> Result<String, String> 
         ..
     } = series.ok_or_else(|| {
         format!(
-            "the series of {provider} cannot tell one stack from another; write a query with $stack"
+            "the series of {provider} cannot tell one stack from another; write a query with $namespace and $stack"
         )
     })?;
     Ok(match name {
