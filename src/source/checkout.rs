@@ -10,14 +10,13 @@ use super::builds::Patience;
 use super::disk::Disk;
 use super::reader::{Reader, Store};
 use super::tree::clean;
-use super::{Charts, Error, Layout, git, libgit2};
+use super::work_tree::WorkTree;
+use super::{Charts, Error, Layout, git, libgit2, refs};
 use crate::manifest::{Document, Snapshot};
 use crate::model::marks;
 use crate::model::{Change, CommitId, ObjectKey, SetId};
 use crate::plan::rules::removal;
 use crate::release::{Recalled, Wanted};
-
-const SUBMODULE_MODE: u32 = 0o160_000;
 
 pub struct Checkout {
     /// Its root is the checkout's; without a checkout, the folder, or the file's folder.
@@ -38,11 +37,7 @@ impl Checkout {
         let (repository, trouble) = match Repository::discover(folder) {
             Ok(repository) => (Some(repository), None),
             Err(error) if error.code() == ErrorCode::NotFound => (None, None),
-            Err(error) => {
-                let cause = format!("cannot read the checkout's history: {}", error.message());
-                let remedy = "use a clone with SHA-1 ids and refs in files";
-                (None, Some(Error::new(cause, remedy)))
-            }
+            Err(error) => (None, Some(unreadable(&error))),
         };
         let around = repository.and_then(|repository| {
             let root = repository.workdir()?.canonicalize().ok()?;
@@ -58,12 +53,19 @@ impl Checkout {
             charts: charts.into(),
         };
         let git_dir = repository.as_ref().map(|found| found.path().to_owned());
+        let work_tree = repository.map(|repository| {
+            let head = refs::resolve(&repository, "HEAD")?;
+            WorkTree::of(repository, head)
+        });
+        let (work_tree, trouble) = match work_tree.transpose() {
+            Ok(work_tree) => (work_tree, trouble),
+            Err(error) => (None, Some(unreadable(&error))),
+        };
         Ok(Self {
             reader: Reader::new(Store::at(git_dir.unwrap_or_default()), layout)?,
             disk: Disk {
                 root,
-                is_checkout: repository.is_some(),
-                submodules: repository.as_ref().map(submodules).unwrap_or_default(),
+                work_tree,
                 drafts: BTreeMap::new(),
             },
             trouble,
@@ -148,18 +150,17 @@ impl Checkout {
                 )
             })
         })?;
-        let commit = repository.revparse_single(rev);
-        let commit = commit.and_then(|object| object.peel_to_commit());
-        let commit = commit.map_err(|error| {
+        let commit = refs::resolve(&repository, rev).map_err(|it| format!(": {}", it.message()));
+        let commit = commit.and_then(|it| it.ok_or_else(String::new)).map_err(|why| {
             Error::new(
-                format!("cannot find the revision {rev}: {}", error.message()),
+                format!("cannot find the revision {rev}{why}"),
                 match repository.is_shallow() {
                     true => "this checkout is shallow: run `git fetch --unshallow`",
                     false => "check its spelling, and that it has been fetched",
                 },
             )
         })?;
-        (self.reader).snapshot_if(&git::commit_id(commit.id()), |_| Ok(()))
+        (self.reader).snapshot_if(&git::commit_id(commit), |_| Ok(()))
     }
 
     /// As `Reader::recall`, from HEAD if `from` is None. Without history, all is `Unknown`.
@@ -224,7 +225,7 @@ impl Checkout {
 
     fn repository(&self) -> Result<Option<Repository>, Error> {
         let open = || git::open(&self.reader.store.git_dir);
-        self.disk.is_checkout.then(open).transpose()
+        self.disk.work_tree.is_some().then(open).transpose()
     }
 
     /// None outside a checkout, and before the first commit.
@@ -232,20 +233,11 @@ impl Checkout {
         let Some(repository) = self.repository()? else {
             return Ok(None);
         };
-        match repository.head().and_then(|head| head.peel_to_commit()) {
-            Ok(commit) => Ok(Some(commit.id())),
-            Err(error) if error.code() == ErrorCode::UnbornBranch => Ok(None),
-            Err(error) => Err(Error::damaged("HEAD", error.message())),
-        }
+        refs::resolve(&repository, "HEAD").map_err(|error| Error::damaged("HEAD", error.message()))
     }
 }
 
-/// By the index. One that libgit2 cannot read (a sparse one) only costs this early warning.
-fn submodules(repository: &Repository) -> BTreeSet<String> {
-    let Ok(index) = repository.index() else {
-        return BTreeSet::new();
-    };
-    (index.iter().filter(|entry| entry.mode == SUBMODULE_MODE))
-        .map(|entry| String::from_utf8_lossy(&entry.path).into_owned())
-        .collect()
+fn unreadable(error: &git2::Error) -> Error {
+    let cause = format!("cannot read the checkout's history: {}", error.message());
+    Error::new(cause, "use a whole clone with SHA-1 ids, and refs in files if there is no git")
 }

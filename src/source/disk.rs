@@ -1,6 +1,6 @@
-//! A folder on disk as a `Tree`.
+//! A folder on disk as a `Tree`: in a checkout, as Git would commit it.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fs::{self, File, FileType};
 use std::io::{self, Read};
 use std::path::PathBuf;
@@ -8,18 +8,22 @@ use std::sync::Arc;
 
 use super::Error;
 use super::tree::{Kind, Node, Tree, join};
+use super::work_tree::{WorkTree, has_crlf};
 use crate::yaml::MAX_FILE_BYTES;
 
 pub struct Disk {
     pub root: PathBuf,
-    pub is_checkout: bool,
-    /// On disk they look like folders, but the agent will not see their files.
-    pub submodules: BTreeSet<String>,
+    /// None outside a checkout.
+    pub work_tree: Option<WorkTree>,
     /// Files as they are about to be written.
     pub drafts: BTreeMap<String, Vec<u8>>,
 }
 
 impl Disk {
+    fn left_out_of(&self, folder: &Node) -> Option<&BTreeMap<String, Node>> {
+        self.work_tree.as_ref()?.left_out_of(&folder.path)
+    }
+
     /// None for what Git would not hold either: `.git`, sockets, pipes and devices.
     fn node(&self, folder: &Node, name: &str, file_type: FileType) -> Option<Node> {
         let path = join(&folder.path, name);
@@ -27,7 +31,7 @@ impl Disk {
             _ if name == ".git" => return None,
             found if found.is_symlink() => Kind::Link,
             found if found.is_file() => Kind::File,
-            _ if self.submodules.contains(&path) => Kind::Submodule,
+            _ if self.work_tree.iter().any(|it| it.submodules.contains(&path)) => Kind::Submodule,
             found if found.is_dir() => Kind::Folder,
             _ => return None,
         };
@@ -51,14 +55,16 @@ impl Tree for Disk {
     fn list(&self, folder: &Node) -> Result<Arc<[Node]>, Error> {
         let path = self.root.join(&*folder.path);
         let list = || {
-            let mut nodes = Vec::new();
-            for entry in fs::read_dir(&path)? {
-                let entry = entry?;
-                let name = entry.file_name();
-                nodes.extend(self.node(folder, &name.to_string_lossy(), entry.file_type()?));
+            let mut nodes = self.left_out_of(folder).cloned().unwrap_or_default();
+            if nodes.is_empty() || path.exists() {
+                for entry in fs::read_dir(&path)? {
+                    let entry = entry?;
+                    let name = entry.file_name().to_string_lossy().into_owned();
+                    let node = self.node(folder, &name, entry.file_type()?);
+                    nodes.extend(node.map(|node| (name, node)));
+                }
             }
-            nodes.sort_by(|a, b| a.path.cmp(&b.path));
-            Ok(nodes.into())
+            Ok(nodes.into_values().collect())
         };
         list().map_err(|error| Error::io("list", &path, &error))
     }
@@ -77,13 +83,16 @@ impl Tree for Disk {
         match fs::symlink_metadata(&path) {
             Ok(found) => Ok(self.node(folder, name, found.file_type())),
             Err(error) if matches!(error.kind(), NotFound | InvalidFilename | InvalidInput) => {
-                Ok(None)
+                Ok(self.left_out_of(folder).and_then(|it| it.get(name)).cloned())
             }
             Err(error) => Err(Error::io("read", &path, &error)),
         }
     }
 
     fn read(&self, node: &Node) -> Result<Option<Vec<u8>>, Error> {
+        if let Some((work_tree, id)) = self.work_tree.as_ref().zip(node.id) {
+            return work_tree.blob(id);
+        }
         let path = self.root.join(&*node.path);
         let read = || {
             if node.kind == Kind::Link {
@@ -110,10 +119,21 @@ impl Tree for Disk {
             file.read_to_end(&mut bytes)?;
             Ok(Some(bytes))
         };
-        read().map_err(|error| Error::io("read", &path, &error))
+        let bytes = read().map_err(|error| Error::io("read", &path, &error))?;
+        Ok(bytes.map(|bytes| match &self.work_tree {
+            Some(work_tree) if has_crlf(&bytes) && work_tree.converts_line_ends(&path) => {
+                let lines = bytes.split_inclusive(|it| *it == b'\n');
+                let parts = lines.flat_map(|line| match line.strip_suffix(b"\r\n") {
+                    Some(text) => [text, b"\n"],
+                    None => [line, b""],
+                });
+                parts.flatten().copied().collect()
+            }
+            _ => bytes,
+        }))
     }
 
     fn is_open_above(&self) -> bool {
-        !self.is_checkout
+        self.work_tree.is_none()
     }
 }

@@ -76,6 +76,7 @@ pub fn configure() {
                 // A mounted volume often belongs to another user. The check guards against
                 // hooks and configured commands, and we run none.
                 git2::opts::set_verify_owner_validation(false),
+                git2::opts::set_extensions(&[super::refs::EXTENSION]),
                 git2::transport::register("http", http::transport),
                 git2::transport::register("https", http::transport),
                 git2::transport::register("ssh", ssh::transport),

@@ -81,8 +81,7 @@ impl LocalHistory {
     }
 
     pub fn resolve(&self, rev: &str) -> Option<CommitId> {
-        let commit = self.0.revparse_single(rev).ok()?.peel_to_commit().ok()?;
-        Some(git::commit_id(commit.id()))
+        super::refs::resolve(&self.0, rev).ok()?.map(git::commit_id)
     }
 
     /// False too where the checkout lacks one of the two.

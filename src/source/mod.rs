@@ -31,6 +31,7 @@ mod proxy;
 mod reader;
 mod recall;
 mod reference;
+mod refs;
 mod remote;
 mod revisions;
 mod scan;
@@ -44,6 +45,7 @@ mod tree;
 mod url;
 mod versions;
 mod watch;
+mod work_tree;
 
 use std::collections::BTreeSet;
 use std::path::PathBuf;

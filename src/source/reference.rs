@@ -61,6 +61,10 @@ impl Reference {
 
     /// As `choose`, among the refs of a repository at hand.
     pub fn choose_in(&self, repository: &Repository) -> Result<Option<(String, Oid)>, git2::Error> {
+        if super::refs::has_reftable(repository) {
+            let all = super::refs::in_reftable(repository)?;
+            return Ok(self.choose(all.iter().map(|(name, id)| (&**name, *id))));
+        }
         let names = match self.ranges {
             None => self.full_names(),
             Some(_) => {

@@ -88,7 +88,7 @@ impl Remote {
         let repository = git::open(&self.store.git_dir)?;
         let place = self.store.git_dir.display();
         let chosen = self.reference.choose_in(&repository).map_err(|error| {
-            let cause = format!("cannot list the tags of {place}: {}", error.message());
+            let cause = format!("cannot list the refs of {place}: {}", error.message());
             Error::new(cause, "check it with `git fsck`")
         })?;
         (self.reference.tip(&repository, &chosen)).ok_or_else(|| self.reference.missing(place))

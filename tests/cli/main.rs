@@ -3,6 +3,7 @@
 
 mod after;
 mod charts;
+mod clones;
 mod companions;
 mod folder;
 mod folder_file;

@@ -340,3 +340,22 @@ fn an_answer_that_breaks_off_or_is_an_error_fails_the_fetch_and_harms_no_later_o
     server.intercept(|_| None);
     assert_eq!(remote.fetch().unwrap(), tip);
 }
+
+#[test]
+fn a_local_repository_may_have_a_reftable() {
+    let repo = Repo(TempDir::new().unwrap());
+    repo.git(&["init", "-q", "--ref-format=reftable"]);
+    let mut remote = repo.remote();
+    assert_has(remote.fetch().unwrap_err(), "has no commit");
+    let (sender, woken) = std::sync::mpsc::channel();
+    let _watch = remote.watch(move || _ = sender.send(()));
+
+    let first = repo.commit();
+    repo.git(&["tag", "-am", "One", "v1.0.0"]);
+    let second = repo.commit();
+
+    woken.recv_timeout(std::time::Duration::from_secs(60)).unwrap();
+    assert_eq!(remote.fetch().unwrap(), second);
+    let path = repo.0.path().to_str().unwrap();
+    assert_eq!(open(path, Some("semver:1.x"), Path::new("unused")).fetch().unwrap(), first);
+}
