@@ -1,5 +1,6 @@
 //! YAML and JSON as kubectl reads them. No other module knows the parser.
 
+mod dashes;
 mod encoding;
 mod node;
 mod parse;

@@ -8,12 +8,12 @@ use std::rc::Rc;
 use base64::Engine as _;
 use serde::de::IgnoredAny;
 use serde_saphyr::granit_parser::{
-    self, Event, Marker, Parser, ScalarStyle, Span, StructureStyle, Tag,
+    self, Event, Marker, Parser, ScalarStyle, Span, StrInput, StructureStyle, Tag,
 };
 
 use super::encoding::{advance, end_of};
 use super::scalar::{Scalar, key_text, resolve};
-use super::{Body, Flaw, MAX_NESTING, Member, Node, syntax};
+use super::{Body, Flaw, MAX_NESTING, Member, Node, dashes, syntax};
 use crate::model::{Fault, Position};
 
 /// What the aliases of one file may add to it. Nine lists of nine aliases make 43 million values.
@@ -77,6 +77,14 @@ pub fn parse_with(
         }
     }
     faults
+}
+
+pub(super) fn parser(text: &str) -> Parser<'_, StrInput<'_>> {
+    let options = granit_parser::options! {
+        emit_comments: false,
+        block_scalar_indent_at_least_one: true,
+    };
+    Parser::new_from_str_with_options(text, options)
 }
 
 /// JSON is YAML, except that kubectl also takes several objects with no `---` between them.
@@ -151,14 +159,13 @@ impl Builder<'_> {
         each: &mut impl FnMut(Node),
         faults: &mut Vec<Fault>,
     ) -> Result<(), Fault> {
-        let options = granit_parser::options! {
-            emit_comments: false,
-            block_scalar_indent_at_least_one: true,
-        };
-        let mut parser = Parser::new_from_str_with_options(text, options);
+        let dashes = dashes::find(text);
+        let text = &*dashes::hide(text, &dashes);
+        let mut parser = parser(text);
         while let Some(next) = parser.next_event() {
             match next {
-                Ok((event, span)) => {
+                Ok((mut event, span)) => {
+                    dashes::restore(&mut event, span, &dashes);
                     if let Some(document) = self.take(event, span)?
                         && !document.is_null()
                     {
