@@ -61,7 +61,7 @@ impl Render {
             eprintln!("{}", harmless(&line));
         }
         for doubt in snapshot.objects.values().flat_map(|found| &found.doubts) {
-            let line = format!("{}: warning: {}", doubt.place(), doubt.message);
+            let line = format!("{}: warning: {}", doubt.fault.place(), doubt.fault.message);
             eprintln!("{}", harmless(&line));
         }
 

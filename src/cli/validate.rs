@@ -86,16 +86,14 @@ impl Validate {
         );
         warnings
             .extend(documents.flat_map(|it| crate::manifest::annotations::reloader::warnings(it)));
-        let doubts = snapshot
-            .objects
-            .values()
-            .flat_map(|document| document.doubts.clone());
-        match self.allow_unknown_pod_fields {
-            true => warnings.extend(doubts.map(|doubt| Fault {
-                remedy: "the API server will judge it".into(),
-                ..doubt
-            })),
-            false => errors.extend(doubts),
+        for doubt in snapshot.objects.values().flat_map(|it| &it.doubts) {
+            match self.allow_unknown_pod_fields && doubt.is_unknown_field {
+                true => warnings.insert(Fault {
+                    remedy: "the API server will judge it".into(),
+                    ..doubt.fault.clone()
+                }),
+                false => errors.insert(doubt.fault.clone()),
+            };
         }
         let objects = snapshot.objects.keys().len() + snapshot.held.len();
         if objects == 0 && errors.is_empty() {

@@ -43,7 +43,7 @@ impl<'a> Walk<'a, '_> {
                 self.range(value, i32::MIN.into(), i32::MAX.into());
             }
             (Shape::Integer { min, max }, _) if value.is_i64() => self.range(value, *min, *max),
-            (Shape::Quantity, Value::String(text)) if is_quantity(text) => {}
+            (Shape::Quantity, Value::String(text)) if amount(text).is_some() => {}
             (Shape::Quantity, Value::String(text)) if !has_placeholder(text) => self.fault(
                 &format!("is {}, which is not a quantity", shown(text)),
                 "write a number with a unit that Kubernetes knows, such as 500m, 1.5, 128Mi or 1G",
@@ -319,15 +319,16 @@ fn last_two(path: &str) -> &str {
         .map_or(path, |(at, _)| &path[at + 1..])
 }
 
-fn is_quantity(text: &str) -> bool {
-    const UNITS: [&str; 16] = [
-        "", "n", "u", "m", "k", "M", "G", "T", "P", "E", "Ki", "Mi", "Gi", "Ti", "Pi", "Ei",
-    ];
+/// What a quantity such as `500m` or `1Gi` comes to.
+pub fn amount(text: &str) -> Option<f64> {
+    const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
+    const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
     let text = text.trim();
-    let text = text.strip_prefix(['+', '-']).unwrap_or(text);
-    let unit = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
-    let exponent = unit
-        .strip_prefix(['e', 'E'])
-        .is_some_and(|e| e.parse::<i32>().is_ok());
-    text[..text.len() - unit.len()].parse::<f64>().is_ok() && (UNITS.contains(&unit) || exponent)
+    let unsigned = text.strip_prefix(['+', '-']).unwrap_or(text);
+    let unit = unsigned.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    let place = |units: &[&str]| Some(units.iter().position(|it| *it == unit)? as i32);
+    let factor = (place(&DECIMAL).map(|it| 1000_f64.powi(it - 3)))
+        .or_else(|| Some(1024_f64.powi(place(&BINARY)? + 1)))
+        .or_else(|| Some(10_f64.powi(unit.strip_prefix(['e', 'E'])?.parse().ok()?)))?;
+    Some(text[..text.len() - unit.len()].parse::<f64>().ok()? * factor)
 }

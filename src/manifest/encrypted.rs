@@ -35,6 +35,7 @@ pub fn settle(document: &mut Document, view: &View, opened: Option<Arc<Document>
 
 pub fn mark(document: &mut Document) {
     document.is_encrypted = true;
+    document.doubts.clear();
     if document.kind == Kind::STACK_SET {
         let fault = document.fault(
             "/kind",

@@ -9,7 +9,7 @@ use super::places::Places;
 use super::recognise::Identity;
 use super::report::Report;
 use super::{
-    Content, Document, annotations as secrets, config, hooks, metadata, repeats, set, shape,
+    Content, Document, annotations as secrets, config, hooks, metadata, placeholders, pods, repeats, set, shape,
 };
 use crate::model::{Kind, Packed, json};
 
@@ -29,6 +29,7 @@ pub fn document(file: &Arc<str>, mut report: Report<'_>, identity: &Identity<'_>
     metadata::check(&mut report, &kind, &body["metadata"]);
     let content = content(&mut report, &kind, &mut body);
     repeats::check(&mut report, &kind, &body);
+    pods::check(&mut report, &kind, &body);
     let content = match content {
         Some(content) if report.faults.is_empty() => content,
         _ => {
@@ -81,6 +82,7 @@ fn content(report: &mut Report<'_>, kind: &Kind, body: &mut Value) -> Option<Con
         data
     } else {
         check(report, "/metadata", &body["metadata"], &shape::METADATA);
+        placeholders::of_plain_object(report, kind, body);
         return Some(Content::Other);
     };
     json::drop_nulls(body);

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use super::pods;
 use super::report::Report;
 use crate::model::{Kind, items, shown, text};
 
@@ -30,20 +31,13 @@ const OF_CONTAINER: [List; 4] = [
 
 /// A custom resource's lists are its own: they may well allow repeats.
 pub fn check(report: &mut Report<'_>, kind: &Kind, body: &Value) {
-    let pods = match (&*kind.group, &*kind.name) {
+    match (&*kind.group, &*kind.name) {
         ("", "Service") => return list(report, body, "/spec", ("ports", &["port", "protocol"])),
         ("", "ServiceAccount") => return list(report, body, "", ("secrets", &["name"])),
-        ("", "Pod") => vec!["/spec".to_owned()],
-        ("batch", "CronJob") => vec!["/spec/jobTemplate/spec/template/spec".into()],
-        ("apps" | "batch", _) | ("", "ReplicationController") => vec!["/spec/template/spec".into()],
-        _ if *kind == Kind::STACK_SET => (0..items(&body["spec"]["extraStacks"]).len())
-            .map(|index| format!("extraStacks/{index}"))
-            .chain(["stackTemplate".into()])
-            .map(|stack| format!("/spec/{stack}/spec/podTemplate/spec"))
-            .collect(),
-        _ => return,
-    };
-    for pod in pods {
+        _ => {}
+    }
+    for template in pods::templates(kind, body) {
+        let pod = format!("{template}/spec");
         OF_POD
             .into_iter()
             .for_each(|one| list(report, body, &pod, one));

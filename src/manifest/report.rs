@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::document::Doubt;
 use crate::model::{Fault, Position, shown};
 use crate::yaml::{Body, Flaw, Node, escape, steps};
 
@@ -17,7 +18,7 @@ pub struct Report<'a> {
     /// Messages show no value, and no key that a mangled line may have made of a value.
     pub secret: bool,
     pub faults: Vec<Fault>,
-    pub doubts: Vec<Fault>,
+    pub doubts: Vec<Doubt>,
 }
 
 impl<'a> Report<'a> {
@@ -58,7 +59,15 @@ impl<'a> Report<'a> {
         // No version of Kubernetes adds this many fields to a pod.
         match self.doubts.len() {
             MAX_FAULTS.. => push(&mut self.faults, fault),
-            _ => self.doubts.push(fault),
+            _ => self.doubts.push(Doubt { fault, is_unknown_field: true }),
+        }
+    }
+
+    /// For what the API server is known to refuse. Nothing is said of a place that is at fault.
+    pub fn slip(&mut self, pointer: &str, message: impl Into<String>, remedy: impl Into<String>) {
+        let fault = self.fault(self.root.place(pointer), message, remedy);
+        if self.doubts.len() < MAX_FAULTS && !self.faults.iter().any(|it| it.position == fault.position) {
+            self.doubts.push(Doubt { fault, is_unknown_field: false });
         }
     }
 

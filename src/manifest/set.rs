@@ -4,12 +4,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::check::check;
-use super::metadata::{check_maps, placeholder};
+use super::metadata::check_maps;
 use super::report::Report;
 use super::stackset::{MetricType, ROUTE_FIELDS, StackSetSpec};
-use super::{config, shape};
-use crate::model::{items, json, members};
-use crate::yaml::escape;
+use super::{config, placeholders, shape};
+use crate::model::{items, json};
 
 /// Normalises `body`. Returns nothing if the report has a fault.
 pub fn stack_set(report: &mut Report<'_>, body: &mut Value) -> Option<StackSetSpec> {
@@ -24,7 +23,7 @@ pub fn stack_set(report: &mut Report<'_>, body: &mut Value) -> Option<StackSetSp
     }
     json::drop_nulls(body);
     check(report, "", body, &shape::STACK_SET);
-    placeholders(report, &mut "/spec".into(), "spec", &body["spec"]);
+    placeholders::below(report, "/spec", body);
 
     let owners = templates.iter().flat_map(|template| {
         ["", "/spec/podTemplate", "/spec/service"].map(|part| format!("{template}{part}"))
@@ -99,66 +98,6 @@ fn inline_config(report: &mut Report<'_>, pointer: &str, stack: &mut Value) {
                 &format!("{pointer}/configurationResources/{index}/configMap"),
                 inline,
             );
-        }
-    }
-}
-
-/// Looks only at fields that name something. Config text, commands, annotations and the values of
-/// variables may hold `{{x}}` or `$(X)` for the application.
-fn placeholders(report: &mut Report<'_>, pointer: &mut String, field: &str, value: &Value) {
-    const NAMES: [&str; 11] = [
-        "name",
-        "version",
-        "hosts",
-        "hostnames",
-        "image",
-        "stackName",
-        "commit",
-        "secretName",
-        "serviceAccountName",
-        "claimName",
-        "backendPort",
-    ];
-    // Maps whose keys are the user's own, and lists whose names are not those of objects.
-    const FREE: [&str; 12] = [
-        "data",
-        "binaryData",
-        "annotations",
-        "labels",
-        "tags",
-        "volumeAttributes",
-        "options",
-        "matches",
-        "filters",
-        "httpHeaders",
-        "endpoint",
-        "nodeSelector",
-    ];
-    let length = pointer.len();
-    match value {
-        _ if FREE.contains(&field) => {}
-        Value::String(text) if NAMES.contains(&field) => {
-            let is_variable = pointer.rsplit('/').nth(2) == Some("env");
-            let is_preview = field == "hosts" && pointer.matches("/spec/").count() > 1;
-            if is_preview {
-                placeholder(report, pointer, &text.replace("$(STACK_NAME)", "stack"));
-            } else if !is_variable {
-                placeholder(report, pointer, text);
-            }
-        }
-        Value::Array(list) => {
-            for (index, item) in list.iter().enumerate() {
-                pointer.push_str(&format!("/{index}"));
-                placeholders(report, pointer, field, item);
-                pointer.truncate(length);
-            }
-        }
-        _ => {
-            for (key, member) in members(value) {
-                pointer.extend(["/", &escape(key)]);
-                placeholders(report, pointer, key, member);
-                pointer.truncate(length);
-            }
         }
     }
 }

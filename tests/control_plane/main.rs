@@ -61,6 +61,7 @@ mod services;
 mod setup;
 mod shared_fields;
 mod silence;
+mod slips;
 mod sops;
 #[path = "../support/sops.rs"]
 mod sops_program;
