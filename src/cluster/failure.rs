@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::{items, text};
+use crate::model::{Kind, ObjectKey, items, text};
 
 const MESSAGE_LIMIT: usize = 500;
 const NOT_HELD: &str = " is attempting to grant RBAC permissions not currently held:";
@@ -50,6 +50,13 @@ impl Failure {
         let fields = Vec::from_iter(self.causes.iter().map(|(field, _)| field.clone()));
         (self.code == 422 && !fields.is_empty() && !fields.iter().any(String::is_empty))
             .then_some(fields)
+    }
+
+    /// From ingress-nginx's `host "a" and path "/" is already defined in ingress shop/web`.
+    pub fn ingress_in_the_way(&self) -> Option<ObjectKey> {
+        let (_, rest) = self.message.rsplit_once(" is already defined in ingress ")?;
+        let (namespace, name) = rest.split_whitespace().next()?.split_once('/')?;
+        Some(ObjectKey::new(Kind::INGRESS, namespace, name))
     }
 
     /// Whether the server says that the only fault is a change of what cannot change.

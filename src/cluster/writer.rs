@@ -174,12 +174,13 @@ impl Writer {
                 if is_outdated {
                     return Err(Stop::Outdated);
                 }
-                let mut invalid = (failure.invalid_fields())
-                    .filter(|_| matches!(action, Action::Create(_) | Action::Apply(_)))
-                    .map(|fields| Invalid {
-                        fields,
-                        is_valid_as_new: false,
-                    });
+                let (fields, holder) = (failure.invalid_fields(), failure.ingress_in_the_way());
+                let is_apply = matches!(action, Action::Create(_) | Action::Apply(_));
+                let mut invalid = (is_apply && (fields.is_some() || holder.is_some())).then(|| Invalid {
+                    fields: fields.unwrap_or_default(),
+                    is_valid_as_new: false,
+                    holder,
+                });
                 if let (Action::Apply(object), Some(invalid)) = (action, &mut invalid) {
                     // A Service's dry run would find its own address taken.
                     invalid.is_valid_as_new = failure.is_immutable_field()

@@ -33,7 +33,7 @@ pub use protocol::*;
 pub use reports::Reports;
 pub use status::Status;
 
-use crate::model::{Kind, Now, Tick};
+use crate::model::{Kind, Now, ObjectKey, Tick};
 use crate::plan::base::{Rank, Report, rank};
 use crate::plan::rules::removal::WORKLOADS;
 use crate::release::companions::Role;
@@ -350,6 +350,9 @@ impl Engine {
             self.out.due.extend(
                 originals.filter(|it| self.units.get(it).is_some_and(|it| it.follows_copies)),
             );
+            if *kind == Kind::INGRESS {
+                self.units.on_ingress_change(&object.key, &mut self.out);
+            }
             if let Some(set) = object.set.as_ref().filter(|_| *kind == Kind::POD) {
                 self.units.on_pod_change(set, &mut self.out);
             }
@@ -590,6 +593,11 @@ impl Engine {
     fn publish(&mut self, unit: &Unit, report: Report) {
         if self.commits.may_act() {
             self.units.work(unit).log_stall(unit, &report);
+        }
+        let is_news = |it: &&ObjectKey| self.reports.of(unit).and_then(Report::ingress_in_the_way) != Some(it);
+        if let Some(ingress) = report.ingress_in_the_way().filter(is_news) {
+            let set = self.known.cache.set_of(ingress).cloned();
+            self.out.due.push(set.map_or(Unit::Leftovers, Unit::Set));
         }
         self.reports.publish(unit, report);
     }

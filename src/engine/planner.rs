@@ -184,6 +184,10 @@ impl Planner<'_> {
         claims.first()?;
         let mut heirs = self.known.catalog.valid_sets().filter(|set| takes(set));
         heirs.find_map(|Desired { id, .. }| {
+            let in_its_way = self.reports.sets.get(id).and_then(|it| it.ingress_in_the_way());
+            if in_its_way.is_some_and(|it| self.known.cache.set_of(it) == Some(from)) {
+                return None;
+            }
             let unhealthy = self.order.unhealthy().find(|(key, _)| **key == id.key());
             // It keeps its own old routes for a third set. Two sets that swap hosts must not wait for each other.
             let mut waits = self

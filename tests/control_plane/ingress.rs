@@ -1,5 +1,6 @@
 //! With neither `--gateway` nor `--router`, a set gets a plain Ingress: all or nothing.
 
+use crate::client::wait;
 use crate::support::*;
 
 fn backends(w: &World) -> Vec<Value> {
@@ -71,4 +72,84 @@ fn an_ingress_controllers_annotation_is_an_error_under_the_gateway_api() {
 
     assert_has(&agent.catch_up(), "zalando.org/skipper-filter");
     assert_eq!(w.get(HttpRoute, "shop"), None);
+}
+
+fn serve_behind_nginx<'w>(w: &'w World, files: &[&Manifest]) -> Agent<'w> {
+    w.refuse_second_ingresses();
+    let first = w.commit(files);
+    let agent = w.agent().without("--gateway").start();
+    wait(w, &first).ends_with(0);
+    agent
+}
+
+fn holders(w: &World, host: &str) -> Vec<String> {
+    let mut all = w.list(Ingress);
+    all.retain(|it| items(&it["spec"]["rules"]).iter().any(|rule| rule["host"] == host));
+    all.iter().map(|it| name(it).into()).collect()
+}
+
+#[test]
+fn a_renamed_set_gets_its_host_from_ingress_nginx_once_its_pods_are_ready() {
+    let w = control_plane!();
+    let (shop, host) = (w.stackset("shop"), w.host("shop"));
+    let agent = serve_behind_nginx(&w, &[&shop]);
+    w.hold_pods("store");
+
+    let rename = w.commit(&[&shop.renamed("store")]);
+
+    w.wait_for_stack("store-v1");
+    agent.keeps("the old set has the host", 2, || holders(&w, &host) == ["shop"]);
+    w.release_pods("store");
+    wait(&w, &rename).ends_with(0);
+    assert_eq!(holders(&w, &host), ["store"]);
+    w.wait_until_gone(StackSet, "shop");
+}
+
+#[test]
+fn a_host_moves_between_two_sets_behind_ingress_nginx() {
+    let w = control_plane!();
+    let (shop, host) = (w.stackset("shop"), w.host("outlet"));
+    let both = shop.spec(json!({"ingress": {"hosts": [w.host("shop"), host]}}));
+    let agent = serve_behind_nginx(&w, &[&both]);
+    w.hold_pods("outlet");
+
+    let moved = w.commit(&[&shop, &w.stackset("outlet")]);
+
+    w.wait_for_stack("outlet-v1");
+    agent.keeps("the shop has the host", 2, || holders(&w, &host) == ["shop"]);
+    w.release_pods("outlet");
+    wait(&w, &moved).ends_with(0);
+    assert_eq!(holders(&w, &host), ["outlet"]);
+    assert_eq!(holders(&w, &w.host("shop")), ["shop"]);
+}
+
+#[test]
+fn a_plain_ingress_is_renamed_behind_ingress_nginx_once_the_new_pods_are_ready() {
+    let w = control_plane!();
+    let (host, web) = (w.host("web"), workload("Deployment", "web"));
+    let ingress = object("networking.k8s.io/v1", "Ingress", "web")
+        .with(json!({"metadata": {"annotations": {"stackpull.dev/health": "false"}}}))
+        .spec(json!({"rules": [{"host": host}]}));
+    let agent = serve_behind_nginx(&w, &[&ingress, &web]);
+    w.hold_pods("site");
+
+    let rename = w.commit(&[&ingress.renamed("site"), &web.renamed("site")]);
+
+    agent.keeps("the old one has the host", 2, || holders(&w, &host) == ["web"]);
+    w.release_pods("site");
+    wait(&w, &rename).ends_with(0);
+    assert_eq!(holders(&w, &host), ["site"]);
+}
+
+#[test]
+fn the_host_of_anothers_ingress_stalls_the_set_and_stays_where_it_is() {
+    let w = control_plane!();
+    let _agent = serve_behind_nginx(&w, &[&w.stackset("blog")]);
+    let rules = json!([{"host": w.host("shop")}]);
+    w.create(Ingress, &json!({"metadata": {"name": "theirs"}, "spec": {"rules": rules}}));
+
+    let said = wait(&w, &w.commit(&[&w.stackset("shop")])).ends_with(1);
+
+    assert_has(&said, "is already defined in ingress");
+    assert_eq!(holders(&w, &w.host("shop")), ["theirs"]);
 }

@@ -141,6 +141,30 @@ impl World {
         eventually("changes are accepted", accepted);
     }
 
+    /// As the webhook of ingress-nginx does, in its words: no Ingress may have the host of another.
+    pub fn refuse_second_ingresses(&self) {
+        let rule = json!({
+            "expression": "params.metadata.name == object.metadata.name \
+                || !params.spec.rules.exists(a, object.spec.rules.exists(b, a.host == b.host))",
+            "messageExpression": r#"'host "' + object.spec.rules[0].host + '" and path "/" is already defined in ingress '
+                + params.metadata.namespace + '/' + params.metadata.name"#,
+        });
+        self.admit(
+            ["v1/validatingadmissionpolicies", "v1/validatingadmissionpolicybindings"],
+            "ingresses",
+            json!({"paramKind": {"apiVersion": "networking.k8s.io/v1", "kind": "Ingress"}, "validations": [rule]}),
+            json!({"validationActions": ["Deny"], "paramRef": {"selector": {}, "parameterNotFoundAction": "Allow"}}),
+        );
+        let probe = |name| json!({"metadata": {"name": name}, "spec": {"rules": [{"host": "probe.invalid"}]}});
+        self.create(Kind::Ingress, &probe("probe"));
+        let dry_run = format!("{}?dryRun=All", Kind::Ingress.path(&self.namespace));
+        eventually("a second Ingress is refused", || {
+            let answer = self.api.send("POST", &dry_run, &probe("second"));
+            answer.is_err_and(|it| it.message.contains("is already defined"))
+        });
+        self.delete(Kind::Ingress, "probe");
+    }
+
     /// As a mesh's webhook does: every Deployment that is written gains a container `sidecar`.
     pub fn inject_sidecars(&self) {
         let expression = r#"Object{spec: Object.spec{template: Object.spec.template{

@@ -38,6 +38,8 @@ pub struct Units {
     timers: BTreeSet<(Tick, Unit)>,
     /// The units that keep something which has left Git. Any other unit's plan may free it.
     keeping: BTreeSet<Unit>,
+    /// By the Ingress that has their host.
+    refused_for: BTreeMap<ObjectKey, BTreeSet<Unit>>,
 }
 
 /// When a plan's report counts.
@@ -287,6 +289,14 @@ impl Units {
                 work.retry_now();
                 out.due.push(unit.clone());
             }
+        }
+    }
+
+    /// A host that the Ingress has given up has no route until its next one is tried again.
+    pub fn on_ingress_change(&mut self, key: &ObjectKey, out: &mut Outbox) {
+        for unit in self.refused_for.remove(key).into_iter().flatten() {
+            self.work(&unit).retry_now();
+            out.due.push(unit);
         }
     }
 

@@ -2,7 +2,7 @@
 
 use super::{Units, Work};
 use crate::engine::known::Known;
-use crate::engine::{CallResults, Effect, Notification, Object, Outbox, Seen, Stop, Unit};
+use crate::engine::{CallFailure, CallResults, Effect, Notification, Object, Outbox, Seen, Stop, Unit};
 use crate::model::{Kind, Tick};
 use crate::plan::base::{Action, Live, Notice, Verb, Write};
 
@@ -36,7 +36,13 @@ impl Units {
                 work.refused.remove(&(write.key.clone(), Verb::Write));
             }
         }
-        if let Some(Stop::Failed(call)) = outcome.stop {
+        let mut holder = None;
+        if let Some(Stop::Failed(mut call)) = outcome.stop {
+            if let CallFailure::Refused(Some(invalid)) = &mut call.cause {
+                // Nothing in Git can free the host of another's Ingress.
+                invalid.holder.take_if(|it| !known.cache.contains(it));
+                holder = invalid.holder.clone();
+            }
             work.fail(*call, now);
         }
         let seen = outcome.seen.into_iter();
@@ -58,6 +64,9 @@ impl Units {
                     notice,
                 )));
             }
+        }
+        if let Some(holder) = holder {
+            (self.refused_for.entry(holder).or_default()).insert(unit.clone());
         }
         affected
     }

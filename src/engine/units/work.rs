@@ -124,7 +124,11 @@ impl Work {
     pub fn fail(&mut self, call: FailedCall, now: Tick) {
         let keeps_failing = self.failures > 1;
         let is_recent = now < *self.failing_since.get_or_insert(now) + PATIENCE;
-        if is_recent && !matches!(call.cause, CallFailure::Refused(_)) {
+        let may_pass = match &call.cause {
+            CallFailure::Refused(invalid) => invalid.as_ref().is_some_and(|it| it.holder.is_some()),
+            _ => true,
+        };
+        if is_recent && may_pass {
             self.passing.insert((call.key.clone(), call.verb));
         }
         match call.cause {

@@ -198,9 +198,12 @@ impl<'a> PlanBuilder<'a> {
     pub fn is_refused(&mut self, key: &ObjectKey, verb: Verb) -> bool {
         let call = (key.clone(), verb);
         let why = self.observed.refused.get(&call).cloned();
-        let wait = why.map(match self.observed.passing.contains(&call) {
-            true => Wait::Retrying,
-            false => Wait::Refused,
+        let is_passing = self.observed.passing.contains(&call);
+        let holder = (self.observed.invalid.get(key)).and_then(|it| it.holder.clone());
+        let wait = why.map(|why| match holder.filter(|_| verb == Verb::Write) {
+            Some(holder) => Wait::HostTaken { why, holder, is_overdue: !is_passing },
+            None if is_passing => Wait::Retrying(why),
+            None => Wait::Refused(why),
         });
         wait.map(|wait| self.wait(wait)).is_some()
     }

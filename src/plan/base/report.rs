@@ -113,6 +113,15 @@ impl Report {
         self.waits.contains(&Wait::Edits)
     }
 
+    /// The Ingress that must give up a host, if the unit has all the pods that it needs to serve it.
+    pub fn ingress_in_the_way(&self) -> Option<&ObjectKey> {
+        let has_pods = !(self.waits.iter()).any(|wait| matches!(wait, Wait::Pods { .. }));
+        self.waits.iter().find_map(|wait| match wait {
+            Wait::HostTaken { holder, .. } if has_pods => Some(holder),
+            _ => None,
+        })
+    }
+
     pub fn lacks_a_kind(&self) -> bool {
         (self.waits.iter()).any(|wait| matches!(wait, Wait::Unavailable(_)))
     }

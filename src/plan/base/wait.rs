@@ -22,6 +22,13 @@ pub enum Wait {
     /// The same, for an error that is likely to pass.
     #[error("{0}; trying again")]
     Retrying(String),
+    /// The same, for an Ingress whose host and path another of ours has.
+    #[error("{why}")]
+    HostTaken {
+        why: String,
+        holder: ObjectKey,
+        is_overdue: bool,
+    },
     #[error("planning ran into a bug in stackpull; please report it, with the log")]
     Bug,
     #[error("a different stack is already named {0}; change the version or anything in the pod")]
@@ -399,7 +406,8 @@ impl Wait {
                 is_overdue: true, ..
             } => ("RouteUnanswered", true),
             Self::RouteRejected { .. } | Self::RoutePending { .. } => ("WaitingForRoute", false),
-            Self::Retrying(_) => ("Retrying", false),
+            Self::HostTaken { is_overdue: true, .. } => ("WriteRefused", true),
+            Self::Retrying(_) | Self::HostTaken { .. } => ("Retrying", false),
             Self::Unhealthy {
                 symptom,
                 trouble,

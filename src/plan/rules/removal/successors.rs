@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::guard::{self, WORKLOADS};
 use super::users::pod_template;
 use crate::manifest::Document;
-use crate::model::{Kind, ObjectKey, items, marks};
+use crate::model::{Kind, ObjectKey, SetId, items, marks};
 use crate::plan::base::{Live, Obstacle, Report, Wait};
-use crate::release::{Settings, exclusive};
+use crate::release::{Settings, exclusive, identity};
 
 /// The commits that took an object out of Git.
 #[derive(Clone, Default)]
@@ -69,7 +69,7 @@ pub fn of(
     let is_successor = |other: &&Unhealthy| {
         let is_refused = other
             .waits()
-            .any(|wait| matches!(wait, Wait::Refused(_) | Wait::Retrying(_)));
+            .any(|wait| matches!(wait, Wait::Refused(_) | Wait::Retrying(_) | Wait::HostTaken { .. }));
         let is_beside = is_near(key, other.key);
         let is_selected = |(namespace, selector): &(Arc<str>, Value)| {
             *namespace == other.key.namespace
@@ -83,12 +83,19 @@ pub fn of(
             || (is_beside && takes_over(other, key))
             || guard::is_heir(&claims, other.key, other.document, settings)
     };
-    let mut all = unhealthy.iter().filter(is_successor);
+    // It lacks only the host, which it cannot get before this one has gone.
+    let ingress = match key.kind == Kind::STACK_SET {
+        true => SetId::from(key).beside(Kind::INGRESS, &identity::dashed(&key.name)),
+        false => key.clone(),
+    };
+    let needs_the_host = |other: &Unhealthy| other.report.and_then(Report::ingress_in_the_way) == Some(&ingress);
+    let mut all = (unhealthy.iter().filter(is_successor)).filter(|it| !needs_the_host(it));
     match all.clone().find(|it| it.is_stalled).or(all.next()) {
         Some(other) => Succession::Awaited(Obstacle::Successor {
             key: other.key.clone(),
             is_stalled: other.is_stalled,
         }),
+        None if unhealthy.iter().any(needs_the_host) => Succession::InTheWay,
         None => Succession::Done,
     }
 }
