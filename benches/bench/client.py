@@ -101,7 +101,7 @@ def unhashed(stack):
 
 def routed(plane):
     """Facts such as `app00001-v2`: that version's route sends it traffic."""
-    return Sightings(plane, ROUTES, lambda route: [unhashed(to["name"]) for to in route["spec"]["rules"][0]["backendRefs"]])
+    return Sightings(plane, ROUTES, lambda route: [unhashed(to["name"]) for to in route["spec"]["rules"][0]["backendRefs"] if to["weight"]])
 
 
 def available(plane, namespace=NAMESPACE):

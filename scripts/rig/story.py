@@ -58,7 +58,7 @@ class Shop:
         route = self._get("apis/gateway.networking.k8s.io/v1", "httproutes/shop")
         backends = route["spec"]["rules"][0]["backendRefs"] if route else []
         total = sum(backend["weight"] for backend in backends)
-        return {backend["name"]: 100 * backend["weight"] / total for backend in backends}
+        return {backend["name"]: 100 * backend["weight"] / total for backend in backends if backend["weight"]}
 
     def stacks(self):
         found = self._get("apis/zalando.org/v1", "stacks")["items"]

@@ -39,9 +39,6 @@ fn assert_same(origin: &Folder, clone: &Folder) {
 
 #[test]
 fn a_sparse_checkout_has_what_it_leaves_out_and_a_real_removal_still_shows() {
-    if !crate::skip::has_program("kustomize") {
-        return;
-    }
     for patterns in ["apps/shop", "--sparse-index apps/shop", "--no-cone /apps/shop/ !*.conf"] {
         let origin = origin();
         let clone = clone_of(&origin, "--sparse");
@@ -60,9 +57,6 @@ fn a_sparse_checkout_has_what_it_leaves_out_and_a_real_removal_still_shows() {
 
 #[test]
 fn line_ends_count_as_git_would_commit_them() {
-    if !crate::skip::has_program("kustomize") {
-        return;
-    }
     let origin = origin();
     let clone = clone_of(&origin, "-c core.autocrlf=true");
     assert!(clone.read("apps/shop/app.conf").contains("\r\n"));
@@ -82,9 +76,6 @@ fn line_ends_count_as_git_would_commit_them() {
 
 #[test]
 fn a_clone_with_a_reftable_has_its_history() {
-    if !crate::skip::has_program("kustomize") {
-        return;
-    }
     let origin = origin();
     let clone = clone_of(&origin, "--ref-format=reftable");
     assert_same(&origin, &clone);

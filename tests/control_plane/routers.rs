@@ -260,3 +260,52 @@ fn a_preview_on_anothers_host_is_left_out_and_traffic_moves() {
     assert_eq!(w.get(HttpRoute, "shop-v2-preview"), None);
     w.wait_for_condition("blog", "Ready", true, "");
 }
+
+#[test]
+fn a_warm_stack_stays_in_the_http_route_at_weight_zero_until_it_sleeps() {
+    let w = control_plane!();
+    let shop = w.stackset("shop").ttl(3600);
+    w.commit(&[&shop]);
+    let agent = w.start_agent();
+    let [v1] = w.serves("shop", [("shop-v1", 100)]);
+    let listed = || {
+        let route = w.wait_for(HttpRoute, "shop");
+        let all = items(&route["spec"]["rules"][0]["backendRefs"]).iter();
+        Value::from_iter(all.map(|it| json!([it["name"], it["weight"]])))
+    };
+    w.hold_pods("shop-v2");
+    let release = w.commit(&[&shop.version("v2")]);
+    let v2 = w.wait_for_stack("shop-v2");
+    agent.wait_for_silence();
+    assert_eq!(listed(), json!([[v1, 100]]));
+    let generation = || w.wait_for(HttpRoute, "shop")["metadata"]["generation"].as_u64().unwrap();
+    let before = generation();
+
+    w.release_pods("shop-v2");
+    w.wait_for_phase(&v1, "Warm");
+    assert_eq!(listed(), json!([[v2, 100], [v1, 0]]));
+    w.repo.revert(&release);
+    w.wait_for_phase(&v2, "Warm");
+    assert_eq!(listed(), json!([[v1, 100], [v2, 0]]));
+    assert_eq!(generation(), before + 2, "no write has dropped it in between");
+
+    w.commit(&[&shop.ttl(0)]);
+    w.wait_for_pods(&v2, 0, 0);
+    assert_eq!(listed(), json!([[v1, 100]]));
+}
+
+/// stackset-controller reads every StackSet of the cluster, and has a number for this field.
+#[test]
+fn a_route_groups_named_port_reaches_the_cluster_as_its_number() {
+    let w = control_plane!();
+    let shop = with_route_group(&w, &w.stackset("shop")).spec(json!({"routegroup": {"backendPort": "http"}}));
+    let port = || w.wait_for(StackSet, "shop")["spec"]["routegroup"]["backendPort"].clone();
+    let agent = crate::client::start_serving(&w, &[&shop]);
+    assert_eq!(port(), 8080);
+
+    crate::client::wait(&w, &w.commit(&[&shop.version("v2").port(9090)])).ends_with(0);
+
+    agent.wait_for_silence();
+    assert_eq!(port(), 9090);
+    assert_eq!(w.wait_for(RouteGroup, "shop")["spec"]["backends"][1]["servicePort"], 9090);
+}

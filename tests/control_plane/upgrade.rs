@@ -52,6 +52,7 @@ fn shares(w: &World, set: &str) -> BTreeMap<String, u64> {
     let share = |backend| (100.0 * weight(backend) / sum).round() as u64;
     backends
         .iter()
+        .filter(|backend| weight(backend) > 0.)
         .map(|backend| (text(&backend["name"]).into(), share(backend)))
         .collect()
 }

@@ -18,13 +18,14 @@ fn is_called(stack: &str, wanted: &str) -> bool {
 }
 
 impl World {
-    /// The weights of the HTTPRoute's split, by stack: percentages, where those are whole.
+    /// The weights above zero of the HTTPRoute's split, by stack: percentages, where those are whole.
     pub fn route(&self, set: &str) -> BTreeMap<String, u64> {
         let route = self.get(Kind::HttpRoute, set).unwrap_or_default();
         // Rules for the preview header come before those of the split.
         let last = items(&route["spec"]["rules"]).last().into_iter();
         let backends = last.flat_map(|rule| items(&rule["backendRefs"]));
         backends
+            .filter(|to| to["weight"] != 0)
             .map(|to| (text(&to["name"]).into(), to["weight"].as_u64().unwrap()))
             .collect()
     }

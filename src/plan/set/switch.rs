@@ -3,17 +3,23 @@
 //! One pointer leads: the first route, or the status where there is none. It moves only through
 //! the gate. The other pointers follow it, in the next pass.
 
+use std::cmp::Reverse;
+
 use super::live_traffic::LiveTraffic;
 use super::rollout::RolloutTarget;
 use super::stack_state::{StackState, find};
 use super::{SetContext, endpoints, mirror, previews, routes, service, size};
 use crate::model::after;
-use crate::model::{Kind, Split, StackName};
+use crate::model::{Kind, Split, StackName, Timestamp};
 use crate::plan::base::drift;
 use crate::plan::base::pods::Trouble;
 use crate::plan::base::{Dependents, DesiredObject, Notice, PlanBuilder, Verb, Wait, WriteState};
 use crate::plan::rules::{health, way_back};
 use crate::release::Router;
+use crate::release::router::Ports;
+
+/// The most target groups that an AWS load balancer takes for one rule.
+const MOST_BACKENDS: usize = 5;
 
 pub struct Switched {
     /// What `status.traffic` should say.
@@ -232,7 +238,7 @@ fn route(
     let listed = states
         .iter()
         .filter(|state| previews::is_listed(context, state, split));
-    let ports: crate::release::router::Ports = listed
+    let ports: Ports = listed
         .filter_map(|state| {
             Some((
                 state.name.clone(),
@@ -245,7 +251,11 @@ fn route(
     if split.is_empty() || !can_spell || context.observed.unavailable.contains_key(&key.kind) {
         return WriteState::Blocked;
     }
-    let mut object = routes::route(&context.owner(), &key.name, router, split, &ports);
+    let backends = match router {
+        Router::HttpRoute(_) | Router::GrpcRoute(_) => &weighted_and_warm(states, split, &ports),
+        _ => &ports,
+    };
+    let mut object = routes::route(&context.owner(), &key.name, router, split, backends);
     if let Some(header) = previews::header(context) {
         let previews = previews::by_header(context, states, router, split);
         crate::release::router::header::add(&mut object, router, header, &previews, &ports);
@@ -270,6 +280,19 @@ fn route(
     } else {
         WriteState::Blocked
     }
+}
+
+/// A cloud load balancer drops the targets of a backend that is not listed, and a way back would wait
+/// for their health checks. Where there is no room for all, those that lost their traffic last stay.
+fn weighted_and_warm(states: &[StackState], split: &Split, ports: &Ports) -> Ports {
+    let mut warm = Vec::from_iter(states.iter().filter(|it| {
+        !split.has(&it.name) && way_back::has_served(&it.memory) && ports.contains_key(&it.name)
+    }));
+    warm.sort_by_key(|it| Reverse(it.memory.idle_since.unwrap_or(Timestamp::MAX)));
+    warm.truncate(MOST_BACKENDS.saturating_sub(split.len()));
+    let mut ports = ports.clone();
+    ports.retain(|stack, _| split.has(stack) || warm.iter().any(|it| it.name == *stack));
+    ports
 }
 
 /// A route of a kind that the set no longer uses goes once its successor has had time to take effect.

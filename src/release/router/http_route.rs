@@ -223,10 +223,10 @@ pub(super) fn spell(route: &HttpRoute, split: &Split, ports: &Ports) -> Value {
 /// The route's spec, with its matches as they were written.
 pub(super) fn with_backends(route: &HttpRoute, split: &Split, ports: &Ports) -> Value {
     let weights = split.route_weights();
-    let weighted = ports.iter().filter(|(stack, _)| split.has(stack));
+    let mut listed = Vec::from_iter(ports);
+    listed.sort_by_key(|(stack, _)| !split.has(stack));
     let backends = Vec::from_iter(
-        weighted
-            .map(|(stack, port)| backend(stack, *port, weights.get(stack).copied().unwrap_or(0))),
+        (listed.into_iter()).map(|(stack, port)| backend(stack, *port, weights.get(stack).copied().unwrap_or(0))),
     );
     let parents = route.parent_refs.iter().map(|parent| {
         let mut written = json!(parent);

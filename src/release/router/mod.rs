@@ -75,7 +75,7 @@ pub const KINDS: [Kind; 4] = [
     Kind::GRPC_ROUTE,
 ];
 
-/// The backend port of each stack that a route may list: those with weight, and other awake ones.
+/// The backend port of each stack that a route lists: those with weight, and other awake ones.
 pub type Ports = BTreeMap<StackName, u16>;
 
 impl Router {
