@@ -12,7 +12,7 @@ UNIT := cargo test --locked --lib \
 # The Python files that are linted and have types. Add each new one.
 PYTHON := scripts/rig/gateway.py benches/bench/charts.py benches/bench/limit.py benches/bench/network.py
 
-.PHONY: soak help demo test lint e2e bench image
+.PHONY: soak help demo test lint e2e bench image dist try-install
 
 help:
 	@echo 'make demo           releases and a rollback, on a throw-away control plane'
@@ -20,6 +20,8 @@ help:
 	@echo 'make test           format, lints, and all tests that need no real node'
 	@echo 'make e2e            real pods and requests; needs root, or a cluster that you name'
 	@echo 'make image          an OCI image in target/stackpull.tar; IMAGE=ref names it'
+	@echo 'make dist           the files of a release, in target/dist'
+	@echo 'make try-install    installs it from its package and from Git, and runs each'
 	@echo 'make soak           100,000 simulated histories; takes hours, or set HISTORIES'
 	@echo 'make bench          speed and memory beside baselines; takes about half an hour, or see BENCH=--help'
 	@echo 'ONLY=word picks tests by name. docs/testing.md has the rest.'
@@ -34,6 +36,9 @@ lint:
 	.tools/lint/bin/ruff format --no-cache --config scripts/ruff.toml --check $(PYTHON)
 	.tools/lint/bin/ruff check --no-cache --config scripts/ruff.toml $(PYTHON)
 	.tools/lint/bin/mypy --config-file scripts/mypy.ini $(PYTHON)
+	.tools/lint/bin/actionlint -shellcheck .tools/lint/bin/shellcheck .github/workflows/*.yaml examples/ci/github.yaml
+	.tools/lint/bin/shellcheck scripts/dist scripts/try-install
+	.tools/lint/bin/cargo-deny --locked check licenses sources
 	cargo fmt --check
 	cargo clippy --locked --all-targets -- -D warnings
 
@@ -52,6 +57,15 @@ image:
 	@scripts/tools test
 	$(if $(BINARY),,cargo build --release --locked)
 	scripts/image --binary "$(or $(BINARY),$(TARGET)/release/stackpull)" $(IMAGE:%=--name %) --output "$(TARGET)/stackpull.tar"
+
+dist:
+	@scripts/tools test
+	$(if $(BINARY),,cargo build --release --locked)
+	scripts/dist "$(or $(BINARY),$(or $(CARGO_TARGET_DIR),target)/release/stackpull)"
+
+try-install:
+	@scripts/tools control-plane
+	scripts/try-install
 
 HISTORIES ?= 100000
 

@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f deploy/Dockerfile -t localhost/stackpull:0.1.0 .
+# From the repository's root: docker build -f deploy/Dockerfile -t localhost/stackpull:0.2.0 .
 
 FROM golang:1.26-bookworm AS tools
 # Keep these at the versions in scripts/tools.txt.

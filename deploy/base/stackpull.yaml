@@ -1673,7 +1673,7 @@ spec:
         - run
         - --cache-dir=/var/cache/stackpull
         - --listen=0.0.0.0:7979
-        image: localhost/stackpull:0.1.0
+        image: localhost/stackpull:0.2.0
         livenessProbe:
           failureThreshold: 6
           httpGet:

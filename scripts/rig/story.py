@@ -15,7 +15,7 @@ CONFIG = "shop/config.yaml"
 class Repository:
     def __init__(self, path):
         self.path = path
-        shutil.copytree(ROOT / "fixtures" / "demo", path)
+        shutil.copytree(ROOT / "examples" / "one-app", path)
         self.git("init", "--quiet")
         self.git("config", "user.name", "Demo")
         self.git("config", "user.email", "demo@example.org")
@@ -29,7 +29,7 @@ class Repository:
     def edit(self, file, old, new):
         text = (self.path / file).read_text()
         if old not in text:
-            raise RigError(f"fixtures/demo/{file} no longer holds {old!r}")
+            raise RigError(f"examples/one-app/{file} no longer holds {old!r}")
         (self.path / file).write_text(text.replace(old, new))
 
     def commit(self, message):

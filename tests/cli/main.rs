@@ -5,6 +5,7 @@ mod after;
 mod charts;
 mod clones;
 mod companions;
+mod examples;
 mod folder;
 mod folder_file;
 mod freeze;

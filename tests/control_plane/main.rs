@@ -17,6 +17,7 @@ mod config;
 mod connections;
 mod drift;
 mod emergency;
+mod examples;
 mod failover;
 mod flags;
 mod freeze;

@@ -8,7 +8,7 @@ use crate::support::*;
 
 /// Answers every query with one value. The real Prometheus is in tests/e2e.
 pub struct Prometheus {
-    url: String,
+    pub url: String,
     value: Arc<Mutex<&'static str>>,
 }
 
