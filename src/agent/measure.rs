@@ -26,9 +26,11 @@ pub struct Prometheus {
     /// Trusted beside the system's.
     pub ca_file: Option<PathBuf>,
     pub headers: HeaderMap,
-    /// With the content of `ca_file` that it was made for.
-    secure: Arc<Mutex<Option<(Vec<u8>, Client)>>>,
+    secure: Arc<Mutex<Option<Kept>>>,
 }
+
+/// A client, with the content of the CA file that it was made for.
+type Kept = (Vec<u8>, Client);
 
 impl Prometheus {
     pub fn at(url: Url) -> Self {
@@ -56,8 +58,10 @@ impl Prometheus {
         let roots = file.map(|it| source::certificates(flag, it)).transpose();
         let roots = roots.map_err(|it| it.to_string())?.unwrap_or_default();
         let builder = builder().tls_backend_native().tls_certs_merge(roots);
-        let client = (Proxy::FromEnvironment.apply(builder).and_then(ClientBuilder::build))
-            .map_err(|error| format!("cannot make requests: {error}"))?;
+        let client = (Proxy::FromEnvironment
+            .apply(builder)
+            .and_then(ClientBuilder::build))
+        .map_err(|error| format!("cannot make requests: {error}"))?;
         Ok(kept.insert((content, client)).1.clone())
     }
 }
@@ -111,7 +115,10 @@ async fn ask(prometheus: &Prometheus, query: &str) -> Reading {
     let root = prometheus.url.path().trim_end_matches('/');
     url.set_path(&format!("{root}/api/v1/query"));
     url.query_pairs_mut().append_pair("query", query);
-    let mut request = prometheus.client()?.get(url).headers(prometheus.headers.clone());
+    let mut request = prometheus
+        .client()?
+        .get(url)
+        .headers(prometheus.headers.clone());
     if let Some(file) = &prometheus.token_file {
         let token = std::fs::read_to_string(file)
             .map_err(|error| format!("cannot read --prometheus-token-file: {error}"))?;
@@ -178,7 +185,10 @@ fn unreachable(whom: &str, error: reqwest::Error) -> String {
     if error.is_timeout() {
         return format!("{whom} did not answer within {} s", DEADLINE.as_secs());
     }
-    format!("cannot reach {whom}: {}", Proxy::FromEnvironment.scrub(source::describe(error)))
+    format!(
+        "cannot reach {whom}: {}",
+        Proxy::FromEnvironment.scrub(source::describe(error))
+    )
 }
 
 #[cfg(test)]
@@ -287,9 +297,17 @@ mod tests {
         prometheus.ca_file = Some(ca_file.clone());
         let ask = |it: &Prometheus| now(Question::Prometheus("1".into()), Some(it));
 
-        assert!(ask(&prometheus).unwrap_err().contains("--prometheus-ca-file"));
+        assert!(
+            ask(&prometheus)
+                .unwrap_err()
+                .contains("--prometheus-ca-file")
+        );
         Server::behind_tls(&repo, "IP:127.0.0.1", &ca_file);
-        assert!(ask(&prometheus).unwrap_err().contains("its certificate is refused"));
+        assert!(
+            ask(&prometheus)
+                .unwrap_err()
+                .contains("its certificate is refused")
+        );
         std::fs::copy(right, ca_file).unwrap();
         assert_eq!(ask(&prometheus), Err("Prometheus answered 401".into()));
         (prometheus.headers).insert("X-Scope-OrgID", "a|b".parse().unwrap());

@@ -65,7 +65,9 @@ impl TypedValueParser for Header {
                 "--prometheus-header shows in the pod's arguments, so give a token in --prometheus-token-file",
             )),
             Some(header) => Ok(header),
-            None => Err(refusal("--prometheus-header takes NAME=VALUE, such as X-Scope-OrgID=shop")),
+            None => Err(refusal(
+                "--prometheus-header takes NAME=VALUE, such as X-Scope-OrgID=shop",
+            )),
         }
     }
 }

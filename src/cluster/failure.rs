@@ -54,7 +54,9 @@ impl Failure {
 
     /// From ingress-nginx's `host "a" and path "/" is already defined in ingress shop/web`.
     pub fn ingress_in_the_way(&self) -> Option<ObjectKey> {
-        let (_, rest) = self.message.rsplit_once(" is already defined in ingress ")?;
+        let (_, rest) = self
+            .message
+            .rsplit_once(" is already defined in ingress ")?;
         let (namespace, name) = rest.split_whitespace().next()?.split_once('/')?;
         Some(ObjectKey::new(Kind::INGRESS, namespace, name))
     }

@@ -176,11 +176,12 @@ impl Writer {
                 }
                 let (fields, holder) = (failure.invalid_fields(), failure.ingress_in_the_way());
                 let is_apply = matches!(action, Action::Create(_) | Action::Apply(_));
-                let mut invalid = (is_apply && (fields.is_some() || holder.is_some())).then(|| Invalid {
-                    fields: fields.unwrap_or_default(),
-                    is_valid_as_new: false,
-                    holder,
-                });
+                let mut invalid =
+                    (is_apply && (fields.is_some() || holder.is_some())).then(|| Invalid {
+                        fields: fields.unwrap_or_default(),
+                        is_valid_as_new: false,
+                        holder,
+                    });
                 if let (Action::Apply(object), Some(invalid)) = (action, &mut invalid) {
                     // A Service's dry run would find its own address taken.
                     invalid.is_valid_as_new = failure.is_immutable_field()

@@ -594,7 +594,9 @@ impl Engine {
         if self.commits.may_act() {
             self.units.work(unit).log_stall(unit, &report);
         }
-        let is_news = |it: &&ObjectKey| self.reports.of(unit).and_then(Report::ingress_in_the_way) != Some(it);
+        let is_news = |it: &&ObjectKey| {
+            self.reports.of(unit).and_then(Report::ingress_in_the_way) != Some(it)
+        };
         if let Some(ingress) = report.ingress_in_the_way().filter(is_news) {
             let set = self.known.cache.set_of(ingress).cloned();
             self.out.due.push(set.map_or(Unit::Leftovers, Unit::Set));

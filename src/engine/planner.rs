@@ -184,7 +184,11 @@ impl Planner<'_> {
         claims.first()?;
         let mut heirs = self.known.catalog.valid_sets().filter(|set| takes(set));
         heirs.find_map(|Desired { id, .. }| {
-            let in_its_way = self.reports.sets.get(id).and_then(|it| it.ingress_in_the_way());
+            let in_its_way = self
+                .reports
+                .sets
+                .get(id)
+                .and_then(|it| it.ingress_in_the_way());
             if in_its_way.is_some_and(|it| self.known.cache.set_of(it) == Some(from)) {
                 return None;
             }

@@ -119,7 +119,10 @@ impl Document {
             Content::Invalid(faults) => faults.as_mut_slice(),
             _ => &mut [],
         };
-        for fault in invalid.iter_mut().chain(self.doubts.iter_mut().map(|it| &mut it.fault)) {
+        for fault in invalid
+            .iter_mut()
+            .chain(self.doubts.iter_mut().map(|it| &mut it.fault))
+        {
             fault.position = None;
             fault.message = format!("in {} {}: {}", self.kind, self.name, fault.message);
         }

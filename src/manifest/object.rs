@@ -9,7 +9,8 @@ use super::places::Places;
 use super::recognise::Identity;
 use super::report::Report;
 use super::{
-    Content, Document, annotations as secrets, config, hooks, metadata, placeholders, pods, repeats, set, shape,
+    Content, Document, annotations as secrets, config, hooks, metadata, placeholders, pods,
+    repeats, set, shape,
 };
 use crate::model::{Kind, Packed, json};
 

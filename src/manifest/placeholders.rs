@@ -24,7 +24,11 @@ pub fn of_plain_object(report: &mut Report<'_>, kind: &Kind, body: &Value) {
     if *kind == Kind::INGRESS {
         below(report, "/spec", body);
         for (index, rule) in items(&body["spec"]["rules"]).iter().enumerate() {
-            placeholder(report, &format!("/spec/rules/{index}/host"), text(&rule["host"]));
+            placeholder(
+                report,
+                &format!("/spec/rules/{index}/host"),
+                text(&rule["host"]),
+            );
         }
     } else if [Kind::HTTP_ROUTE, Kind::GRPC_ROUTE].contains(kind) {
         below(report, "/spec", body);

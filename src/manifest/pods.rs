@@ -41,19 +41,31 @@ pub fn check(report: &mut Report<'_>, kind: &Kind, body: &Value) {
         }
         let claims = items(&body["spec"]["volumeClaimTemplates"]).iter();
         volumes.extend(claims.map(|it| text(&it["metadata"]["name"])));
-        for (at, container) in entries(&at, pod, "initContainers").chain(entries(&at, pod, "containers")) {
+        for (at, container) in
+            entries(&at, pod, "initContainers").chain(entries(&at, pod, "containers"))
+        {
             label(report, &at, container, "container");
             if text(&container["image"]).is_empty() {
                 report.slip(&at, "the container has no `image`", "add it");
             }
-            one_of(report, &at, container, "imagePullPolicy", &["Always", "IfNotPresent", "Never"]);
+            one_of(
+                report,
+                &at,
+                container,
+                "imagePullPolicy",
+                &["Always", "IfNotPresent", "Never"],
+            );
             mounts(report, &at, container, &volumes);
             resources(report, &at, &container["resources"]);
             ports(report, &at, container);
             probes(report, &at, container);
             for (at, variable) in entries(&at, container, "env") {
                 if !text(&variable["value"]).is_empty() && variable["valueFrom"].is_object() {
-                    report.slip(&at, "the variable has both `value` and `valueFrom`", "keep one of them");
+                    report.slip(
+                        &at,
+                        "the variable has both `value` and `valueFrom`",
+                        "keep one of them",
+                    );
                 }
             }
         }
@@ -61,17 +73,26 @@ pub fn check(report: &mut Report<'_>, kind: &Kind, body: &Value) {
 }
 
 /// The maps in a list, each with its pointer.
-fn entries<'a>(at: &str, parent: &'a Value, list: &str) -> impl Iterator<Item = (String, &'a Value)> + use<'a> {
+fn entries<'a>(
+    at: &str,
+    parent: &'a Value,
+    list: &str,
+) -> impl Iterator<Item = (String, &'a Value)> + use<'a> {
     let at = format!("{at}/{list}");
     let all = items(&parent[list]).iter().enumerate();
-    all.filter(|(_, it)| it.is_object()).map(move |(index, it)| (format!("{at}/{index}"), it))
+    all.filter(|(_, it)| it.is_object())
+        .map(move |(index, it)| (format!("{at}/{index}"), it))
 }
 
 fn one_of(report: &mut Report<'_>, at: &str, parent: &Value, field: &str, allowed: &[&str]) {
     let value = text(&parent[field]);
     if !value.is_empty() && !allowed.contains(&value) {
         let message = format!("`{field}` cannot be {} here", shown(value));
-        report.slip(&format!("{at}/{field}"), message, format!("write {}", allowed.join(" or ")));
+        report.slip(
+            &format!("{at}/{field}"),
+            message,
+            format!("write {}", allowed.join(" or ")),
+        );
     }
 }
 
@@ -90,7 +111,10 @@ fn selector(report: &mut Report<'_>, selector: &Value, template: &Value) {
     for (key, _) in members(selector).filter(|(key, value)| text(&labels[*key]) != text(value)) {
         report.slip(
             &format!("/spec/selector/matchLabels/{}", escape(key)),
-            format!("the selector asks for the label {}, and the template's differs or is missing", shown(key)),
+            format!(
+                "the selector asks for the label {}, and the template's differs or is missing",
+                shown(key)
+            ),
             "give `template.metadata.labels` the same value",
         );
     }
@@ -104,7 +128,11 @@ fn restart_policy(report: &mut Report<'_>, at: &str, kind: &Kind, pod: &Value) {
     };
     one_of(report, at, pod, "restartPolicy", allowed);
     if pod["restartPolicy"].is_null() && !allowed.contains(&"Always") {
-        report.slip(at, "a Job's pod has no `restartPolicy`", "add it, with OnFailure or Never");
+        report.slip(
+            at,
+            "a Job's pod has no `restartPolicy`",
+            "add it, with OnFailure or Never",
+        );
     }
 }
 
@@ -115,7 +143,11 @@ fn mounts(report: &mut Report<'_>, at: &str, container: &Value, volumes: &[&str]
                 Some(near) => format!("did you mean {}?", shown(near)),
                 None => "add it under the pod's `volumes`".into(),
             };
-            report.slip(&format!("{at}/name"), format!("the pod has no volume {}", shown(name)), remedy);
+            report.slip(
+                &format!("{at}/name"),
+                format!("the pod has no volume {}", shown(name)),
+                remedy,
+            );
         }
         let path = text(&mount["subPath"]);
         if path.starts_with('/') || path.split('/').any(|it| it == "..") {
@@ -147,12 +179,20 @@ fn ports(report: &mut Report<'_>, at: &str, container: &Value) {
     let mut names = Vec::new();
     for (at, entry) in entries(at, container, "ports") {
         if entry["containerPort"].is_number() {
-            port(report, &format!("{at}/containerPort"), &entry["containerPort"]);
+            port(
+                report,
+                &format!("{at}/containerPort"),
+                &entry["containerPort"],
+            );
         }
         one_of(report, &at, entry, "protocol", &["TCP", "UDP", "SCTP"]);
         let (at, name) = (format!("{at}/name"), text(&entry["name"]));
         if names.contains(&name) {
-            report.slip(&at, format!("two ports are called {}", shown(name)), "rename one of them");
+            report.slip(
+                &at,
+                format!("two ports are called {}", shown(name)),
+                "rename one of them",
+            );
         } else if !name.is_empty() {
             port(report, &at, &entry["name"]);
             names.push(name);
@@ -163,7 +203,10 @@ fn ports(report: &mut Report<'_>, at: &str, container: &Value) {
 /// A number or a name.
 fn port(report: &mut Report<'_>, at: &str, port: &Value) {
     let is_name = |name: &str| {
-        name.len() <= 15 && is_dns_label(name) && !name.contains("--") && name.contains(char::is_alphabetic)
+        name.len() <= 15
+            && is_dns_label(name)
+            && !name.contains("--")
+            && name.contains(char::is_alphabetic)
     };
     match port {
         Value::Number(number) if !number.as_u64().is_some_and(|it| (1..=65535).contains(&it)) => {
@@ -184,10 +227,18 @@ fn probes(report: &mut Report<'_>, at: &str, container: &Value) {
         let (at, probe) = (format!("{at}/{field}"), &container[field]);
         if probe.is_object() && HANDLERS.iter().filter(|it| !probe[*it].is_null()).count() != 1 {
             let message = format!("`{field}` must have exactly one way to check");
-            report.slip(&at, message, format!("give it one of {}", HANDLERS.join(", ")));
+            report.slip(
+                &at,
+                message,
+                format!("give it one of {}", HANDLERS.join(", ")),
+            );
         }
         for handler in HANDLERS {
-            port(report, &format!("{at}/{handler}/port"), &probe[handler]["port"]);
+            port(
+                report,
+                &format!("{at}/{handler}/port"),
+                &probe[handler]["port"],
+            );
         }
         if field != "readinessProbe" && probe["successThreshold"].as_i64() > Some(1) {
             let message = format!("`successThreshold` must be 1 in a `{field}`");

@@ -59,15 +59,23 @@ impl<'a> Report<'a> {
         // No version of Kubernetes adds this many fields to a pod.
         match self.doubts.len() {
             MAX_FAULTS.. => push(&mut self.faults, fault),
-            _ => self.doubts.push(Doubt { fault, is_unknown_field: true }),
+            _ => self.doubts.push(Doubt {
+                fault,
+                is_unknown_field: true,
+            }),
         }
     }
 
     /// For what the API server is known to refuse. Nothing is said of a place that is at fault.
     pub fn slip(&mut self, pointer: &str, message: impl Into<String>, remedy: impl Into<String>) {
         let fault = self.fault(self.root.place(pointer), message, remedy);
-        if self.doubts.len() < MAX_FAULTS && !self.faults.iter().any(|it| it.position == fault.position) {
-            self.doubts.push(Doubt { fault, is_unknown_field: false });
+        if self.doubts.len() < MAX_FAULTS
+            && !self.faults.iter().any(|it| it.position == fault.position)
+        {
+            self.doubts.push(Doubt {
+                fault,
+                is_unknown_field: false,
+            });
         }
     }
 

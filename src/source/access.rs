@@ -78,7 +78,9 @@ impl Network {
         &self,
         finish: impl FnOnce(reqwest::ClientBuilder) -> reqwest::Result<T>,
     ) -> Result<T, Error> {
-        let roots = (self.ca_file.as_ref()).map(|it| certificates("--git-ca-file", it)).transpose()?;
+        let roots = (self.ca_file.as_ref())
+            .map(|it| certificates("--git-ca-file", it))
+            .transpose()?;
         // OpenSSL, as git has. rustls refuses a server's self-signed certificate even where it is trusted.
         let builder = (reqwest::Client::builder().tls_backend_native())
             .user_agent(concat!("stackpull/", env!("CARGO_PKG_VERSION")))

@@ -151,15 +151,17 @@ impl Checkout {
             })
         })?;
         let commit = refs::resolve(&repository, rev).map_err(|it| format!(": {}", it.message()));
-        let commit = commit.and_then(|it| it.ok_or_else(String::new)).map_err(|why| {
-            Error::new(
-                format!("cannot find the revision {rev}{why}"),
-                match repository.is_shallow() {
-                    true => "this checkout is shallow: run `git fetch --unshallow`",
-                    false => "check its spelling, and that it has been fetched",
-                },
-            )
-        })?;
+        let commit = commit
+            .and_then(|it| it.ok_or_else(String::new))
+            .map_err(|why| {
+                Error::new(
+                    format!("cannot find the revision {rev}{why}"),
+                    match repository.is_shallow() {
+                        true => "this checkout is shallow: run `git fetch --unshallow`",
+                        false => "check its spelling, and that it has been fetched",
+                    },
+                )
+            })?;
         (self.reader).snapshot_if(&git::commit_id(commit), |_| Ok(()))
     }
 
@@ -239,5 +241,8 @@ impl Checkout {
 
 fn unreadable(error: &git2::Error) -> Error {
     let cause = format!("cannot read the checkout's history: {}", error.message());
-    Error::new(cause, "use a whole clone with SHA-1 ids, and refs in files if there is no git")
+    Error::new(
+        cause,
+        "use a whole clone with SHA-1 ids, and refs in files if there is no git",
+    )
 }

@@ -31,7 +31,13 @@ impl Disk {
             _ if name == ".git" => return None,
             found if found.is_symlink() => Kind::Link,
             found if found.is_file() => Kind::File,
-            _ if self.work_tree.iter().any(|it| it.submodules.contains(&path)) => Kind::Submodule,
+            _ if self
+                .work_tree
+                .iter()
+                .any(|it| it.submodules.contains(&path)) =>
+            {
+                Kind::Submodule
+            }
             found if found.is_dir() => Kind::Folder,
             _ => return None,
         };
@@ -83,7 +89,10 @@ impl Tree for Disk {
         match fs::symlink_metadata(&path) {
             Ok(found) => Ok(self.node(folder, name, found.file_type())),
             Err(error) if matches!(error.kind(), NotFound | InvalidFilename | InvalidInput) => {
-                Ok(self.left_out_of(folder).and_then(|it| it.get(name)).cloned())
+                Ok(self
+                    .left_out_of(folder)
+                    .and_then(|it| it.get(name))
+                    .cloned())
             }
             Err(error) => Err(Error::io("read", &path, &error)),
         }

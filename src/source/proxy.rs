@@ -83,7 +83,9 @@ fn names(entry: &str, url: &reqwest::Url) -> bool {
             match host.parse::<IpAddr>() {
                 Ok(address) => {
                     entry.parse() == Ok(address)
-                        || entry.parse().is_ok_and(|range: IpNet| range.contains(&address))
+                        || entry
+                            .parse()
+                            .is_ok_and(|range: IpNet| range.contains(&address))
                 }
                 Err(_) => format!(".{host}").ends_with(&format!(".{entry}")),
             }
@@ -130,7 +132,11 @@ mod tests {
         let check = |host, variables: &[(&str, &str)], expected: bool| {
             assert_eq!(is_exempt(host, variables), expected, "{host} {variables:?}");
             if has_curl {
-                assert_eq!(is_exempt_for_curl(host, variables), expected, "{host} {variables:?}");
+                assert_eq!(
+                    is_exempt_for_curl(host, variables),
+                    expected,
+                    "{host} {variables:?}"
+                );
             }
         };
         for (host, list, expected) in [
@@ -148,9 +154,17 @@ mod tests {
             ("[::1]", "::1", true),
         ] {
             check(host, &[("NO_PROXY", list)], expected);
-            check(host, &[("no_proxy", list), ("NO_PROXY", "other.invalid")], expected);
+            check(
+                host,
+                &[("no_proxy", list), ("NO_PROXY", "other.invalid")],
+                expected,
+            );
         }
-        check("a.invalid", &[("no_proxy", "b.invalid"), ("NO_PROXY", "*")], false);
+        check(
+            "a.invalid",
+            &[("no_proxy", "b.invalid"), ("NO_PROXY", "*")],
+            false,
+        );
         check("a.invalid", &[("no_proxy", ""), ("NO_PROXY", "*")], true);
     }
 

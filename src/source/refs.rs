@@ -9,7 +9,8 @@ use git2::{ErrorClass, ErrorCode, Oid, Repository};
 pub const EXTENSION: &str = "refstorage";
 
 pub fn has_reftable(repository: &Repository) -> bool {
-    let storage = (repository.config()).and_then(|it| it.get_string(&format!("extensions.{EXTENSION}")));
+    let storage =
+        (repository.config()).and_then(|it| it.get_string(&format!("extensions.{EXTENSION}")));
     storage.is_ok_and(|it| it != "files")
 }
 
@@ -17,13 +18,23 @@ pub fn has_reftable(repository: &Repository) -> bool {
 pub fn resolve(repository: &Repository, rev: &str) -> Result<Option<Oid>, git2::Error> {
     if has_reftable(repository) {
         // `:/text` would take a suffix for more text.
-        let id = git(repository, &["rev-parse", "--verify", "--quiet", "--end-of-options", rev])?;
-        let object = id.lines().next().map(|id| repository.find_object(id.parse()?, None));
+        let id = git(
+            repository,
+            &["rev-parse", "--verify", "--quiet", "--end-of-options", rev],
+        )?;
+        let object = id
+            .lines()
+            .next()
+            .map(|id| repository.find_object(id.parse()?, None));
         return object.map(|it| Ok(it?.peel_to_commit()?.id())).transpose();
     }
     match repository.revparse_single(rev) {
         Ok(object) => Ok(Some(object.peel_to_commit()?.id())),
-        Err(error) if error.code() == ErrorCode::NotFound && error.class() == ErrorClass::Reference => Ok(None),
+        Err(error)
+            if error.code() == ErrorCode::NotFound && error.class() == ErrorClass::Reference =>
+        {
+            Ok(None)
+        }
         Err(error) => Err(error),
     }
 }
@@ -32,7 +43,8 @@ pub fn resolve(repository: &Repository, rev: &str) -> Result<Option<Oid>, git2::
 pub fn in_reftable(repository: &Repository) -> Result<Vec<(String, Oid)>, git2::Error> {
     let listing = git(repository, &["show-ref", "--head"])?;
     let refs = listing.lines().filter_map(|line| line.split_once(' '));
-    refs.map(|(id, name)| Ok((name.into(), id.parse()?))).collect()
+    refs.map(|(id, name)| Ok((name.into(), id.parse()?)))
+        .collect()
 }
 
 /// Both commands end with 1 where they find nothing.

@@ -17,9 +17,9 @@ impl Watch {
         // A linked worktree has its own HEAD, and shares the other refs.
         let (own, common) = (repository.path(), repository.commondir());
         let refs = common.join(match super::refs::has_reftable(&repository) {
- true => "reftable",
- false => "refs",
- });
+            true => "reftable",
+            false => "refs",
+        });
         let start = || {
             let watched = refs.clone();
             let mut watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {

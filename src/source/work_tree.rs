@@ -30,14 +30,17 @@ impl WorkTree {
         let is_sparse = tree.repository.config()?.get_bool("core.sparseCheckout") == Ok(true);
         if let Some(head) = head.filter(|_| is_sparse) {
             for file in files_left_out(&tree.repository, head)? {
-                let folders = ancestors(&file.path).filter(|it| !it.is_empty()).map(|path| Node {
-                    path: path.into(),
-                    kind: Kind::Folder,
-                    id: None,
-                });
+                let folders = ancestors(&file.path)
+                    .filter(|it| !it.is_empty())
+                    .map(|path| Node {
+                        path: path.into(),
+                        kind: Kind::Folder,
+                        id: None,
+                    });
                 for node in folders.chain([file.clone()]) {
                     let (folder, name) = split(&node.path);
-                    (tree.left_out.entry(folder.into()).or_default()).insert(name.into(), node.clone());
+                    (tree.left_out.entry(folder.into()).or_default())
+                        .insert(name.into(), node.clone());
                 }
             }
         }
@@ -56,7 +59,8 @@ impl WorkTree {
     /// Whether Git commits the file with LF for CRLF, by `core.autocrlf` or by its attributes.
     pub fn converts_line_ends(&self, file: &Path) -> bool {
         let blob = (self.repository.blob_path(file)).and_then(|id| self.repository.find_blob(id));
-        blob.is_ok_and(|it| !has_crlf(it.content())) && std::fs::read(file).is_ok_and(|it| has_crlf(&it))
+        blob.is_ok_and(|it| !has_crlf(it.content()))
+            && std::fs::read(file).is_ok_and(|it| has_crlf(&it))
     }
 }
 
@@ -80,7 +84,9 @@ fn files_left_out(repository: &Repository, head: Oid) -> Result<Vec<Node>, git2:
             _ => Kind::File,
         };
         // The patterns have the form of .gitignore, and match what is checked out.
-        let is_checked_out = patterns.matched_path_or_any_parents(&path, false).is_ignore();
+        let is_checked_out = patterns
+            .matched_path_or_any_parents(&path, false)
+            .is_ignore();
         if !is_checked_out && (kind == Kind::Submodule || odb.exists(entry.id())) {
             let (path, id) = (path.into(), Some(entry.id()));
             files.push(Node { path, kind, id });
@@ -95,7 +101,9 @@ fn submodules(repository: &Repository) -> BTreeSet<String> {
     let Ok(index) = repository.index() else {
         return BTreeSet::new();
     };
-    (index.iter().filter(|entry| entry.mode == u32::from(FileMode::Commit)))
-        .map(|entry| String::from_utf8_lossy(&entry.path).into_owned())
-        .collect()
+    (index
+        .iter()
+        .filter(|entry| entry.mode == u32::from(FileMode::Commit)))
+    .map(|entry| String::from_utf8_lossy(&entry.path).into_owned())
+    .collect()
 }

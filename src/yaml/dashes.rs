@@ -13,7 +13,8 @@ const STAND_IN: &str = "_";
 /// The offsets of the dashes that are a whole unquoted word, just before a comma or a closing bracket.
 pub fn find(text: &str) -> BTreeSet<usize> {
     let all = text.match_indices('-').map(|(at, _)| at);
-    let possible = BTreeSet::from_iter(all.filter(|at| text[at + 1..].starts_with([',', ']', '}'])));
+    let possible =
+        BTreeSet::from_iter(all.filter(|at| text[at + 1..].starts_with([',', ']', '}'])));
     let mut found = BTreeSet::new();
     if possible.is_empty() {
         return found;
@@ -23,7 +24,9 @@ pub fn find(text: &str) -> BTreeSet<usize> {
     let mut parser = parser(&text);
     while let Some(next) = parser.next_event() {
         match next {
-            Ok((event, span)) => found.extend(offset(&event, span).filter(|it| possible.contains(it))),
+            Ok((event, span)) => {
+                found.extend(offset(&event, span).filter(|it| possible.contains(it)))
+            }
             Err(_) if parser.proceed_next_document() == Ok(true) => {}
             Err(_) => break,
         }

@@ -14,7 +14,10 @@ fn origin() -> Folder {
         ("base/shop.yaml", SHOP),
         ("apps/shop/kustomization.yaml", KUSTOMIZATION),
         ("apps/shop/app.conf", "colour blue\nsize large\n"),
-        ("apps/other/settings.yaml", &SETTINGS.replace("settings", "other")),
+        (
+            "apps/other/settings.yaml",
+            &SETTINGS.replace("settings", "other"),
+        ),
     ]);
     origin.replace("base/shop.yaml", "version: v1", "version: v2");
     let traffic = "  traffic: [{stackName: shop-v1, weight: 90}, {stackName: shop-v2, weight: 10}]\n  ingress:";
@@ -31,15 +34,25 @@ fn clone_of(origin: &Folder, options: &str) -> Folder {
 
 #[track_caller]
 fn assert_same(origin: &Folder, clone: &Folder) {
-    for command in ["render", "plan --base HEAD", "plan --base HEAD~1", "plan apps/shop --base HEAD"] {
-        let [one, other] = [origin, clone].map(|it| it.run(&format!("{command} --router skipper")).exits(0));
+    for command in [
+        "render",
+        "plan --base HEAD",
+        "plan --base HEAD~1",
+        "plan apps/shop --base HEAD",
+    ] {
+        let [one, other] =
+            [origin, clone].map(|it| it.run(&format!("{command} --router skipper")).exits(0));
         assert_eq!(one, other, "{command}");
     }
 }
 
 #[test]
 fn a_sparse_checkout_has_what_it_leaves_out_and_a_real_removal_still_shows() {
-    for patterns in ["apps/shop", "--sparse-index apps/shop", "--no-cone /apps/shop/ !*.conf"] {
+    for patterns in [
+        "apps/shop",
+        "--sparse-index apps/shop",
+        "--no-cone /apps/shop/ !*.conf",
+    ] {
         let origin = origin();
         let clone = clone_of(&origin, "--sparse");
         clone.git(&format!("sparse-checkout set {patterns}"));
@@ -50,7 +63,12 @@ fn a_sparse_checkout_has_what_it_leaves_out_and_a_real_removal_still_shows() {
         for folder in [&origin, &clone] {
             std::fs::remove_file(folder.path().join("apps/other/settings.yaml")).unwrap();
         }
-        assert!(clone.run("plan --base HEAD --router skipper").exits(0).contains("other"));
+        assert!(
+            clone
+                .run("plan --base HEAD --router skipper")
+                .exits(0)
+                .contains("other")
+        );
         assert_same(&origin, &clone);
     }
 }
@@ -79,8 +97,12 @@ fn a_clone_with_a_reftable_has_its_history() {
     let origin = origin();
     let clone = clone_of(&origin, "--ref-format=reftable");
     assert_same(&origin, &clone);
-    clone.run("plan --base origin/HEAD --router skipper").exits(0);
-    clone.run("plan --base nowhere").refuses("cannot find the revision nowhere");
+    clone
+        .run("plan --base origin/HEAD --router skipper")
+        .exits(0);
+    clone
+        .run("plan --base nowhere")
+        .refuses("cannot find the revision nowhere");
 
     let empty = Folder::with(&[("settings.yaml", SETTINGS)]);
     empty.git("init -q --ref-format=reftable");

@@ -26,7 +26,10 @@ fn shell(w: &World, folder: &Path, script: &str) -> String {
         .envs(["HOME", "TMPDIR"].map(|it| (it, w.folder())))
         .envs(["GIT_AUTHOR_NAME", "GIT_COMMITTER_NAME"].map(|it| (it, "Test")))
         .envs([("EMAIL", "test@example.org"), ("GIT_CONFIG_NOSYSTEM", "1")])
-        .envs([("STACKPULL_LISTEN", "127.0.0.1:0"), ("STACKPULL_DRAIN", "1s")]);
+        .envs([
+            ("STACKPULL_LISTEN", "127.0.0.1:0"),
+            ("STACKPULL_DRAIN", "1s"),
+        ]);
     output_of(&mut bash)
 }
 
@@ -41,12 +44,22 @@ fn the_tutorial_ends_with_the_first_version_serving() {
 
     assert_has(&said, "gets 10% of the traffic");
     assert_has(&said, "It is warm");
-    let get = |what| w.cluster.kubectl(&["--namespace=shop", "get", what, "-o=json"]);
+    let get = |what| {
+        w.cluster
+            .kubectl(&["--namespace=shop", "get", what, "-o=json"])
+    };
     let route: Value = serde_json::from_str(&get("httproute/shop")).unwrap();
     let serving = &route["spec"]["rules"][0]["backendRefs"][0];
-    assert!(text(&serving["name"]).starts_with("shop-v1-") && serving["weight"] == 100, "{route}");
+    assert!(
+        text(&serving["name"]).starts_with("shop-v1-") && serving["weight"] == 100,
+        "{route}"
+    );
     let deployments: Value = serde_json::from_str(&get("deployments")).unwrap();
-    assert!(items(&deployments["items"]).iter().all(|it| name(it).starts_with("shop-v")));
+    assert!(
+        items(&deployments["items"])
+            .iter()
+            .all(|it| name(it).starts_with("shop-v"))
+    );
 }
 
 #[test]
@@ -65,7 +78,11 @@ fn each_example_comes_to_serve() {
         ("two-clusters", "staging", String::new()),
         ("two-clusters", "production", String::new()),
         ("canary", ".", format!("{{ {migrate}; }} &")),
-        ("charts-and-sops", ".", own_key + "export STACKPULL_SOPS_AGE_KEY_FILE=~/agent.key"),
+        (
+            "charts-and-sops",
+            ".",
+            own_key + "export STACKPULL_SOPS_AGE_KEY_FILE=~/agent.key",
+        ),
     ] {
         let own = format!("{example}-{}", path.replace('.', "all"));
         let script = format!(

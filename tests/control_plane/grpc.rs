@@ -50,9 +50,11 @@ fn it_has_weights_steps_and_previews_beside_an_http_route() {
 
     w.commit(&[&shop]);
     wait(&w, &release).ends_with(1);
-    eventually_eq("the backends", json!([[[v1, 9000, 100]]]), || {
-        backends(&w, "shop")
-    });
+    eventually_eq(
+        "the backends",
+        json!([[[v1, 9000, 100], [v2, 9000, 0]]]),
+        || backends(&w, "shop"),
+    );
     agent.wait_for_silence();
 }
 

@@ -84,7 +84,11 @@ fn serve_behind_nginx<'w>(w: &'w World, files: &[&Manifest]) -> Agent<'w> {
 
 fn holders(w: &World, host: &str) -> Vec<String> {
     let mut all = w.list(Ingress);
-    all.retain(|it| items(&it["spec"]["rules"]).iter().any(|rule| rule["host"] == host));
+    all.retain(|it| {
+        items(&it["spec"]["rules"])
+            .iter()
+            .any(|rule| rule["host"] == host)
+    });
     all.iter().map(|it| name(it).into()).collect()
 }
 
@@ -98,7 +102,9 @@ fn a_renamed_set_gets_its_host_from_ingress_nginx_once_its_pods_are_ready() {
     let rename = w.commit(&[&shop.renamed("store")]);
 
     w.wait_for_stack("store-v1");
-    agent.keeps("the old set has the host", 2, || holders(&w, &host) == ["shop"]);
+    agent.keeps("the old set has the host", 2, || {
+        holders(&w, &host) == ["shop"]
+    });
     w.release_pods("store");
     wait(&w, &rename).ends_with(0);
     assert_eq!(holders(&w, &host), ["store"]);
@@ -116,7 +122,9 @@ fn a_host_moves_between_two_sets_behind_ingress_nginx() {
     let moved = w.commit(&[&shop, &w.stackset("outlet")]);
 
     w.wait_for_stack("outlet-v1");
-    agent.keeps("the shop has the host", 2, || holders(&w, &host) == ["shop"]);
+    agent.keeps("the shop has the host", 2, || {
+        holders(&w, &host) == ["shop"]
+    });
     w.release_pods("outlet");
     wait(&w, &moved).ends_with(0);
     assert_eq!(holders(&w, &host), ["outlet"]);
@@ -135,7 +143,9 @@ fn a_plain_ingress_is_renamed_behind_ingress_nginx_once_the_new_pods_are_ready()
 
     let rename = w.commit(&[&ingress.renamed("site"), &web.renamed("site")]);
 
-    agent.keeps("the old one has the host", 2, || holders(&w, &host) == ["web"]);
+    agent.keeps("the old one has the host", 2, || {
+        holders(&w, &host) == ["web"]
+    });
     w.release_pods("site");
     wait(&w, &rename).ends_with(0);
     assert_eq!(holders(&w, &host), ["site"]);
@@ -146,7 +156,10 @@ fn the_host_of_anothers_ingress_stalls_the_set_and_stays_where_it_is() {
     let w = control_plane!();
     let _agent = serve_behind_nginx(&w, &[&w.stackset("blog")]);
     let rules = json!([{"host": w.host("shop")}]);
-    w.create(Ingress, &json!({"metadata": {"name": "theirs"}, "spec": {"rules": rules}}));
+    w.create(
+        Ingress,
+        &json!({"metadata": {"name": "theirs"}, "spec": {"rules": rules}}),
+    );
 
     let said = wait(&w, &w.commit(&[&w.stackset("shop")])).ends_with(1);
 

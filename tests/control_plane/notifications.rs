@@ -100,7 +100,10 @@ fn gitlab_ends_with_no_job_pending_through_a_conflict_a_lost_answer_and_a_recove
 
     assert_eq!(host.states(&commit), ["pending", "failed", "success"]);
     assert_eq!(codes(), [201, 400, 409, 201, 201]);
-    assert_has(&agent.page("/metrics").unwrap(), "receiver=\"commit_status\"} 0\n");
+    assert_has(
+        &agent.page("/metrics").unwrap(),
+        "receiver=\"commit_status\"} 0\n",
+    );
 }
 
 #[test]
@@ -253,7 +256,10 @@ fn mistaken_flags_are_refused_at_the_start_without_the_secret() {
     for (flags, remedy) in [
         ("--commit-status github".into(), "needs --cluster-name"),
         (format!("--prometheus-header {SECRET}"), "takes NAME=VALUE"),
-        (format!("--prometheus-header Authorization={SECRET}"), "--prometheus-token-file"),
+        (
+            format!("--prometheus-header Authorization={SECRET}"),
+            "--prometheus-token-file",
+        ),
         (status.into(), "needs --commit-status-token-file"),
         (
             format!("{status} --commit-status-token-file token"),

@@ -76,7 +76,9 @@ impl Mock {
                         .unwrap_or_else(|| (judge(service, &post, &record), ""));
                     // Some servers echo the request in an error.
                     let body = match refused_change(&post, &record).filter(|_| code == 400) {
-                        Some(event) => format!(r#"{{"message":"Cannot transition status via {event}"}}"#),
+                        Some(event) => {
+                            format!(r#"{{"message":"Cannot transition status via {event}"}}"#)
+                        }
                         None => format!("{} {:?}", post.path, post.headers),
                     };
                     if std::mem::take(&mut record.loses_an_answer) {
@@ -178,7 +180,13 @@ fn read(stream: &TcpStream) -> Option<Post> {
 /// GitLab keeps a status as a job. A post changes the job of its commit, ref and name that is pending or
 /// running, within the rules for jobs, and otherwise makes a new one.
 fn refused_change(post: &Post, record: &Record) -> Option<&'static str> {
-    let job = |it: &Post| (it.path.clone(), it.body["ref"].clone(), it.body["name"].clone());
+    let job = |it: &Post| {
+        (
+            it.path.clone(),
+            it.body["ref"].clone(),
+            it.body["name"].clone(),
+        )
+    };
     let mut taken = record.posts.iter().filter(|it| it.code == 201);
     let last = taken.rfind(|it| job(it) == job(post))?;
     match (text(&last.body["state"]), text(&post.body["state"])) {
@@ -217,7 +225,10 @@ fn judge(service: Service, post: &Post, record: &Record) -> u16 {
         Service::Gitlab
             if length > 255
                 || text(&post.body["ref"]).chars().count() > 255
-                || !["pending", "running", "success", "failed", "canceled", "skipped"].contains(&state)
+                || ![
+                    "pending", "running", "success", "failed", "canceled", "skipped",
+                ]
+                .contains(&state)
                 || refused_change(post, record).is_some() =>
         {
             400

@@ -278,7 +278,11 @@ fn a_warm_stack_stays_in_the_http_route_at_weight_zero_until_it_sleeps() {
     let v2 = w.wait_for_stack("shop-v2");
     agent.wait_for_silence();
     assert_eq!(listed(), json!([[v1, 100]]));
-    let generation = || w.wait_for(HttpRoute, "shop")["metadata"]["generation"].as_u64().unwrap();
+    let generation = || {
+        w.wait_for(HttpRoute, "shop")["metadata"]["generation"]
+            .as_u64()
+            .unwrap()
+    };
     let before = generation();
 
     w.release_pods("shop-v2");
@@ -287,7 +291,11 @@ fn a_warm_stack_stays_in_the_http_route_at_weight_zero_until_it_sleeps() {
     w.repo.revert(&release);
     w.wait_for_phase(&v2, "Warm");
     assert_eq!(listed(), json!([[v1, 100], [v2, 0]]));
-    assert_eq!(generation(), before + 2, "no write has dropped it in between");
+    assert_eq!(
+        generation(),
+        before + 2,
+        "no write has dropped it in between"
+    );
 
     w.commit(&[&shop.ttl(0)]);
     w.wait_for_pods(&v2, 0, 0);
@@ -298,14 +306,20 @@ fn a_warm_stack_stays_in_the_http_route_at_weight_zero_until_it_sleeps() {
 #[test]
 fn a_route_groups_named_port_reaches_the_cluster_as_its_number() {
     let w = control_plane!();
-    let shop = with_route_group(&w, &w.stackset("shop")).spec(json!({"routegroup": {"backendPort": "http"}}));
+    let shop = |version, port| {
+        with_route_group(&w, &w.stackset("shop").version(version).port(port))
+            .spec(json!({"routegroup": {"backendPort": "http"}}))
+    };
     let port = || w.wait_for(StackSet, "shop")["spec"]["routegroup"]["backendPort"].clone();
-    let agent = crate::client::start_serving(&w, &[&shop]);
+    let agent = crate::client::start_serving(&w, &[&shop("v1", 8080)]);
     assert_eq!(port(), 8080);
 
-    crate::client::wait(&w, &w.commit(&[&shop.version("v2").port(9090)])).ends_with(0);
+    crate::client::wait(&w, &w.commit(&[&shop("v2", 9090)])).ends_with(0);
 
     agent.wait_for_silence();
     assert_eq!(port(), 9090);
-    assert_eq!(w.wait_for(RouteGroup, "shop")["spec"]["backends"][1]["servicePort"], 9090);
+    assert_eq!(
+        w.wait_for(RouteGroup, "shop")["spec"]["backends"][1]["servicePort"],
+        9090
+    );
 }

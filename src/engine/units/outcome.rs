@@ -2,7 +2,9 @@
 
 use super::{Units, Work};
 use crate::engine::known::Known;
-use crate::engine::{CallFailure, CallResults, Effect, Notification, Object, Outbox, Seen, Stop, Unit};
+use crate::engine::{
+    CallFailure, CallResults, Effect, Notification, Object, Outbox, Seen, Stop, Unit,
+};
 use crate::model::{Kind, Tick};
 use crate::plan::base::{Action, Live, Notice, Verb, Write};
 

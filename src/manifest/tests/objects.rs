@@ -300,19 +300,46 @@ fn a_pointer_leads_to_its_line_or_its_nearest_parent() {
 
 #[test]
 fn a_placeholder_is_a_fault_in_the_pods_and_hosts_of_plain_objects() {
-    let object = |kind: &str, spec: &str| format!("{{{kind}, metadata: {{name: a}}, spec: {spec}}}");
-    let pod = |container: &str| format!("{{template: {{spec: {{containers: [{{name: a, {container}}}]}}}}}}");
-    let (deployment, unfilled) = ("apiVersion: apps/v1, kind: Deployment", pod("image: <REPO>/x:1"));
+    let object =
+        |kind: &str, spec: &str| format!("{{{kind}, metadata: {{name: a}}, spec: {spec}}}");
+    let pod = |container: &str| {
+        format!("{{template: {{spec: {{containers: [{{name: a, {container}}}]}}}}}}")
+    };
+    let (deployment, unfilled) = (
+        "apiVersion: apps/v1, kind: Deployment",
+        pod("image: <REPO>/x:1"),
+    );
     for (kind, spec) in [
         (deployment, unfilled.clone()),
-        (deployment, pod("image: a, envFrom: [{secretRef: {name: '${NAME}'}}]")),
-        (deployment, "{template: {metadata: {labels: {version: __TAG__}}}}".into()),
-        ("apiVersion: batch/v1, kind: CronJob", format!("{{jobTemplate: {{spec: {unfilled}}}}}")),
-        ("apiVersion: networking.k8s.io/v1, kind: Ingress", "{rules: [{host: '${DOMAIN}'}]}".into()),
-        ("apiVersion: gateway.networking.k8s.io/v1, kind: HTTPRoute", "{hostnames: [<HOST>]}".into()),
+        (
+            deployment,
+            pod("image: a, envFrom: [{secretRef: {name: '${NAME}'}}]"),
+        ),
+        (
+            deployment,
+            "{template: {metadata: {labels: {version: __TAG__}}}}".into(),
+        ),
+        (
+            "apiVersion: batch/v1, kind: CronJob",
+            format!("{{jobTemplate: {{spec: {unfilled}}}}}"),
+        ),
+        (
+            "apiVersion: networking.k8s.io/v1, kind: Ingress",
+            "{rules: [{host: '${DOMAIN}'}]}".into(),
+        ),
+        (
+            "apiVersion: gateway.networking.k8s.io/v1, kind: HTTPRoute",
+            "{hostnames: [<HOST>]}".into(),
+        ),
     ] {
         assert_fault(object(kind, &spec), "unfilled placeholder");
     }
-    bodies(object(deployment, &pod("image: a, args: [$(X)], env: [{name: A, value: <b>}]")));
-    bodies(object("apiVersion: example.org/v1, kind: Template", &unfilled));
+    bodies(object(
+        deployment,
+        &pod("image: a, args: [$(X)], env: [{name: A, value: <b>}]"),
+    ));
+    bodies(object(
+        "apiVersion: example.org/v1, kind: Template",
+        &unfilled,
+    ));
 }

@@ -201,7 +201,11 @@ impl<'a> PlanBuilder<'a> {
         let is_passing = self.observed.passing.contains(&call);
         let holder = (self.observed.invalid.get(key)).and_then(|it| it.holder.clone());
         let wait = why.map(|why| match holder.filter(|_| verb == Verb::Write) {
-            Some(holder) => Wait::HostTaken { why, holder, is_overdue: !is_passing },
+            Some(holder) => Wait::HostTaken {
+                why,
+                holder,
+                is_overdue: !is_passing,
+            },
             None if is_passing => Wait::Retrying(why),
             None => Wait::Refused(why),
         });

@@ -406,7 +406,9 @@ impl Wait {
                 is_overdue: true, ..
             } => ("RouteUnanswered", true),
             Self::RouteRejected { .. } | Self::RoutePending { .. } => ("WaitingForRoute", false),
-            Self::HostTaken { is_overdue: true, .. } => ("WriteRefused", true),
+            Self::HostTaken {
+                is_overdue: true, ..
+            } => ("WriteRefused", true),
             Self::Retrying(_) | Self::HostTaken { .. } => ("Retrying", false),
             Self::Unhealthy {
                 symptom,

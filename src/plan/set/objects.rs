@@ -128,7 +128,10 @@ pub fn stack_set(
     let owner = Owner::of_set(&desired.id, agent, &desired.document.labels, None);
     let mut spec = json::remove(&mut desired.document.body.unpack(), &["spec"]).unwrap_or_default();
     // stackset-controller has a number here, and could not list any StackSet while one had a name.
-    if let Some(port) = spec.pointer_mut("/routegroup/backendPort").filter(|it| it.is_string()) {
+    if let Some(port) = spec
+        .pointer_mut("/routegroup/backendPort")
+        .filter(|it| it.is_string())
+    {
         *port = desired.current().backend_port.into();
     }
     for (field, route) in routes.into_iter().flat_map(json::members) {

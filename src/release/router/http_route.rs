@@ -226,7 +226,8 @@ pub(super) fn with_backends(route: &HttpRoute, split: &Split, ports: &Ports) -> 
     let mut listed = Vec::from_iter(ports);
     listed.sort_by_key(|(stack, _)| !split.has(stack));
     let backends = Vec::from_iter(
-        (listed.into_iter()).map(|(stack, port)| backend(stack, *port, weights.get(stack).copied().unwrap_or(0))),
+        (listed.into_iter())
+            .map(|(stack, port)| backend(stack, *port, weights.get(stack).copied().unwrap_or(0))),
     );
     let parents = route.parent_refs.iter().map(|parent| {
         let mut written = json!(parent);

@@ -354,8 +354,15 @@ fn a_local_repository_may_have_a_reftable() {
     repo.git(&["tag", "-am", "One", "v1.0.0"]);
     let second = repo.commit();
 
-    woken.recv_timeout(std::time::Duration::from_secs(60)).unwrap();
+    woken
+        .recv_timeout(std::time::Duration::from_secs(60))
+        .unwrap();
     assert_eq!(remote.fetch().unwrap(), second);
     let path = repo.0.path().to_str().unwrap();
-    assert_eq!(open(path, Some("semver:1.x"), Path::new("unused")).fetch().unwrap(), first);
+    assert_eq!(
+        open(path, Some("semver:1.x"), Path::new("unused"))
+            .fetch()
+            .unwrap(),
+        first
+    );
 }

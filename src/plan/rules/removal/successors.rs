@@ -67,9 +67,12 @@ pub fn of(
     }
     let claims = guard::claims_of(key, &live.value, settings);
     let is_successor = |other: &&Unhealthy| {
-        let is_refused = other
-            .waits()
-            .any(|wait| matches!(wait, Wait::Refused(_) | Wait::Retrying(_) | Wait::HostTaken { .. }));
+        let is_refused = other.waits().any(|wait| {
+            matches!(
+                wait,
+                Wait::Refused(_) | Wait::Retrying(_) | Wait::HostTaken { .. }
+            )
+        });
         let is_beside = is_near(key, other.key);
         let is_selected = |(namespace, selector): &(Arc<str>, Value)| {
             *namespace == other.key.namespace
@@ -88,7 +91,8 @@ pub fn of(
         true => SetId::from(key).beside(Kind::INGRESS, &identity::dashed(&key.name)),
         false => key.clone(),
     };
-    let needs_the_host = |other: &Unhealthy| other.report.and_then(Report::ingress_in_the_way) == Some(&ingress);
+    let needs_the_host =
+        |other: &Unhealthy| other.report.and_then(Report::ingress_in_the_way) == Some(&ingress);
     let mut all = (unhealthy.iter().filter(is_successor)).filter(|it| !needs_the_host(it));
     match all.clone().find(|it| it.is_stalled).or(all.next()) {
         Some(other) => Succession::Awaited(Obstacle::Successor {
