@@ -164,7 +164,8 @@ impl Author {
         let stack = (dice.between(1, newest), dice.between(0, 1));
         let route = dice.between(0, 2);
         let step = match dice.between(1, 119) {
-            1..=4 => Step::PointAtTheLastMoment { route, stack },
+            1..=2 => Step::PointAtTheLastMoment { route, stack },
+            3..=4 => Step::PointAsItFallsAsleep { route, stack },
             5..=7 => Step::ScaleDuringARepair(stack),
             8..=10 => Step::NoData,
             11..=22 => Step::Wait(dice.one_of(&[5, 14, 16, 16, 61, 301, 4000])),

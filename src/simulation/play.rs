@@ -143,6 +143,14 @@ impl World {
                 self.wait(Duration::from_secs(301));
                 self.pass()?;
             }
+            Step::PointAsItFallsAsleep { route, stack } => {
+                self.wait(Duration::from_secs(301));
+                self.pass()?;
+                self.control(100);
+                self.deliver(100);
+                self.point_by_hand(route, &self.name_of(stack));
+                self.pass()?;
+            }
             // The autoscaler acts between the agent's read of a Deployment and its write.
             Step::ScaleDuringARepair(stack) => {
                 self.take(&Step::Pause(stack))?;

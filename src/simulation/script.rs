@@ -84,6 +84,11 @@ pub enum Step {
         route: u32,
         stack: Which,
     },
+    /// The same, between the route's write that drops a warm stack and the write that takes its pods.
+    PointAsItFallsAsleep {
+        route: u32,
+        stack: Which,
+    },
     /// The same, just as the stack's time is up and before the watch has told.
     PointAtTheLastMoment {
         route: u32,

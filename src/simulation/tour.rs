@@ -80,7 +80,7 @@ pub fn take(planted: Option<Planted>) -> Verdict {
     w.then(10, &v2)?;
 
     // Hand edits, two of them in a race with the agent.
-    w.take(&Step::PointAtTheLastMoment {
+    w.take(&Step::PointAsItFallsAsleep {
         route: 0,
         stack: (1, 0),
     })?;
