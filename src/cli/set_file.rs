@@ -154,6 +154,7 @@ impl SetFile {
     }
 
     fn read(&self, file: &str) -> Result<Option<Vec<u8>>, Refusal> {
+        self.workspace.checkout.check_editable(file)?;
         let path = self.disk_path(file);
         let bytes = match std::fs::read(&path) {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(None),

@@ -31,7 +31,10 @@ pub fn check(report: &mut Report<'_>, kind: &Kind, body: &Value) {
         let Some(template) = body.pointer(&at).filter(|it| it["spec"].is_object()) else {
             continue;
         };
-        selector(report, &body["spec"]["selector"]["matchLabels"], template);
+        // The server adds labels to a Job's pods.
+        if kind.group == "apps" {
+            selector(report, &body["spec"]["selector"]["matchLabels"], template);
+        }
         let (at, pod) = (format!("{at}/spec"), &template["spec"]);
         restart_policy(report, &at, kind, pod);
         let mut volumes = Vec::new();
@@ -45,7 +48,7 @@ pub fn check(report: &mut Report<'_>, kind: &Kind, body: &Value) {
             entries(&at, pod, "initContainers").chain(entries(&at, pod, "containers"))
         {
             label(report, &at, container, "container");
-            if text(&container["image"]).is_empty() {
+            if text(&container["image"]).is_empty() && !report.is_flawed(&format!("{at}/image")) {
                 report.slip(&at, "the container has no `image`", "add it");
             }
             one_of(
@@ -91,7 +94,7 @@ fn one_of(report: &mut Report<'_>, at: &str, parent: &Value, field: &str, allowe
         report.slip(
             &format!("{at}/{field}"),
             message,
-            format!("write {}", allowed.join(" or ")),
+            format!("the choices are: {}", allowed.join(", ")),
         );
     }
 }
@@ -210,12 +213,21 @@ fn port(report: &mut Report<'_>, at: &str, port: &Value) {
     };
     match port {
         Value::Number(number) if !number.as_u64().is_some_and(|it| (1..=65535).contains(&it)) => {
-            report.slip(at, format!("{number} is not a port number"), "use one from 1 to 65535")
+            report.slip(
+                at,
+                format!("{number} is not a port number"),
+                "use one from 1 to 65535",
+            )
         }
+        Value::String(name) if name.parse::<u16>().is_ok() && at.ends_with("/port") => report.slip(
+            at,
+            format!("in quotes, {name} is taken for a port's name"),
+            "remove the quotes",
+        ),
         Value::String(name) if !is_name(name) => report.slip(
             at,
             format!("{} is not a valid name for a port", shown(name)),
-            "use at most 15 lower-case letters, digits and single dashes, with at least one letter; write a number without quotes",
+            "use at most 15 lower-case letters, digits and single dashes, with at least one letter",
         ),
         _ => {}
     }

@@ -278,7 +278,7 @@ fn defined_again(key: &ObjectKey, first: &Document, others: &[&Document], parts:
         |document: &Document| document.fault("/metadata/name", "", "").place() + &builder(document);
     let mut places: Vec<_> = others.iter().take(3).map(|other| place(other)).collect();
     if others.len() > places.len() {
-        places.push(format!("{} more places", others.len() - places.len()));
+        places.push(format!("{} more", others.len() - places.len()));
     }
     first.fault(
         "/metadata/name",

@@ -14,7 +14,7 @@ use super::work_tree::WorkTree;
 use super::{Charts, Error, Layout, git, libgit2, refs};
 use crate::manifest::{Document, Snapshot};
 use crate::model::marks;
-use crate::model::{Change, CommitId, ObjectKey, SetId};
+use crate::model::{Change, CommitId, ObjectKey, SetId, shell_word};
 use crate::plan::rules::removal;
 use crate::release::{Recalled, Wanted};
 
@@ -29,11 +29,20 @@ pub struct Checkout {
 impl Checkout {
     pub fn open(path: &Path, default_namespace: &str, charts: Charts) -> Result<Self, Error> {
         libgit2::configure();
-        let path = (path.canonicalize()).map_err(|error| Error::io("read", path, &error))?;
-        let folder = match path.is_dir() {
-            true => &path,
-            false => path.parent().unwrap_or(&path),
+        let unread = |error| Error::io("read", path, &error);
+        // A sparse checkout may leave it out.
+        let absolute = std::path::absolute(path).map_err(unread)?;
+        let on_disk = absolute
+            .ancestors()
+            .find(|it| it.exists())
+            .unwrap_or(&absolute);
+        let (absence, rest) = (path.metadata().err(), absolute.strip_prefix(on_disk));
+        let on_disk = on_disk.canonicalize().map_err(unread)?;
+        let folder = match on_disk.is_dir() {
+            true => &on_disk,
+            false => on_disk.parent().unwrap_or(&on_disk),
         };
+        let path = PathBuf::from_iter(on_disk.iter().chain(rest.into_iter().flatten()));
         let (repository, trouble) = match Repository::discover(folder) {
             Ok(repository) => (Some(repository), None),
             Err(error) if error.code() == ErrorCode::NotFound => (None, None),
@@ -61,6 +70,13 @@ impl Checkout {
             Ok(work_tree) => (work_tree, trouble),
             Err(error) => (None, Some(unreadable(&error))),
         };
+        if let Some(error) = absence
+            && !work_tree
+                .iter()
+                .any(|it| it.leaves_out(&inside.to_string_lossy()))
+        {
+            return Err(unread(error));
+        }
         Ok(Self {
             reader: Reader::new(Store::at(git_dir.unwrap_or_default()), layout)?,
             disk: Disk {
@@ -218,6 +234,24 @@ impl Checkout {
         Ok(repository.is_shallow()
             || (Oid::from_str(commit.as_str()).and_then(contains))
                 .map_err(|error| Error::damaged("HEAD", error.message()))?)
+    }
+
+    /// An error for a file that is not on disk as Git has it.
+    pub fn check_editable(&self, file: &str) -> Result<(), Error> {
+        let file = clean(file);
+        if self.disk.leaves_out(&file) {
+            let folder = shell_word(super::tree::split(&file).0);
+            let remedy = format!("run `git sparse-checkout add {folder}` at the checkout's root");
+            return Err(Error::new(
+                format!("this sparse checkout leaves out {file}"),
+                remedy,
+            ));
+        }
+        if self.disk.is_link_as_file(&file) {
+            let cause = format!("{file} is a link, and this clone has `core.symlinks` off");
+            return Err(Error::new(cause, "give --path the file that it leads to"));
+        }
+        Ok(())
     }
 
     /// Where the `file` of a `Fault` or a `Document` is on disk.

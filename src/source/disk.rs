@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::Error;
 use super::tree::{Kind, Node, Tree, join};
-use super::work_tree::{WorkTree, has_crlf};
+use super::work_tree::WorkTree;
 use crate::yaml::MAX_FILE_BYTES;
 
 pub struct Disk {
@@ -20,6 +20,15 @@ pub struct Disk {
 }
 
 impl Disk {
+    pub fn is_link_as_file(&self, path: &str) -> bool {
+        (self.work_tree.iter()).any(|it| it.links_as_files.contains(path))
+    }
+
+    /// Whether only Git has it, in a sparse checkout.
+    pub fn leaves_out(&self, path: &str) -> bool {
+        self.work_tree.iter().any(|it| it.leaves_out(path)) && !self.root.join(path).exists()
+    }
+
     fn left_out_of(&self, folder: &Node) -> Option<&BTreeMap<String, Node>> {
         self.work_tree.as_ref()?.left_out_of(&folder.path)
     }
@@ -30,6 +39,7 @@ impl Disk {
         let kind = match file_type {
             _ if name == ".git" => return None,
             found if found.is_symlink() => Kind::Link,
+            found if found.is_file() && self.is_link_as_file(&path) => Kind::Link,
             found if found.is_file() => Kind::File,
             _ if self
                 .work_tree
@@ -104,7 +114,7 @@ impl Tree for Disk {
         }
         let path = self.root.join(&*node.path);
         let read = || {
-            if node.kind == Kind::Link {
+            if node.kind == Kind::Link && path.is_symlink() {
                 let target = fs::read_link(&path)?;
                 return Ok(Some(target.into_os_string().into_encoded_bytes()));
             }
@@ -126,20 +136,10 @@ impl Tree for Disk {
             }
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes)?;
-            Ok(Some(bytes))
+            let committed = (self.work_tree.as_ref()).and_then(|it| it.as_committed(&path, &bytes));
+            Ok(Some(committed.unwrap_or(bytes)))
         };
-        let bytes = read().map_err(|error| Error::io("read", &path, &error))?;
-        Ok(bytes.map(|bytes| match &self.work_tree {
-            Some(work_tree) if has_crlf(&bytes) && work_tree.converts_line_ends(&path) => {
-                let lines = bytes.split_inclusive(|it| *it == b'\n');
-                let parts = lines.flat_map(|line| match line.strip_suffix(b"\r\n") {
-                    Some(text) => [text, b"\n"],
-                    None => [line, b""],
-                });
-                parts.flatten().copied().collect()
-            }
-            _ => bytes,
-        }))
+        read().map_err(|error| Error::io("read", &path, &error))
     }
 
     fn is_open_above(&self) -> bool {

@@ -99,11 +99,24 @@ impl<'a> Objects<'a> {
     /// None, and nothing loaded, above `MAX_FILE_BYTES`.
     pub fn blob(&self, id: Oid) -> Result<Option<Vec<u8>>, Error> {
         let header = self.odb.read_header(id);
-        let (size, _) = header.map_err(|error| Error::damaged(id, error.message()))?;
+        let (size, _) = header.map_err(|error| match self.is_partial() {
+            true => Error::new(
+                "this is a partial clone, and it has not fetched a file that is needed",
+                "clone it without --filter",
+            ),
+            false => Error::damaged(id, error.message()),
+        })?;
         if size > MAX_FILE_BYTES {
             return Ok(None);
         }
         Ok(Some(self.read(id, ObjectType::Blob)?.data().to_vec()))
+    }
+
+    fn is_partial(&self) -> bool {
+        (self.repository.config()).is_ok_and(|config| {
+            (config.entries(Some(r"^remote\..*\.promisor$")))
+                .is_ok_and(|mut it| it.next().is_some())
+        })
     }
 
     /// A commit that a caller names. Its absence is no damage: it may never have been fetched.

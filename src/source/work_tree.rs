@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 
 use git2::{FileMode, Oid, Repository, TreeWalkMode, TreeWalkResult};
-use ignore::gitignore::Gitignore;
+use ignore::gitignore::GitignoreBuilder;
 
 use super::Error;
 use super::git::{Listings, Objects};
@@ -14,37 +15,41 @@ pub struct WorkTree {
     repository: Repository,
     /// On disk they look like folders, but the agent will not see their files.
     pub submodules: BTreeSet<String>,
-    /// What a sparse checkout leaves out of HEAD, with the folders above it, by folder and name.
+    /// The links that are on disk as files with their target, for `core.symlinks` is off.
+    pub links_as_files: BTreeSet<Arc<str>>,
+    /// What a sparse checkout leaves out, with the folders above it, by folder and name.
     left_out: BTreeMap<String, BTreeMap<String, Node>>,
 }
 
 impl WorkTree {
     pub fn of(repository: Repository, head: Option<Oid>) -> Result<Self, git2::Error> {
-        // `converts_line_ends` makes blobs, and they must not reach the disk.
+        // `tracked` and `as_committed` make objects, and those must not reach the disk.
         repository.odb()?.add_new_mempack_backend(i32::MAX)?;
-        let mut tree = Self {
-            submodules: submodules(&repository),
-            left_out: BTreeMap::new(),
-            repository,
+        let config = repository.config()?;
+        let is_sparse = config.get_bool("core.sparseCheckout") == Ok(true);
+        let has_links = config.get_bool("core.symlinks") != Ok(false);
+        let files = match head {
+            Some(head) if is_sparse || !has_links => tracked(&repository, head)?,
+            _ => Vec::new(),
         };
-        let is_sparse = tree.repository.config()?.get_bool("core.sparseCheckout") == Ok(true);
-        if let Some(head) = head.filter(|_| is_sparse) {
-            for file in files_left_out(&tree.repository, head)? {
-                let folders = ancestors(&file.path)
-                    .filter(|it| !it.is_empty())
-                    .map(|path| Node {
-                        path: path.into(),
-                        kind: Kind::Folder,
-                        id: None,
-                    });
-                for node in folders.chain([file.clone()]) {
-                    let (folder, name) = split(&node.path);
-                    (tree.left_out.entry(folder.into()).or_default())
-                        .insert(name.into(), node.clone());
-                }
-            }
-        }
-        Ok(tree)
+        let links = files
+            .iter()
+            .filter(|it| !has_links && it.kind == Kind::Link);
+        Ok(Self {
+            submodules: submodules(&repository),
+            links_as_files: links.map(|it| it.path.clone()).collect(),
+            left_out: match is_sparse {
+                true => left_out(&repository, files)?,
+                false => BTreeMap::new(),
+            },
+            repository,
+        })
+    }
+
+    pub fn leaves_out(&self, path: &str) -> bool {
+        let (folder, name) = split(path);
+        self.left_out_of(folder)
+            .is_some_and(|it| it.contains_key(name))
     }
 
     /// By name.
@@ -56,44 +61,72 @@ impl WorkTree {
         Objects::new(&self.repository, &Listings::default())?.blob(id)
     }
 
-    /// Whether Git commits the file with LF for CRLF, by `core.autocrlf` or by its attributes.
-    pub fn converts_line_ends(&self, file: &Path) -> bool {
-        let blob = (self.repository.blob_path(file)).and_then(|id| self.repository.find_blob(id));
-        blob.is_ok_and(|it| !has_crlf(it.content()))
-            && std::fs::read(file).is_ok_and(|it| has_crlf(&it))
+    /// The file after Git's own conversions: of line ends, and of `$Id$`. None if they do not apply.
+    pub fn as_committed(&self, file: &Path, on_disk: &[u8]) -> Option<Vec<u8>> {
+        let has = |part: &[u8]| on_disk.windows(part.len()).any(|it| it == part);
+        let id = (has(b"\r\n") || has(b"$Id:")).then(|| self.repository.blob_path(file).ok())??;
+        Some(self.repository.find_blob(id).ok()?.content().to_vec()).filter(|it| it != on_disk)
     }
 }
 
-pub fn has_crlf(bytes: &[u8]) -> bool {
-    bytes.windows(2).any(|it| it == b"\r\n")
-}
-
-/// By the patterns and not by the index, which libgit2 cannot read if it is sparse too. A file that a
-/// partial clone has not fetched stays out.
-fn files_left_out(repository: &Repository, head: Oid) -> Result<Vec<Node>, git2::Error> {
-    let mut patterns = ignore::gitignore::GitignoreBuilder::new("");
-    patterns.add(repository.path().join("info/sparse-checkout"));
-    let patterns = patterns.build().unwrap_or_else(|_| Gitignore::empty());
-    let (odb, mut files) = (repository.odb()?, Vec::new());
-    (repository.find_commit(head)?.tree()?).walk(TreeWalkMode::PreOrder, |folder, entry| {
-        let path = format!("{folder}{}", String::from_utf8_lossy(entry.name_bytes()));
+/// The files of the index. libgit2 cannot read a sparse one, and for that it is those of HEAD.
+fn tracked(repository: &Repository, head: Oid) -> Result<Vec<Node>, git2::Error> {
+    let tree = match repository.index().and_then(|mut it| it.write_tree()) {
+        Ok(id) => repository.find_tree(id)?,
+        Err(_) => repository.find_commit(head)?.tree()?,
+    };
+    let mut files = Vec::new();
+    tree.walk(TreeWalkMode::PreOrder, |folder, entry| {
+        let path = format!("{folder}{}", String::from_utf8_lossy(entry.name_bytes())).into();
         let kind = match entry.filemode() {
             mode if mode == i32::from(FileMode::Tree) => return TreeWalkResult::Ok,
             mode if mode == i32::from(FileMode::Commit) => Kind::Submodule,
             mode if mode == i32::from(FileMode::Link) => Kind::Link,
             _ => Kind::File,
         };
-        // The patterns have the form of .gitignore, and match what is checked out.
-        let is_checked_out = patterns
-            .matched_path_or_any_parents(&path, false)
-            .is_ignore();
-        if !is_checked_out && (kind == Kind::Submodule || odb.exists(entry.id())) {
-            let (path, id) = (path.into(), Some(entry.id()));
-            files.push(Node { path, kind, id });
-        }
+        files.push(Node {
+            path,
+            kind,
+            id: Some(entry.id()),
+        });
         TreeWalkResult::Ok
     })?;
     Ok(files)
+}
+
+/// A file that a partial clone has not fetched stays out.
+fn left_out(
+    repository: &Repository,
+    files: Vec<Node>,
+) -> Result<BTreeMap<String, BTreeMap<String, Node>>, git2::Error> {
+    // The patterns have the form of .gitignore, and match what is checked out.
+    let mut patterns = GitignoreBuilder::new("");
+    patterns.add(repository.path().join("info/sparse-checkout"));
+    let patterns = patterns
+        .build()
+        .map_err(|it| git2::Error::from_str(&it.to_string()))?;
+    let (odb, mut all) = (repository.odb()?, BTreeMap::<String, BTreeMap<_, _>>::new());
+    for file in files {
+        let is_fetched =
+            || file.kind == Kind::Submodule || file.id.is_some_and(|it| odb.exists(it));
+        if patterns
+            .matched_path_or_any_parents(&*file.path, false)
+            .is_ignore()
+            || !is_fetched()
+        {
+            continue;
+        }
+        let folders = (ancestors(&file.path).filter(|it| !it.is_empty())).map(|path| Node {
+            path: path.into(),
+            kind: Kind::Folder,
+            id: None,
+        });
+        for node in folders.chain([file.clone()]) {
+            let (folder, name) = split(&node.path);
+            (all.entry(folder.into()).or_default()).insert(name.into(), node.clone());
+        }
+    }
+    Ok(all)
 }
 
 /// By the index. One that libgit2 cannot read (a sparse one) only costs this early warning.

@@ -108,3 +108,52 @@ fn a_clone_with_a_reftable_has_its_history() {
     empty.git("init -q --ref-format=reftable");
     empty.run("validate").exits(0);
 }
+
+#[test]
+fn what_a_sparse_checkout_leaves_out_may_be_named_and_staged_but_not_edited() {
+    let origin = origin();
+    let clone = clone_of(&origin, "--no-tags");
+    for folder in [&origin, &clone] {
+        folder.replace("apps/shop/app.conf", "blue", "green");
+        folder.git("add --update");
+    }
+    clone.git("sparse-checkout set apps/other");
+    assert!(!clone.path().join("apps/shop").exists());
+
+    assert_same(&origin, &clone);
+    clone
+        .run("validate apps/shoe")
+        .refuses("cannot read apps/shoe");
+    (clone.run("traffic shop v1=50 v2=50 --path apps/shop"))
+        .refuses("git sparse-checkout add apps/shop");
+}
+
+#[test]
+fn links_as_files_and_expanded_ids_count_as_git_has_them() {
+    let origin = origin();
+    origin.write(".gitattributes", "*.conf ident\n");
+    origin.write("shared.conf", "id $Id$\n");
+    let link = origin.path().join("apps/shop/app.conf");
+    std::fs::remove_file(&link).unwrap();
+    std::os::unix::fs::symlink("../../shared.conf", link).unwrap();
+    origin.commit();
+
+    let clone = clone_of(&origin, "-c core.symlinks=false");
+
+    assert_eq!(clone.read("apps/shop/app.conf"), "../../shared.conf");
+    assert!(clone.read("shared.conf").contains("$Id: "));
+    assert_same(&origin, &clone);
+}
+
+#[test]
+fn a_partial_clone_says_what_it_lacks() {
+    let (origin, clone) = (origin(), Folder::with(&[]));
+    origin.git("config uploadpack.allowFilter true");
+    clone.git(&format!(
+        "clone -q --filter=blob:none file://{} .",
+        origin.path().display()
+    ));
+    clone
+        .run("plan --base HEAD~1")
+        .refuses("this is a partial clone");
+}

@@ -49,7 +49,7 @@ fn in_the_container_of_a_deployment_and_of_a_set() {
         (port("HTTP"), "not a valid name for a port"),
         (
             json!({"ports": [{"containerPort": 8080, "protocol": "tcp"}]}),
-            "write TCP or",
+            "are: TCP, UDP",
         ),
         (
             json!({"ports": [{"containerPort": 8080}, {"containerPort": 80800}]}),
@@ -60,7 +60,7 @@ fn in_the_container_of_a_deployment_and_of_a_set() {
             "two ports are called",
         ),
         (probe(json!("undeclared")), ""),
-        (probe(json!("8080")), "without quotes"),
+        (probe(json!("8080")), "remove the quotes"),
         (
             json!({"livenessProbe": {"periodSeconds": 1}}),
             "exactly one way",
@@ -74,7 +74,10 @@ fn in_the_container_of_a_deployment_and_of_a_set() {
             "not a valid name for a container",
         ),
         (json!({"image": null}), "has no `image`"),
-        (json!({"imagePullPolicy": "always"}), "write Always or"),
+        (
+            json!({"imagePullPolicy": "always"}),
+            "are: Always, IfNotPresent",
+        ),
     ] {
         let volumes = json!({"volumes": [{"name": "cache", "emptyDir": {}}]});
         let set = w.stackset("shop").pod(volumes).container(container);
@@ -92,7 +95,7 @@ fn in_workloads() {
         &w,
         Deployment,
         &pod(&web, json!({"restartPolicy": "Never"})),
-        "write Always",
+        "are: Always",
     );
     let other = json!({"selector": {"matchLabels": {"app": "site"}}});
     assert_agree(
