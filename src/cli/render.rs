@@ -60,8 +60,11 @@ impl Render {
             let line = format!("{}: skipped: {}", skipped.file, skipped.message);
             eprintln!("{}", harmless(&line));
         }
-        for doubt in snapshot.objects.values().flat_map(|found| &found.doubts) {
-            let line = format!("{}: warning: {}", doubt.fault.place(), doubt.fault.message);
+        let documents = snapshot.objects.values();
+        for doubt in
+            documents.flat_map(|it| [it.doubts.clone(), crate::manifest::slips(it)].concat())
+        {
+            let line = format!("{}: warning: {}", doubt.place(), doubt.message);
             eprintln!("{}", harmless(&line));
         }
 

@@ -10,6 +10,7 @@ use super::excerpt::Excerpts;
 use super::remote::Offline;
 use super::shape::Shape;
 use super::workspace::{Refusal, Workspace, count, fault_json, harmless, print};
+use crate::manifest;
 use crate::model::Fault;
 use crate::release::missing;
 use crate::release::router::header;
@@ -84,17 +85,27 @@ impl Validate {
                 .clone()
                 .filter_map(|it| crate::release::freeze::warning(it)),
         );
-        warnings
-            .extend(documents.flat_map(|it| crate::manifest::annotations::reloader::warnings(it)));
+        warnings.extend(documents.flat_map(|it| manifest::annotations::reloader::warnings(it)));
         for doubt in snapshot.objects.values().flat_map(|it| &it.doubts) {
-            match self.allow_unknown_pod_fields && doubt.is_unknown_field {
+            match self.allow_unknown_pod_fields {
                 true => warnings.insert(Fault {
                     remedy: "the API server will judge it".into(),
-                    ..doubt.fault.clone()
+                    ..doubt.clone()
                 }),
-                false => errors.insert(doubt.fault.clone()),
+                false => errors.insert(doubt.clone()),
             };
         }
+        // A set's port that is out of range is a fault of its Service too.
+        let places = BTreeSet::from_iter(
+            errors
+                .iter()
+                .filter_map(|it| Some((it.file.clone(), it.position?))),
+        );
+        let slips = snapshot.objects.values().flat_map(|it| manifest::slips(it));
+        errors.extend(slips.filter(|it| {
+            it.position
+                .is_none_or(|at| !places.contains(&(it.file.clone(), at)))
+        }));
         let objects = snapshot.objects.keys().len() + snapshot.held.len();
         if objects == 0 && errors.is_empty() {
             warnings.insert(self.of_the_path(

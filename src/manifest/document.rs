@@ -48,7 +48,8 @@ pub struct Document {
     /// `stringData` folded into `data`.
     pub body: Packed,
     pub content: Content,
-    pub doubts: Vec<Doubt>,
+    /// Unknown fields of its pods. `validate` refuses them, and the agent lets the API server judge: that may be newer.
+    pub doubts: Vec<Fault>,
     /// The file of the outermost kustomization that has made it, and may have changed its name.
     pub built_by: Option<Arc<str>>,
     /// Of a StackSet that kustomize has made: the name that its file gives it.
@@ -63,14 +64,6 @@ pub struct Document {
     /// What the stand-ins in `body` are for.
     pub generated: Generated,
     pub(super) places: Places,
-}
-
-/// `validate` refuses it, and the agent lets the API server judge: that may be newer, or have a webhook
-/// which completes the pod.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Doubt {
-    pub fault: Fault,
-    pub is_unknown_field: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -119,10 +112,7 @@ impl Document {
             Content::Invalid(faults) => faults.as_mut_slice(),
             _ => &mut [],
         };
-        for fault in invalid
-            .iter_mut()
-            .chain(self.doubts.iter_mut().map(|it| &mut it.fault))
-        {
+        for fault in invalid.iter_mut().chain(&mut self.doubts) {
             fault.position = None;
             fault.message = format!("in {} {}: {}", self.kind, self.name, fault.message);
         }

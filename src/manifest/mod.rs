@@ -28,6 +28,7 @@ mod wrapped;
 
 pub use document::{ConfigData, Content, Document, Manifest, Unbuilt};
 pub use file::{read, read_built, read_with};
+pub use pods::slips;
 pub use report::{Report, is_config_key};
 pub use schema::editor_schema;
 pub use snapshot::{Lookup, Part, Snapshot};

@@ -9,8 +9,8 @@ use super::places::Places;
 use super::recognise::Identity;
 use super::report::Report;
 use super::{
-    Content, Document, annotations as secrets, config, hooks, metadata, placeholders, pods,
-    repeats, set, shape,
+    Content, Document, annotations as secrets, config, hooks, metadata, placeholders, repeats, set,
+    shape,
 };
 use crate::model::{Kind, Packed, json};
 
@@ -30,7 +30,6 @@ pub fn document(file: &Arc<str>, mut report: Report<'_>, identity: &Identity<'_>
     metadata::check(&mut report, &kind, &body["metadata"]);
     let content = content(&mut report, &kind, &mut body);
     repeats::check(&mut report, &kind, &body);
-    pods::check(&mut report, &kind, &body);
     let content = match content {
         Some(content) if report.faults.is_empty() => content,
         _ => {

@@ -2,12 +2,11 @@
 
 use std::sync::Arc;
 
-use super::document::Doubt;
 use crate::model::{Fault, Position, shown};
 use crate::yaml::{Body, Flaw, Node, escape, steps};
 
 /// More would bury the first ones, and a small file of aliases can hold a great many.
-const MAX_FAULTS: usize = 100;
+pub(super) const MAX_FAULTS: usize = 100;
 
 pub const FILL_IT_IN: &str =
     "write the real value: stackpull applies files as they are committed, and fills nothing in";
@@ -18,7 +17,7 @@ pub struct Report<'a> {
     /// Messages show no value, and no key that a mangled line may have made of a value.
     pub secret: bool,
     pub faults: Vec<Fault>,
-    pub doubts: Vec<Doubt>,
+    pub doubts: Vec<Fault>,
 }
 
 impl<'a> Report<'a> {
@@ -59,23 +58,7 @@ impl<'a> Report<'a> {
         // No version of Kubernetes adds this many fields to a pod.
         match self.doubts.len() {
             MAX_FAULTS.. => push(&mut self.faults, fault),
-            _ => self.doubts.push(Doubt {
-                fault,
-                is_unknown_field: true,
-            }),
-        }
-    }
-
-    /// For what the API server is known to refuse. Nothing is said of a place that is at fault.
-    pub fn slip(&mut self, pointer: &str, message: impl Into<String>, remedy: impl Into<String>) {
-        let fault = self.fault(self.root.place(pointer), message, remedy);
-        if self.doubts.len() < MAX_FAULTS
-            && !self.faults.iter().any(|it| it.position == fault.position)
-        {
-            self.doubts.push(Doubt {
-                fault,
-                is_unknown_field: false,
-            });
+            _ => self.doubts.push(fault),
         }
     }
 

@@ -416,3 +416,16 @@ spec:
         "grey"
     );
 }
+
+#[test]
+fn a_slip_in_what_a_chart_renders_names_the_container() {
+    needs_helm!();
+    let folder = web("");
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: web}, spec: {containers: [{name: app, image: a}, {name: logs}]}}";
+    folder.write("charts/web/templates/pod.yaml", pod);
+
+    let said = folder.run("validate").exits(1);
+
+    let expected = "in Pod web, container `logs`: the container has no `image` (as built by app/kustomization.yaml)";
+    assert!(said.contains(expected), "{said}");
+}

@@ -330,3 +330,17 @@ fn hooks_that_never_run_are_listed_as_skipped() {
         "{said}"
     );
 }
+
+#[test]
+fn a_port_out_of_range_is_one_error_at_its_line() {
+    let shop = SHOP.replace("8080", "80800");
+    let folder = Folder::with(&[("shop.yaml", &shop), ("settings.yaml", SETTINGS)]);
+
+    let said = folder.run("validate").exits(1);
+
+    assert!(
+        said.starts_with("shop.yaml:18:30: error: 80800 is not a port number"),
+        "{said}"
+    );
+    assert!(said.ends_with("1 error in 1 file.\n"), "{said}");
+}

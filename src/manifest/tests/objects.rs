@@ -258,7 +258,7 @@ fn a_stack_set_is_checked_against_its_schema() {
 fn an_unknown_pod_field_is_doubted_and_kept() {
     let text = format!("{SET}            imagePullPolcy: Always\n");
     let doubts = &read("f.yaml", text.as_bytes()).documents[0].doubts;
-    assert_eq!(doubts[0].fault.remedy, "did you mean `imagePullPolicy`?");
+    assert_eq!(doubts[0].remedy, "did you mean `imagePullPolicy`?");
     assert!(bodies(text)[0].to_string().contains("imagePullPolcy"));
 }
 

@@ -13,9 +13,12 @@ pub fn service_ports(spec: &StackSpec, template: &Value) -> Result<Vec<Value>, M
         .service
         .as_ref()
         .map_or(&[][..], |service| &service.ports);
-    let (mut ports, at) = match given {
-        [] => (derived(template), "/podTemplate/spec/containers"),
-        given => (given.to_vec(), "/service/ports"),
+    let (places, mut ports): (Vec<_>, Vec<_>) = match given {
+        [] => derived(template).into_iter().unzip(),
+        given => (0..)
+            .map(|index| format!("/service/ports/{index}/port"))
+            .zip(given.to_vec())
+            .unzip(),
     };
     for port in &mut ports {
         json::drop_nulls(port);
@@ -23,7 +26,7 @@ pub fn service_ports(spec: &StackSpec, template: &Value) -> Result<Vec<Value>, M
             json::set(port, &["protocol"], "TCP");
         }
     }
-    for (index, port) in ports.iter().enumerate() {
+    for (index, (port, at)) in ports.iter().zip(places).enumerate() {
         if number(port).is_none() {
             return Err(Mistake::at(
                 at,
@@ -33,7 +36,7 @@ pub fn service_ports(spec: &StackSpec, template: &Value) -> Result<Vec<Value>, M
         }
         if ports.len() > 1 && text(&port["name"]).is_empty() {
             return Err(Mistake::at(
-                format!("{at}/{index}"),
+                at,
                 "a Service with several ports needs a name for each",
                 "add `name`",
             ));
@@ -56,8 +59,8 @@ pub fn service_ports(spec: &StackSpec, template: &Value) -> Result<Vec<Value>, M
     Ok(ports)
 }
 
-fn derived(template: &Value) -> Vec<Value> {
-    let mut ports: Vec<Value> = Vec::new();
+fn derived(template: &Value) -> Vec<(String, Value)> {
+    let mut ports: Vec<(String, Value)> = Vec::new();
     for (c, container) in items(&template["spec"]["containers"]).iter().enumerate() {
         for (p, port) in items(&container["ports"]).iter().enumerate() {
             let name = port["name"].as_str().filter(|name| !name.is_empty());
@@ -67,8 +70,9 @@ fn derived(template: &Value) -> Vec<Value> {
                 "targetPort": port["containerPort"],
                 "protocol": port["protocol"].as_str().unwrap_or("TCP"),
             });
-            if !ports.iter().any(|other| same_socket(other, &port)) {
-                ports.push(port);
+            if !ports.iter().any(|(_, other)| same_socket(other, &port)) {
+                let at = format!("/podTemplate/spec/containers/{c}/ports/{p}/containerPort");
+                ports.push((at, port));
             }
         }
     }

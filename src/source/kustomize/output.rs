@@ -101,11 +101,7 @@ fn read<'a>(
                 document.namespace.get_or_insert(namespace.clone());
                 document.chart = Some(format!("{namespace}/{name}").into());
             }
-            document
-                .doubts
-                .iter_mut()
-                .map(|it| &mut it.fault)
-                .for_each(blame);
+            document.doubts.iter_mut().for_each(blame);
             if let Content::Invalid(faults) = &mut document.content {
                 faults.iter_mut().for_each(blame);
             }
