@@ -10,7 +10,7 @@ use super::builds::Patience;
 use super::disk::Disk;
 use super::reader::{Reader, Store};
 use super::tree::clean;
-use super::work_tree::WorkTree;
+use super::work_tree::{WorkTree, unreadable};
 use super::{Charts, Error, Layout, git, libgit2, refs};
 use crate::manifest::{Document, Snapshot};
 use crate::model::marks;
@@ -46,7 +46,7 @@ impl Checkout {
         let (repository, trouble) = match Repository::discover(folder) {
             Ok(repository) => (Some(repository), None),
             Err(error) if error.code() == ErrorCode::NotFound => (None, None),
-            Err(error) => (None, Some(unreadable(&error))),
+            Err(error) => (None, Some(unreadable(error))),
         };
         let around = repository.and_then(|repository| {
             let root = repository.workdir()?.canonicalize().ok()?;
@@ -62,13 +62,9 @@ impl Checkout {
             charts: charts.into(),
         };
         let git_dir = repository.as_ref().map(|found| found.path().to_owned());
-        let work_tree = repository.map(|repository| {
-            let head = refs::resolve(&repository, "HEAD")?;
-            WorkTree::of(repository, head)
-        });
-        let (work_tree, trouble) = match work_tree.transpose() {
+        let (work_tree, trouble) = match repository.map(WorkTree::of).transpose() {
             Ok(work_tree) => (work_tree, trouble),
-            Err(error) => (None, Some(unreadable(&error))),
+            Err(error) => (None, Some(error)),
         };
         if let Some(error) = absence
             && !work_tree
@@ -96,7 +92,7 @@ impl Checkout {
 
     /// The files on disk, committed or not.
     pub fn snapshot(&mut self) -> Result<Snapshot, Error> {
-        let head = self.head()?;
+        let head = self.head();
         let Reader {
             store,
             listings,
@@ -148,7 +144,7 @@ impl Checkout {
         set: &SetId,
         is_enough: impl FnMut(Change, Snapshot) -> bool,
     ) -> Result<bool, Error> {
-        match (self.head()?, &self.trouble) {
+        match (self.head(), &self.trouble) {
             (_, Some(trouble)) => Err(trouble.clone()),
             (Some(head), _) => self.reader.revisions(&git::commit_id(head), set, is_enough),
             (None, _) => Ok(true),
@@ -190,7 +186,7 @@ impl Checkout {
         let tip = match (from, &self.trouble) {
             (_, Some(trouble)) => Err(trouble.clone()),
             (Some(commit), _) => Ok(Some(commit.clone())),
-            (None, _) => self.head().map(|head| head.map(git::commit_id)),
+            (None, _) => Ok(self.head().map(git::commit_id)),
         };
         let answer = match tip {
             Ok(Some(tip)) => return self.reader.recall(&tip, wanted),
@@ -216,7 +212,7 @@ impl Checkout {
         &mut self,
         base: &CommitId,
     ) -> Result<Option<BTreeSet<ObjectKey>>, Error> {
-        let Some(head) = self.head()?.map(git::commit_id).filter(|head| head != base) else {
+        let Some(head) = self.head().map(git::commit_id).filter(|head| head != base) else {
             return Ok(None);
         };
         let trailers = self.reader.trailers(&head, Some(base))?;
@@ -227,7 +223,7 @@ impl Checkout {
 
     /// Whether HEAD is `commit` or descends from it. A shallow checkout cannot tell, and says yes.
     pub fn head_contains(&self, commit: &CommitId) -> Result<bool, Error> {
-        let (Some(repository), Some(head)) = (self.repository()?, self.head()?) else {
+        let (Some(repository), Some(head)) = (self.repository()?, self.head()) else {
             return Ok(false);
         };
         let contains = |commit| Ok(head == commit || repository.graph_descendant_of(head, commit)?);
@@ -265,18 +261,7 @@ impl Checkout {
     }
 
     /// None outside a checkout, and before the first commit.
-    fn head(&self) -> Result<Option<Oid>, Error> {
-        let Some(repository) = self.repository()? else {
-            return Ok(None);
-        };
-        refs::resolve(&repository, "HEAD").map_err(|error| Error::damaged("HEAD", error.message()))
+    fn head(&self) -> Option<Oid> {
+        self.disk.work_tree.as_ref()?.head
     }
-}
-
-fn unreadable(error: &git2::Error) -> Error {
-    let cause = format!("cannot read the checkout's history: {}", error.message());
-    Error::new(
-        cause,
-        "use a whole clone with SHA-1 ids, and refs in files if there is no git",
-    )
 }

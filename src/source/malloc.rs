@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 /// By default each thread has a heap of its own, and each heap stays at its own peak. The threads
-/// here take turns with a large commit, so one heap needs 8 MiB less at a thousand sets.
+/// here take turns with a large commit, so with one heap they share one peak.
 pub fn share_one_heap() {
     #[cfg(target_env = "gnu")]
     // SAFETY: it takes no pointer, and has glibc's own lock.

@@ -4,15 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use git2::{FileMode, Oid, Repository, TreeWalkMode, TreeWalkResult};
+use git2::{FileMode, Oid, Repository};
 use ignore::gitignore::GitignoreBuilder;
 
-use super::Error;
 use super::git::{Listings, Objects};
-use super::tree::{Kind, Node, ancestors, split};
+use super::tree::{Kind, Node, Tree, ancestors, split};
+use super::{Error, refs};
 
 pub struct WorkTree {
     repository: Repository,
+    /// None before the first commit.
+    pub head: Option<Oid>,
     /// On disk they look like folders, but the agent will not see their files.
     pub submodules: BTreeSet<String>,
     /// The links that are on disk as files with their target, for `core.symlinks` is off.
@@ -22,10 +24,13 @@ pub struct WorkTree {
 }
 
 impl WorkTree {
-    pub fn of(repository: Repository, head: Option<Oid>) -> Result<Self, git2::Error> {
+    pub fn of(repository: Repository) -> Result<Self, Error> {
+        let head = refs::resolve(&repository, "HEAD").map_err(unreadable)?;
         // `tracked` and `as_committed` make objects, and those must not reach the disk.
-        repository.odb()?.add_new_mempack_backend(i32::MAX)?;
-        let config = repository.config()?;
+        let in_memory = repository
+            .odb()
+            .and_then(|it| it.add_new_mempack_backend(i32::MAX).map(drop));
+        let config = in_memory.and(repository.config()).map_err(unreadable)?;
         let is_sparse = config.get_bool("core.sparseCheckout") == Ok(true);
         let has_links = config.get_bool("core.symlinks") != Ok(false);
         let files = match head {
@@ -39,9 +44,10 @@ impl WorkTree {
             submodules: submodules(&repository),
             links_as_files: links.map(|it| it.path.clone()).collect(),
             left_out: match is_sparse {
-                true => left_out(&repository, files)?,
+                true => left_out(&repository, files).map_err(unreadable)?,
                 false => BTreeMap::new(),
             },
+            head,
             repository,
         })
     }
@@ -63,34 +69,29 @@ impl WorkTree {
 
     /// The file after Git's own conversions: of line ends, and of `$Id$`. None if they do not apply.
     pub fn as_committed(&self, file: &Path, on_disk: &[u8]) -> Option<Vec<u8>> {
-        let has = |part: &[u8]| on_disk.windows(part.len()).any(|it| it == part);
-        let id = (has(b"\r\n") || has(b"$Id:")).then(|| self.repository.blob_path(file).ok())??;
+        let text = String::from_utf8_lossy(on_disk);
+        let id = (text.contains('\r') || text.contains("$Id:"))
+            .then(|| self.repository.blob_path(file).ok())??;
         Some(self.repository.find_blob(id).ok()?.content().to_vec()).filter(|it| it != on_disk)
     }
 }
 
 /// The files of the index. libgit2 cannot read a sparse one, and for that it is those of HEAD.
-fn tracked(repository: &Repository, head: Oid) -> Result<Vec<Node>, git2::Error> {
-    let tree = match repository.index().and_then(|mut it| it.write_tree()) {
-        Ok(id) => repository.find_tree(id)?,
-        Err(_) => repository.find_commit(head)?.tree()?,
-    };
-    let mut files = Vec::new();
-    tree.walk(TreeWalkMode::PreOrder, |folder, entry| {
-        let path = format!("{folder}{}", String::from_utf8_lossy(entry.name_bytes())).into();
-        let kind = match entry.filemode() {
-            mode if mode == i32::from(FileMode::Tree) => return TreeWalkResult::Ok,
-            mode if mode == i32::from(FileMode::Commit) => Kind::Submodule,
-            mode if mode == i32::from(FileMode::Link) => Kind::Link,
-            _ => Kind::File,
-        };
-        files.push(Node {
-            path,
-            kind,
-            id: Some(entry.id()),
-        });
-        TreeWalkResult::Ok
-    })?;
+fn tracked(repository: &Repository, head: Oid) -> Result<Vec<Node>, Error> {
+    let listings = Listings::default();
+    let objects = Objects::new(repository, &listings)?;
+    let mut commit = objects.commit(head)?;
+    if let Ok(staged) = repository.index().and_then(|mut it| it.write_tree()) {
+        commit.tree = staged;
+    }
+    let tree = objects.tree(&commit);
+    let (mut files, mut ahead) = (Vec::new(), vec![tree.root()]);
+    while let Some(node) = ahead.pop() {
+        match node.kind {
+            Kind::Folder => ahead.extend(tree.list(&node)?.iter().cloned()),
+            _ => files.push(node),
+        }
+    }
     Ok(files)
 }
 
@@ -139,4 +140,12 @@ fn submodules(repository: &Repository) -> BTreeSet<String> {
         .filter(|entry| entry.mode == u32::from(FileMode::Commit)))
     .map(|entry| String::from_utf8_lossy(&entry.path).into_owned())
     .collect()
+}
+
+pub fn unreadable(error: git2::Error) -> Error {
+    let cause = format!("cannot read the checkout's history: {}", error.message());
+    Error::new(
+        cause,
+        "use a whole clone with SHA-1 ids, and refs in files if there is no git",
+    )
 }

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 
 use serde_saphyr::granit_parser::{Event, ScalarStyle, Span};
 
-use super::parse::parser;
+use super::parse::{MAX_VALUES, parser};
 
 const STAND_IN: &str = "_";
 
@@ -22,9 +22,11 @@ pub fn find(text: &str) -> BTreeSet<usize> {
     // Only the parser can tell them from those in quotes or in a block of text.
     let text = hide(text, &possible);
     let mut parser = parser(&text);
-    while let Some(next) = parser.next_event() {
+    let mut values = 0;
+    while let Some(next) = parser.next_event().filter(|_| values <= MAX_VALUES) {
         match next {
             Ok((event, span)) => {
+                values += usize::from(matches!(event, Event::Scalar { .. }));
                 found.extend(offset(&event, span).filter(|it| possible.contains(it)))
             }
             Err(_) if parser.proceed_next_document() == Ok(true) => {}

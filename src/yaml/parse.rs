@@ -23,7 +23,7 @@ const MAX_ALIASED: Size = Size {
     depth: 0,
 };
 /// 16 MiB of `[0,0,0,…]` would take a gigabyte once parsed; 16 MiB of manifests have 700,000 values.
-const MAX_VALUES: usize = 2_000_000;
+pub(super) const MAX_VALUES: usize = 2_000_000;
 const MAX_SYNTAX_FAULTS: usize = 20;
 
 /// What `<<` does.
