@@ -1,7 +1,7 @@
 //! Takes one measurement: an instant query of Prometheus, or a request to a stack's Service.
 
-use std::path::PathBuf;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use reqwest::header::HeaderMap;
@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::model::{items, text};
 use crate::plan::base::{Question, Reading};
-use crate::source::{self, Proxy};
+use crate::source::{self, CaFile, KeptClient, Network, Proxy};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const MOST_BYTES: usize = 1 << 20;
@@ -23,61 +23,45 @@ pub struct Prometheus {
     pub url: Url,
     /// Read for each query, because tokens rotate.
     pub token_file: Option<PathBuf>,
-    /// Trusted beside the system's.
-    pub ca_file: Option<PathBuf>,
+    network: Network,
     pub headers: HeaderMap,
-    secure: Arc<Mutex<Option<Kept>>>,
+    secure: Arc<KeptClient<Client>>,
 }
 
-/// A client, with the content of the CA file that it was made for.
-type Kept = (Vec<u8>, Client);
-
 impl Prometheus {
-    pub fn at(url: Url) -> Self {
+    pub fn at(url: Url, ca_file: Option<&Path>) -> Self {
         Self {
             url,
             token_file: None,
-            ca_file: None,
+            network: Network {
+                ca_file: CaFile::of("--prometheus-ca-file", ca_file),
+                proxy: Proxy::FromEnvironment,
+                hosts: None,
+            },
             headers: HeaderMap::new(),
             secure: Arc::default(),
         }
     }
 
-    /// It trusts what a client for Git would, given the same file.
     fn client(&self) -> Result<Client, String> {
         if self.url.scheme() != "https" {
             return plain();
         }
-        let (flag, file) = ("--prometheus-ca-file", self.ca_file.as_ref());
-        let content = file.map(|it| source::read(flag, it)).transpose();
-        let content = content.map_err(|it| it.to_string())?.unwrap_or_default();
-        let mut kept = self.secure.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((_, client)) = kept.as_ref().filter(|(earlier, _)| *earlier == content) {
-            return Ok(client.clone());
-        }
-        let roots = file.map(|it| source::certificates(flag, it)).transpose();
-        let roots = roots.map_err(|it| it.to_string())?.unwrap_or_default();
-        let builder = builder().tls_backend_native().tls_certs_merge(roots);
-        let client = (Proxy::FromEnvironment
-            .apply(builder)
-            .and_then(ClientBuilder::build))
-        .map_err(|error| format!("cannot make requests: {error}"))?;
-        Ok(kept.insert((content, client)).1.clone())
+        let client = self.secure.get(&self.network, |it| limited(it).build());
+        client.map_err(|it| it.to_string())
     }
 }
 
 /// A redirect would let a stack's pods send the agent, and its token, to any other address.
-fn builder() -> ClientBuilder {
-    Client::builder()
-        .redirect(redirect::Policy::none())
-        .timeout(DEADLINE)
-        .user_agent(concat!("stackpull/", env!("CARGO_PKG_VERSION")))
+fn limited(builder: ClientBuilder) -> ClientBuilder {
+    builder.redirect(redirect::Policy::none()).timeout(DEADLINE)
 }
 
 /// It trusts no certificate, so it works where the system has none. Each request gets a new
 /// connection, and so perhaps another pod.
 static PLAIN: LazyLock<reqwest::Result<Client>> = LazyLock::new(|| {
-    builder()
+    limited(Client::builder())
+        .user_agent(concat!("stackpull/", env!("CARGO_PKG_VERSION")))
         .tls_backend_rustls()
         .tls_certs_only([])
         .no_proxy()
@@ -124,7 +108,10 @@ async fn ask(prometheus: &Prometheus, query: &str) -> Reading {
             .map_err(|error| format!("cannot read --prometheus-token-file: {error}"))?;
         request = request.bearer_auth(token.trim());
     }
-    let failed = |error| unreachable("Prometheus", error);
+    let failed = |error| match unreachable("Prometheus", error) {
+        why if why.contains("certificate") => why + "; give its CA in --prometheus-ca-file",
+        why => why,
+    };
     let mut answer = request.send().await.map_err(failed)?;
     let mut body = Vec::new();
     while let Some(chunk) = answer.chunk().await.map_err(failed)? {
@@ -138,11 +125,15 @@ async fn ask(prometheus: &Prometheus, query: &str) -> Reading {
     let body: Value = serde_json::from_slice(&body).unwrap_or_default();
     if body["status"] != "success" {
         let excuse: String = text(&body["error"]).chars().take(LONGEST_EXCUSE).collect();
-        return Err(
-            format!("Prometheus answered {} {excuse}", answer.status().as_u16())
-                .trim_end()
-                .into(),
-        );
+        let status = answer.status().as_u16();
+        let remedy = match status {
+            401 | 403 => "; check the tenant in --prometheus-header, and --prometheus-token-file",
+            _ => "",
+        };
+        return Err(format!("Prometheus answered {status} {excuse}")
+            .trim_end()
+            .to_owned()
+            + remedy);
     }
     if let Some(why) = doubt(&body) {
         return Err(why);
@@ -258,7 +249,7 @@ mod tests {
         let url = format!("http://{address}/prefix/").parse().unwrap();
         let prometheus = Prometheus {
             token_file: Some(token.path().into()),
-            ..Prometheus::at(url)
+            ..Prometheus::at(url, None)
         };
 
         let reading = now(
@@ -293,8 +284,7 @@ mod tests {
                 _ => response(401, "", "no org id"),
             })
         });
-        let mut prometheus = Prometheus::at(server.url.parse().unwrap());
-        prometheus.ca_file = Some(ca_file.clone());
+        let mut prometheus = Prometheus::at(server.url.parse().unwrap(), Some(&ca_file));
         let ask = |it: &Prometheus| now(Question::Prometheus("1".into()), Some(it));
 
         assert!(
@@ -303,13 +293,17 @@ mod tests {
                 .contains("--prometheus-ca-file")
         );
         Server::behind_tls(&repo, "IP:127.0.0.1", &ca_file);
+        let refusal = ask(&prometheus).unwrap_err();
+        assert!(
+            refusal.contains("its certificate is refused")
+                && refusal.ends_with("--prometheus-ca-file")
+        );
+        std::fs::copy(right, ca_file).unwrap();
         assert!(
             ask(&prometheus)
                 .unwrap_err()
-                .contains("its certificate is refused")
+                .starts_with("Prometheus answered 401; check the tenant in --prometheus-header")
         );
-        std::fs::copy(right, ca_file).unwrap();
-        assert_eq!(ask(&prometheus), Err("Prometheus answered 401".into()));
         (prometheus.headers).insert("X-Scope-OrgID", "a|b".parse().unwrap());
         assert_eq!(ask(&prometheus), Ok(vec![1.0]));
     }
@@ -348,7 +342,7 @@ mod tests {
             let url = format!("http://user:hunter2@{address}").parse().unwrap();
             let reading = now(
                 Question::Prometheus("up".into()),
-                Some(&Prometheus::at(url)),
+                Some(&Prometheus::at(url, None)),
             );
             assert_eq!(reading, Err(why.into()));
         }

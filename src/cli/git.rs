@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::agent::webhook::Webhook;
-use crate::source::{Access, GithubApp, Network, Proxy};
+use crate::source::{Access, CaFile, GithubApp, Network, Proxy};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Git access")]
@@ -54,7 +54,7 @@ impl Git {
     /// Reads no file: a Secret that is mounted late only fails the fetches before it.
     pub fn access(&self, repo: &str) -> Result<Access, Box<dyn std::error::Error>> {
         let network = Network {
-            ca_file: self.git_ca_file.clone(),
+            ca_file: CaFile::of("--git-ca-file", self.git_ca_file.as_deref()),
             proxy: (self.git_proxy.as_deref()).map_or(Ok(Proxy::FromEnvironment), Proxy::at)?,
             hosts: None,
         };

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use crate::source::{
-    AllowedHost, Capabilities, Charts, Discovery, Downloads, Hosts, Network, Proxy, Sources,
+    AllowedHost, CaFile, Capabilities, Charts, Discovery, Downloads, Hosts, Network, Proxy, Sources,
 };
 
 const HEADING: &str = "Charts and remote bases";
@@ -32,7 +32,7 @@ impl Remote {
             ssh_key_file: self.remote_ssh_key_file.clone(),
             known_hosts_file: std::env::home_dir().map(|it| it.join(".ssh/known_hosts")),
             network: Network {
-                ca_file: self.remote_ca_file.clone(),
+                ca_file: CaFile::of("--remote-ca-file", self.remote_ca_file.as_deref()),
                 proxy: Proxy::FromEnvironment,
                 hosts: None,
             },

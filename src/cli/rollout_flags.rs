@@ -30,9 +30,11 @@ pub struct RolloutFlags {
 
 impl RolloutFlags {
     pub fn prometheus(&self) -> Option<Prometheus> {
-        let mut prometheus = Prometheus::at(self.prometheus_url.clone()?);
+        let mut prometheus = Prometheus::at(
+            self.prometheus_url.clone()?,
+            self.prometheus_ca_file.as_deref(),
+        );
         prometheus.token_file = self.prometheus_token_file.clone();
-        prometheus.ca_file = self.prometheus_ca_file.clone();
         prometheus.headers = self.prometheus_header.iter().cloned().collect();
         Some(prometheus)
     }

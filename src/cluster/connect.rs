@@ -10,7 +10,8 @@ use kube::{Client, Config};
 use tokio::sync::Mutex;
 use tower::BoxError;
 
-use super::Api;
+use super::{Api, kubeconfig};
+use crate::source::Url;
 
 /// Each watch is a connection, and each `--namespace` takes a dozen. The usual soft limit is 1,024.
 const DESCRIPTORS: u64 = 65_536;
@@ -19,10 +20,16 @@ impl Api {
     /// From `KUBECONFIG`, or from the pod. Sends nothing yet.
     pub async fn connect() -> Result<Self, String> {
         drop(rlimit::increase_nofile_limit(DESCRIPTORS));
-        // The library's own message can quote the file, with its keys.
-        let mut config = Config::infer().await.map_err(
-            |_| "found no cluster; set KUBECONFIG to a file that kubectl accepts, or run in a pod",
-        )?;
+        let mut config = match kubeconfig::read() {
+            Some((mut config, proxy_url)) => {
+                let proxy = kubeconfig::proxy(&config.cluster_url, proxy_url, |name| std::env::var(name).ok());
+                config.proxy_url = proxy.as_deref().map(http_proxy).transpose()?;
+                config
+            }
+            None => Config::incluster().map_err(
+                |_| "found no cluster; set KUBECONFIG to a file that kubectl accepts, or run in a pod",
+            )?,
+        };
         // Its retries can last minutes, by which time the plan is out of date.
         config.default_retry = false;
         let agent = concat!("stackpull/", env!("CARGO_PKG_VERSION"));
@@ -35,6 +42,15 @@ impl Api {
             client: Client::new(service, namespace),
         })
     }
+}
+
+fn http_proxy(text: &str) -> Result<http::Uri, String> {
+    let url = Url::of_proxy(text);
+    // `http::Uri` would take the user of `http://user:pass/word@host` for the host.
+    let is_valid = url.is_http() && reqwest::Url::parse(url.with_credentials()).is_ok();
+    (url.with_credentials().parse().ok().filter(|_| is_valid)).ok_or_else(|| {
+        format!("cannot reach the API server through {url}; write the proxy as http://HOST:PORT, or name the API server in NO_PROXY")
+    })
 }
 
 /// Does what client-go does and the library does not: it trims a token file, and after a 401 or
@@ -91,13 +107,28 @@ impl Login {
             (request.headers_mut()).insert(CONNECTION, HeaderValue::from_static("close"));
         }
         let client = self.client().await?;
-        let response = client.send(request).await.map_err(discreet)?;
+        let response = client
+            .send(request)
+            .await
+            .map_err(|error| self.explain(error))?;
         if response.status() == StatusCode::UNAUTHORIZED {
             // All requests under way are refused together, and one new login is enough.
             let mut current = self.client.lock().await;
             current.take_if(|current| Arc::ptr_eq(current, &client));
         }
         Ok(response)
+    }
+
+    /// "Connection refused" alone would send the reader to the API server.
+    fn explain(&self, error: kube::Error) -> BoxError {
+        let error = discreet(error);
+        let Some(proxy) = &self.config.proxy_url else {
+            return error;
+        };
+        let first: &dyn std::error::Error = &*error;
+        let root = std::iter::successors(Some(first), |it| it.source()).last();
+        let proxy = Url::of_proxy(&proxy.to_string());
+        format!("through the proxy {proxy}: {}", root.unwrap_or(first)).into()
     }
 }
 

@@ -7,6 +7,7 @@ mod failure;
 pub mod gateways;
 mod identity;
 pub mod kinds;
+mod kubeconfig;
 pub mod lease;
 mod resource;
 pub mod runtime;

@@ -4,7 +4,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use super::{Error, GithubApp, Proxy};
@@ -48,11 +48,25 @@ impl Default for Access {
     }
 }
 
-/// The way to a Git host over HTTP, for fetches and for its API alike.
+/// Certificates that are trusted beside the system's.
+#[derive(Clone)]
+pub struct CaFile {
+    /// For messages.
+    pub flag: &'static str,
+    pub path: PathBuf,
+}
+
+impl CaFile {
+    pub fn of(flag: &'static str, path: Option<&Path>) -> Option<Self> {
+        let path = path?.into();
+        Some(Self { flag, path })
+    }
+}
+
+/// The way to a server over HTTP. A Git host has one, for fetches and for its API alike.
 #[derive(Clone, Default)]
 pub struct Network {
-    /// Trusted beside the system's.
-    pub ca_file: Option<PathBuf>,
+    pub ca_file: Option<CaFile>,
     pub proxy: Proxy,
     /// The only ones that a fetch may be redirected to.
     pub hosts: Option<Arc<super::Hosts>>,
@@ -65,8 +79,8 @@ impl Network {
     }
 
     /// Changes when a client must be made anew.
-    pub(super) fn settings(&self) -> Result<String, Error> {
-        let certificates = self.ca_file.as_ref().map(|it| read("--git-ca-file", it));
+    fn settings(&self) -> Result<String, Error> {
+        let certificates = self.ca_file.as_ref().map(|it| read(it.flag, &it.path));
         let digest = Digest::of(&certificates.transpose()?.unwrap_or_default());
         Ok(match &self.proxy {
             Proxy::At(url) => format!("{} {}", digest.as_str(), url.with_credentials()),
@@ -79,7 +93,7 @@ impl Network {
         finish: impl FnOnce(reqwest::ClientBuilder) -> reqwest::Result<T>,
     ) -> Result<T, Error> {
         let roots = (self.ca_file.as_ref())
-            .map(|it| certificates("--git-ca-file", it))
+            .map(|it| certificates(it.flag, &it.path))
             .transpose()?;
         // OpenSSL, as git has. rustls refuses a server's self-signed certificate even where it is trusted.
         let builder = (reqwest::Client::builder().tls_backend_native())
@@ -88,13 +102,38 @@ impl Network {
         self.proxy.apply(builder).and_then(finish).map_err(|error| {
             Error::new(
                 format!("cannot set up HTTPS: {}", self.describe(error)),
-                "check --git-ca-file, --git-proxy and the system's certificates",
+                "check the CA file, the proxy's URL and the system's certificates",
             )
         })
     }
 
     pub fn describe(&self, error: reqwest::Error) -> String {
         self.proxy.scrub(describe(error))
+    }
+}
+
+/// A client that lasts, with its connections, until the CA file or the proxy changes.
+pub struct KeptClient<T>(Mutex<Option<(String, T)>>);
+
+impl<T> Default for KeptClient<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+impl<T: Clone> KeptClient<T> {
+    pub fn get(
+        &self,
+        network: &Network,
+        finish: impl FnOnce(reqwest::ClientBuilder) -> reqwest::Result<T>,
+    ) -> Result<T, Error> {
+        let settings = network.settings()?;
+        let mut kept = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let client = match kept.take().filter(|(earlier, _)| *earlier == settings) {
+            Some((_, client)) => client,
+            None => network.build(finish)?,
+        };
+        Ok(kept.insert((settings, client)).1.clone())
     }
 }
 
@@ -116,7 +155,7 @@ pub fn describe(error: reqwest::Error) -> String {
 }
 
 /// Also with byte order marks, and as `openssl x509 -trustout` writes them.
-pub fn certificates(flag: &str, path: &Path) -> Result<Vec<reqwest::Certificate>, Error> {
+fn certificates(flag: &str, path: &Path) -> Result<Vec<reqwest::Certificate>, Error> {
     let text = String::from_utf8_lossy(&read(flag, path)?).replace('\u{feff}', "");
     let text = text.replace("TRUSTED CERTIFICATE-----", "CERTIFICATE-----");
     let found = reqwest::Certificate::from_pem_bundle(text.as_bytes());

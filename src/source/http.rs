@@ -12,7 +12,7 @@ use reqwest::header::{ACCEPT, CONTENT_TYPE, LOCATION};
 use reqwest::{StatusCode, Url, redirect};
 
 use super::Error;
-use super::access::{Network, SILENCE, describe};
+use super::access::{KeptClient, Network, SILENCE, describe};
 use super::download::lock;
 
 const MOST_REDIRECTS: usize = 20;
@@ -25,8 +25,7 @@ thread_local! {
 /// What one fetch leaves to the next.
 #[derive(Default)]
 pub struct Connection {
-    /// With the settings that it was made with.
-    client: Mutex<Option<(String, Client)>>,
+    client: KeptClient<Client>,
     /// The server has asked for credentials, so later requests save that round trip.
     wants_login: AtomicBool,
     has_version_2: AtomicBool,
@@ -66,18 +65,12 @@ impl Session {
         network: &Network,
         connection: &Arc<Connection>,
     ) -> Result<Arc<Self>, Error> {
-        let settings = network.settings()?;
-        let mut kept = (connection.client.lock()).unwrap_or_else(PoisonError::into_inner);
-        let client = match kept.take().filter(|(earlier, _)| *earlier == settings) {
-            Some((_, client)) => client,
-            None => network.build(|builder| {
-                // Some hosts serve Git's protocol only to an agent that begins so.
-                let agent = concat!("git/2.0 (stackpull/", env!("CARGO_PKG_VERSION"), ")");
-                let builder = builder.user_agent(agent).redirect(redirect::Policy::none());
-                ClientBuilder::from(builder).timeout(SILENCE).build()
-            })?,
-        };
-        *kept = Some((settings, client.clone()));
+        let client = connection.client.get(network, |builder| {
+            // Some hosts serve Git's protocol only to an agent that begins so.
+            let agent = concat!("git/2.0 (stackpull/", env!("CARGO_PKG_VERSION"), ")");
+            let builder = builder.user_agent(agent).redirect(redirect::Policy::none());
+            ClientBuilder::from(builder).timeout(SILENCE).build()
+        })?;
         let session = Arc::new(Self {
             client,
             connection: connection.clone(),

@@ -54,7 +54,7 @@ use serde_json::json;
 
 use crate::model::Digest;
 
-pub use access::{Access, Network, certificates, describe, read, read_text};
+pub use access::{Access, CaFile, KeptClient, Network, describe, read_text};
 pub use checkout::Checkout;
 pub use download::{AllowedHost, Downloads, Hosts, Sources};
 pub use error::Error;
@@ -68,6 +68,7 @@ pub use reader::Reader;
 pub use recall::Reach;
 pub use remote::Remote;
 pub use threads::Threads;
+pub use url::Url;
 pub use watch::Watch;
 
 /// Which part of a repository is read, and how.

@@ -41,11 +41,25 @@ impl Proxy {
             Self::None => builder.no_proxy(),
             // For each request, since a redirect may lead to a host that is exempt.
             Self::FromEnvironment => builder.proxy(reqwest::Proxy::custom(|url| {
-                let proxy = by_variables(url, |name| std::env::var(name).ok())?;
+                let proxy = Self::by_variables(url, |name| std::env::var(name).ok())?;
                 Some(Url::of_proxy(&proxy).with_credentials().to_owned())
             })),
             Self::At(url) => builder.proxy(reqwest::Proxy::all(url.with_credentials())?),
         })
+    }
+
+    /// The proxy for this URL, as its variable has it.
+    pub fn by_variables(
+        url: &reqwest::Url,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Option<String> {
+        let variable = |name: &str| {
+            let spellings = [name.to_owned(), name.to_uppercase()];
+            (spellings.iter()).find_map(|it| variable(it).filter(|value| !value.is_empty()))
+        };
+        let exempt = variable("no_proxy").unwrap_or_default().to_lowercase();
+        let mut entries = exempt.split([',', ' ', '\t', '\r', '\n']);
+        variable(&format!("{}_proxy", url.scheme())).filter(|_| !entries.any(|it| names(it, url)))
     }
 
     /// Takes the proxy's credentials out of a message.
@@ -59,16 +73,6 @@ impl Proxy {
                 .fold(message, |text, url| Url::of_proxy(&url).scrub(&text)),
         }
     }
-}
-
-fn by_variables(url: &reqwest::Url, variable: impl Fn(&str) -> Option<String>) -> Option<String> {
-    let variable = |name: &str| {
-        let spellings = [name.to_owned(), name.to_uppercase()];
-        (spellings.iter()).find_map(|it| variable(it).filter(|value| !value.is_empty()))
-    };
-    let exempt = variable("no_proxy").unwrap_or_default().to_lowercase();
-    let mut entries = exempt.split([',', ' ', '\t', '\r', '\n']);
-    variable(&format!("{}_proxy", url.scheme())).filter(|_| !entries.any(|it| names(it, url)))
 }
 
 /// Beyond what curl reads, an entry may have a port, or start with `*.`, as for programs in Go.
@@ -104,7 +108,7 @@ mod tests {
             let mut all = variables.iter().chain(&[("HTTPS_PROXY", "proxy:3128")]);
             Some(all.find(|(it, _)| *it == name)?.1.to_owned())
         };
-        by_variables(&format!("https://{host}/").parse().unwrap(), variable).is_none()
+        Proxy::by_variables(&format!("https://{host}/").parse().unwrap(), variable).is_none()
     }
 
     /// Both ways lead to a closed port on loopback, and curl's error names the one that it has tried.
@@ -172,6 +176,7 @@ mod tests {
     fn no_proxy_also_takes_wildcards_ports_and_ranges_of_ipv6() {
         for (host, list, expected) in [
             ("git.corp.invalid:8443", "*.corp.invalid", true),
+            ("git.corp.invalid", "*.git.corp.invalid", true),
             ("git.corp.invalid:8443", "git.corp.invalid:8443", true),
             ("git.corp.invalid", "git.corp.invalid:443", true),
             ("git.corp.invalid:8443", "git.corp.invalid:443", false),

@@ -209,3 +209,20 @@ fn a_base_comes_at_a_tag_or_a_commit_with_its_own_remote_parts() {
     folder.run(&format!("render {of_charts}")).refuses(&of_base);
     assert_eq!(data(&folder, &flags)["colour"], "grey");
 }
+
+#[test]
+fn a_ca_file_without_a_certificate_is_named_by_its_own_flag() {
+    needs_helm!();
+    let (registry, flag) = with_web();
+    let folder = using(&registry.repository());
+    folder.write("ca.pem", "nothing");
+
+    let said = folder
+        .run(&format!("validate {flag} --remote-ca-file ca.pem"))
+        .exits(1);
+
+    assert!(
+        said.contains("--remote-ca-file ca.pem has no valid certificate"),
+        "{said}"
+    );
+}

@@ -1,6 +1,9 @@
 //! How the agent logs in to the API server, and how many connections it needs.
 
+use std::io::{BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
+use std::sync::mpsc;
 
 use crate::restarts::{annotated, set_key};
 use crate::support::*;
@@ -140,5 +143,79 @@ fn credentials_that_cannot_be_had_are_named_and_not_shown() {
         assert_eq!(agent.exit_code(), Some(1));
         assert_has(&agent.log(), part);
         assert!(!agent.log().contains("hunter2"));
+    }
+}
+
+/// An HTTP proxy that leads only to loopback, and tells each request's head.
+fn tunnel() -> (SocketAddr, mpsc::Receiver<String>) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let (address, (tell, told)) = (listener.local_addr().unwrap(), mpsc::channel());
+    std::thread::spawn(move || {
+        for mut client in listener.incoming().flatten() {
+            let lines = BufReader::new(&client).lines().map_while(Result::ok);
+            let head = Vec::from_iter(lines.take_while(|it| !it.is_empty())).join("\n");
+            let target = head
+                .split(' ')
+                .nth(1)
+                .and_then(|it| it.parse::<SocketAddr>().ok());
+            let target = target.filter(|it| it.ip().is_loopback());
+            let Some(server) = target.and_then(|it| TcpStream::connect(it).ok()) else {
+                continue;
+            };
+            drop((
+                tell.send(head),
+                client.write_all(b"HTTP/1.1 200 OK\r\n\r\n"),
+            ));
+            for (from, to) in [(&client, &server), (&server, &client)] {
+                let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                std::thread::spawn(move || {
+                    drop(std::io::copy(&mut from, &mut to));
+                    to.shutdown(std::net::Shutdown::Both)
+                });
+            }
+        }
+    });
+    (address, told)
+}
+
+#[test]
+fn the_api_server_is_reached_through_the_kubeconfigs_proxy_whatever_no_proxy_says() {
+    let w = control_plane!();
+    let (proxy, requests) = tunnel();
+    w.commit(&[&w.stackset("shop")]);
+
+    let agent = w
+        .agent()
+        .with_proxy_url(&format!("http://me:hunter2@{proxy}"));
+    let _agent = agent.variable("NO_PROXY", ",127.0.0.1,").start();
+
+    w.serves("shop", [("shop-v1", 100)]);
+    assert_has(&requests.try_recv().unwrap(), "Basic bWU6aHVudGVyMg==");
+}
+
+#[test]
+fn a_proxy_that_fails_is_named_without_its_password() {
+    let w = control_plane!();
+    w.commit(&[&w.stackset("shop")]);
+    // Nothing can listen on port 0.
+    for (url, expected) in [
+        (
+            "socks5://me:hunter2@127.0.0.1:0",
+            "write the proxy as http://",
+        ),
+        (
+            "http://127.0.0.1:hunter2/@127.0.0.1:0",
+            "write the proxy as http://",
+        ),
+        (
+            "me:hunter2@127.0.0.1:0",
+            "through the proxy http://127.0.0.1:0",
+        ),
+    ] {
+        let agent = w.agent().with_proxy_url(url).start();
+
+        agent.wait_for_log(expected);
+
+        assert!(!agent.log().contains("hunter2"), "{}", agent.log());
     }
 }

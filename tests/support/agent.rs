@@ -23,6 +23,7 @@ pub struct AgentBuilder<'w> {
     /// A namespace and a name.
     account: Option<(String, String)>,
     api_server: Option<String>,
+    proxy_url: Option<String>,
     login: Option<Value>,
     descriptors: Option<String>,
 }
@@ -46,6 +47,7 @@ impl World {
             has_rights: true,
             account: None,
             api_server: None,
+            proxy_url: None,
             login: None,
             descriptors: None,
         }
@@ -117,6 +119,12 @@ impl<'w> AgentBuilder<'w> {
         self
     }
 
+    /// The `proxy-url` of its kubeconfig.
+    pub fn with_proxy_url(mut self, url: &str) -> Self {
+        self.proxy_url = Some(url.into());
+        self
+    }
+
     /// The `user` of its kubeconfig, in place of its service account's token.
     pub fn logging_in(mut self, user: Value) -> Self {
         self.login = Some(user);
@@ -154,6 +162,9 @@ impl<'w> AgentBuilder<'w> {
         .unwrap();
         if let Some(url) = &self.api_server {
             config["clusters"][0]["cluster"] = json!({"server": url});
+        }
+        if let Some(url) = &self.proxy_url {
+            config["clusters"][0]["cluster"]["proxy-url"] = url.as_str().into();
         }
         if let Some(user) = &self.login {
             config["users"][0]["user"] = user.clone();

@@ -35,7 +35,8 @@ impl Host {
 
     fn remote(&self, url: &str) -> Remote {
         let mut remote = open(url, None, self.server.cache.path());
-        remote.access.network.ca_file = Some(self.files.path("ca.pem"));
+        remote.access.network.ca_file =
+            crate::source::CaFile::of("--git-ca-file", Some(&self.files.path("ca.pem")));
         remote
     }
 
