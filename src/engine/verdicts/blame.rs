@@ -77,7 +77,8 @@ pub fn is_taken_back(key: &ObjectKey, earlier: &[&Edit], outcome: &Outcome, know
     if edit.after == present {
         return false;
     }
-    if earlier.iter().any(|edit| edit.before == present) {
+    // Whatever content it has come back with, its removal has been taken back.
+    if edit.after.is_none() || earlier.iter().any(|edit| edit.before == present) {
         return true;
     }
     // While the set is at fault, it is not known what Git wants of it.

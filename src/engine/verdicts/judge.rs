@@ -335,7 +335,13 @@ impl Judge<'_> {
         let others = evidence
             .subjects()
             .into_iter()
-            .filter(|it| !open.contains(it));
+            .filter(|it| !open.contains(it))
+            // What has waited for this commit's fix says so until its next plan.
+            .filter(|it| {
+                !evidence
+                    .stalled_ahead(it)
+                    .is_some_and(|ahead| matches!(evidence.standing(&ahead), Standing::Healthy))
+            });
         new.warnings = Notes::from_iter(
             (unused.chain(staying.map(|(key, it)| subject::of_leftover(key, it))))
                 .chain(others.filter_map(|it| stall(&it))),

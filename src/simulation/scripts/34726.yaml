@@ -1,0 +1,26 @@
+setup: {timing: 34726}
+steps:
+- commit: {config_maps: {flags: {is_kept: false, value: 1}, limits: {is_kept: false, value: 1}}, migrates: true, prescale: false, sets: {api: {after: null, image: 1}, blog: {after: null, image: 1}, cart: {after: null, image: 1}}, ttl: 0, warm_limit: 1, workers: {sender: {after: null, config: flags, image: 0}}}
+- commit: {flaw: ConfigDoesNotParse}
+- rest
+- commit: {flaw: SetDoesNotParse, sets: {}}
+- work: {passes: 4, prompt: 100}
+- commit: {flaw: null, is_urgent: true, release: {config: 1, image: 0, version: 2}}
+- work: {passes: 6, prompt: 0}
+- point: {route: 0, stack: [2, 0]}
+- work: {passes: 1, prompt: 90}
+- commit: {has_widget: true, is_urgent: false, release: {config: 1, image: 1, version: 1}, sets: {api: {after: null, image: 1}, blog: {after: null, image: 1}, cart: {after: null, image: 1}}, workers: {pruner: {after: null, config: limits, image: 0}, sender: {after: null, config: flags, image: 0}}}
+- rest
+- commit: {config_maps: {flags: {is_kept: false, value: 1}}}
+- work: {passes: 3, prompt: 0}
+- refuse: HTTPRoute
+- work: {passes: 1, prompt: 100}
+- pods_fail: {for_good: true, stack: [1, 0], survivors: 1}
+- point_at_the_last_moment: {route: 2, stack: [2, 0]}
+- work: {passes: 4, prompt: 90}
+- commit: {allows_pruning: true, config_maps: {flags: {is_kept: false, value: 1}, limits: {is_kept: false, value: 1}}, has_widget: false, is_urgent: true, release: {config: 1, image: 0, version: 2}, sets: {}, workers: {sender: {after: null, config: flags, image: 0}}}
+- rest
+- commit: {allows_pruning: false, is_urgent: false}
+- rest
+- wait: 16
+- rest
