@@ -152,7 +152,12 @@ impl Checker {
         }
         let wanted = self.tip().companions;
         for stack in self.stacks.keys() {
-            let has_weight = (POINTERS.iter()).any(|it| shares_in(cluster, it).contains_key(stack));
+            // A hand edit wakes no stack, and one without pods must have no budget.
+            let can_serve = has_a_pod(cluster, stack)
+                || split.contains_key(stack)
+                || self.given.values().any(|it| it.contains_key(stack));
+            let has_weight =
+                can_serve && (POINTERS.iter()).any(|it| shares_in(cluster, it).contains_key(stack));
             let found = budgets(cluster, stack);
             // A route that Git has dropped is not repaired during its drain, so a hand edit of it stays.
             let may_have_one = !wanted.budget

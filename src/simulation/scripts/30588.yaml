@@ -1,0 +1,39 @@
+setup: {crashes: 100, has_standby: true, timing: 30588}
+steps:
+- commit: {autoscaler: [2, 11], companions: {budget: true, main_service: true, second_service: false, split_service: false}, config_maps: {limits: {is_kept: false, value: 1}}, has_broken_file: true, limit: 2, migrates: true, min_ready_percent: 85, recreates: true, replicas: 1, sets: {api: {after: null, image: 1}}, ttl: 0, workers: {mailer: {after: null, config: limits, image: 1}}}
+- rest
+- commit: {has_broken_file: false, release: {config: 1, image: 2, version: 2}}
+- rest
+- wait: 16
+- rest
+- commit: {config_maps: {limits: {is_kept: false, value: 3}}, release: {config: 1, image: 0, version: 3}}
+- work: {passes: 4, prompt: 50}
+- failover
+- rest
+- wait: 16
+- rest
+- commit: {config_maps: {limits: {is_kept: false, value: 3}, texts: {is_kept: false, value: 4}}, release: {config: 1, image: 4, version: 4}, sets: {api: {after: null, image: 1}, cart: {after: api, image: 4}}, workers: {mailer: {after: null, config: limits, image: 1}, sender: {after: api, config: texts, image: 4}}}
+- commit: {companions: {budget: true, main_service: false, second_service: false, split_service: false}, config_maps: {limits: {is_kept: false, value: 3}}, workers: {mailer: {after: null, config: limits, image: 1}, sender: {after: null, config: limits, image: 5}}}
+- rest
+- wait: 16
+- rest
+- commit: {recreates: false, sets: {api: {after: null, image: 1}, blog: {after: api, image: 6}, cart: {after: api, image: 4}}}
+- work: {passes: 6, prompt: 90}
+- failover
+- wait: 61
+- commit: {routers: {external: false, http_route: false, ingress: false, route_group: true}, sets: {blog: {after: null, image: 6}, cart: {after: null, image: 4}}}
+- rest
+- commit: {sets: {blog: {after: null, image: 8}, cart: {after: blog, image: 8}}}
+- scale: {replicas: 4, stack: [4, 1]}
+- work: {passes: 2, prompt: 100}
+- point: {route: 2, stack: [3, 0]}
+- work: {passes: 12, prompt: 90}
+- failover
+- rest
+- wait: 16
+- rest
+- commit: {config_maps: {flags: {is_kept: true, value: 9}, limits: {is_kept: false, value: 3}, texts: {is_kept: false, value: 9}}, traffic: [[2, 100]]}
+- commit: {sets: {blog: {after: null, image: 0}, cart: {after: blog, image: 10}}, workers: {}}
+- rest
+- wait: 16
+- rest
