@@ -30,6 +30,7 @@ pub enum Body<'a> {
     /// A creation that is checked, and not stored.
     DryRun(&'a Value),
     Apply(&'a Value),
+    DryApply(&'a Value),
     MergePatch(&'a Value),
     JsonPatch(&'a Value),
     Delete(&'a Value),
@@ -148,6 +149,12 @@ impl Api {
                 Method::PATCH,
                 "application/apply-patch+yaml",
                 "&force=true&fieldValidation=Strict",
+                value,
+            ),
+            Body::DryApply(value) => (
+                Method::PATCH,
+                "application/apply-patch+yaml",
+                "&force=true&dryRun=All",
                 value,
             ),
             Body::MergePatch(value) => (Method::PATCH, "application/merge-patch+json", "", value),

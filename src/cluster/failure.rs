@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::model::{Kind, ObjectKey, items, text};
+use crate::model::{items, text};
 
 const MESSAGE_LIMIT: usize = 500;
 const NOT_HELD: &str = " is attempting to grant RBAC permissions not currently held:";
@@ -52,13 +52,9 @@ impl Failure {
             .then_some(fields)
     }
 
-    /// From ingress-nginx's `host "a" and path "/" is already defined in ingress shop/web`.
-    pub fn ingress_in_the_way(&self) -> Option<ObjectKey> {
-        let (_, rest) = self
-            .message
-            .rsplit_once(" is already defined in ingress ")?;
-        let (namespace, name) = rest.split_whitespace().next()?.split_once('/')?;
-        Some(ObjectKey::new(Kind::INGRESS, namespace, name))
+    /// To be read, and not to be shown.
+    pub(super) fn message(&self) -> &str {
+        &self.message
     }
 
     /// Whether the server says that the only fault is a change of what cannot change.

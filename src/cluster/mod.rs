@@ -6,6 +6,7 @@ pub mod events;
 mod failure;
 pub mod gateways;
 mod identity;
+mod ingress_nginx;
 pub mod kinds;
 mod kubeconfig;
 pub mod lease;

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::lease::Leadership;
-use super::{Api, Body, Failure, Resource, Resources};
+use super::{Api, Body, Failure, Resource, Resources, ingress_nginx};
 use crate::engine::{CallFailure, CallResults, Calls, FailedCall, Seen, Stop, Unit};
 use crate::model::{Kind, ObjectKey, json, marks, text};
 use crate::plan::base::{Action, Invalid, Look, Verb, Write};
@@ -166,7 +166,7 @@ impl Writer {
                     just_applied,
                 });
             }
-            (Err(failure), _) => {
+            (Err(mut failure), _) => {
                 let is_outdated = matches!(failure.code, 404 | 409 | 422) && {
                     let live = self.read(key, seen).await?;
                     failure.code == 409 || has_been_replaced(action, &live)
@@ -174,24 +174,36 @@ impl Writer {
                 if is_outdated {
                     return Err(Stop::Outdated);
                 }
-                let (fields, holder) = (failure.invalid_fields(), failure.ingress_in_the_way());
-                let is_apply = matches!(action, Action::Create(_) | Action::Apply(_));
-                let mut invalid =
-                    (is_apply && (fields.is_some() || holder.is_some())).then(|| Invalid {
+                let (mut holders, mut invalid) = (Vec::new(), None);
+                if let Action::Create(object) | Action::Apply(object) = action {
+                    if key.kind == Kind::INGRESS {
+                        match ingress_nginx::holders(&self.api, (&resource, key), object, &failure)
+                            .await
+                        {
+                            Ok(found) => holders = found,
+                            Err(other) => failure = other,
+                        }
+                    }
+                    let fields = failure.invalid_fields();
+                    invalid = (fields.is_some() || !holders.is_empty()).then(|| Invalid {
                         fields: fields.unwrap_or_default(),
                         is_valid_as_new: false,
-                        holder,
+                        holders: holders.clone(),
                     });
+                }
                 if let (Action::Apply(object), Some(invalid)) = (action, &mut invalid) {
                     // A Service's dry run would find its own address taken.
                     invalid.is_valid_as_new = failure.is_immutable_field()
                         || self.is_valid_as_new(&resource, key, object).await;
                 }
                 let is_secret = is_confidential || key.kind == Kind::SECRET;
-                let why = match is_secret && action.verb() == Verb::Write {
+                let mut why = match is_secret && action.verb() == Verb::Write {
                     true => failure.explain_discreetly(),
                     false => failure.explain(),
                 };
+                for other in holders.iter().skip(1) {
+                    why += &format!("; {other} has another of its hosts or paths");
+                }
                 return Err(stop(key, action, &failure, why, invalid));
             }
         }

@@ -33,7 +33,7 @@ pub use protocol::*;
 pub use reports::Reports;
 pub use status::Status;
 
-use crate::model::{Kind, Now, ObjectKey, Tick};
+use crate::model::{Kind, Now, Tick};
 use crate::plan::base::{Rank, Report, rank};
 use crate::plan::rules::removal::WORKLOADS;
 use crate::release::companions::Role;
@@ -594,12 +594,19 @@ impl Engine {
         if self.commits.may_act() {
             self.units.work(unit).log_stall(unit, &report);
         }
-        let is_news = |it: &&ObjectKey| {
-            self.reports.of(unit).and_then(Report::ingress_in_the_way) != Some(it)
-        };
-        if let Some(ingress) = report.ingress_in_the_way().filter(is_news) {
-            let set = self.known.cache.set_of(ingress).cloned();
-            self.out.due.push(set.map_or(Unit::Leftovers, Unit::Set));
+        let known = self
+            .reports
+            .of(unit)
+            .map_or(&[][..], Report::holders_of_its_hosts);
+        for holder in report
+            .holders_of_its_hosts()
+            .iter()
+            .filter(|it| !known.contains(it))
+        {
+            self.out.due.push(match Unit::of(holder) {
+                Unit::Manifest(_) => Unit::Leftovers,
+                set => set,
+            });
         }
         self.reports.publish(unit, report);
     }

@@ -184,22 +184,13 @@ impl Planner<'_> {
         claims.first()?;
         let mut heirs = self.known.catalog.valid_sets().filter(|set| takes(set));
         heirs.find_map(|Desired { id, .. }| {
-            let in_its_way = self
-                .reports
-                .sets
-                .get(id)
-                .and_then(|it| it.ingress_in_the_way());
-            if in_its_way.is_some_and(|it| self.known.cache.set_of(it) == Some(from)) {
+            let report = self.reports.sets.get(id);
+            if report.is_some_and(|it| it.holders_of_its_hosts().contains(&from.key())) {
                 return None;
             }
             let unhealthy = self.order.unhealthy().find(|(key, _)| **key == id.key());
             // It keeps its own old routes for a third set. Two sets that swap hosts must not wait for each other.
-            let mut waits = self
-                .reports
-                .sets
-                .get(id)
-                .into_iter()
-                .flat_map(|it| &it.waits);
+            let mut waits = report.into_iter().flat_map(|it| &it.waits);
             let moving =
                 waits.find(|wait| matches!(wait, Wait::HostMoving { heir, .. } if heir != from));
             let is_stalled = unhealthy.map(|(_, it)| it).or(moving.map(Wait::stalls))?;

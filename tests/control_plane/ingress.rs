@@ -112,6 +112,56 @@ fn a_renamed_set_gets_its_host_from_ingress_nginx_once_its_pods_are_ready() {
 }
 
 #[test]
+fn two_sets_are_renamed_in_one_commit_behind_ingress_nginx() {
+    let w = control_plane!();
+    let [shop, blog] = ["shop", "blog"].map(|it| w.stackset(it));
+    let _agent = serve_behind_nginx(&w, &[&shop, &blog]);
+
+    let rename = w.commit(&[&shop.renamed("store"), &blog.renamed("news")]);
+
+    wait(&w, &rename).ends_with(0);
+    assert_eq!(holders(&w, &w.host("shop")), ["store"]);
+    assert_eq!(holders(&w, &w.host("blog")), ["news"]);
+}
+
+#[test]
+fn what_comes_after_a_renamed_set_does_not_keep_its_host_from_it() {
+    let w = control_plane!();
+    let shop = w.stackset("shop");
+    let _agent = serve_behind_nginx(&w, &[&shop]);
+    let after = json!({"metadata": {"annotations": {"stackpull.dev/after": "store"}}});
+    let worker = workload("Deployment", "worker").with(after);
+
+    let rename = w.commit(&[&shop.renamed("store"), &worker]);
+
+    wait(&w, &rename).ends_with(0);
+    assert_eq!(holders(&w, &w.host("shop")), ["store"]);
+}
+
+#[test]
+fn a_set_that_becomes_two_keeps_its_hosts_until_both_are_ready() {
+    let w = control_plane!();
+    let hosts = ["store", "outlet"].map(|it| w.host(it));
+    let shop = w
+        .stackset("shop")
+        .spec(json!({"ingress": {"hosts": hosts}}));
+    let agent = serve_behind_nginx(&w, &[&shop]);
+    w.hold_pods("outlet");
+
+    w.remove(&[&shop]);
+    let split = w.commit(&[&w.stackset("store"), &w.stackset("outlet")]);
+
+    w.wait_for_stack("outlet-v1");
+    agent.keeps("the old set has the host", 2, || {
+        holders(&w, &hosts[1]) == ["shop"]
+    });
+    w.release_pods("outlet");
+    wait(&w, &split).ends_with(0);
+    assert_eq!(holders(&w, &hosts[0]), ["store"]);
+    assert_eq!(holders(&w, &hosts[1]), ["outlet"]);
+}
+
+#[test]
 fn a_host_moves_between_two_sets_behind_ingress_nginx() {
     let w = control_plane!();
     let (shop, host) = (w.stackset("shop"), w.host("outlet"));
@@ -137,7 +187,7 @@ fn a_plain_ingress_is_renamed_behind_ingress_nginx_once_the_new_pods_are_ready()
     let (host, web) = (w.host("web"), workload("Deployment", "web"));
     let ingress = object("networking.k8s.io/v1", "Ingress", "web")
         .with(json!({"metadata": {"annotations": {"stackpull.dev/health": "false"}}}))
-        .spec(json!({"rules": [{"host": host}]}));
+        .spec(ingress_spec(&[&host]));
     let agent = serve_behind_nginx(&w, &[&ingress, &web]);
     w.hold_pods("site");
 
@@ -155,14 +205,59 @@ fn a_plain_ingress_is_renamed_behind_ingress_nginx_once_the_new_pods_are_ready()
 fn the_host_of_anothers_ingress_stalls_the_set_and_stays_where_it_is() {
     let w = control_plane!();
     let _agent = serve_behind_nginx(&w, &[&w.stackset("blog")]);
-    let rules = json!([{"host": w.host("shop")}]);
+    let spec = ingress_spec(&[&w.host("shop")]);
     w.create(
         Ingress,
-        &json!({"metadata": {"name": "theirs"}, "spec": {"rules": rules}}),
+        &json!({"metadata": {"name": "theirs"}, "spec": spec}),
     );
 
     let said = wait(&w, &w.commit(&[&w.stackset("shop")])).ends_with(1);
 
     assert_has(&said, "is already defined in ingress");
     assert_eq!(holders(&w, &w.host("shop")), ["theirs"]);
+}
+
+/// The refusal names only one clash. Which one varies, so the test lasts for several tries.
+#[test]
+fn no_host_is_given_up_for_an_ingress_that_would_still_be_refused() {
+    let w = control_plane!();
+    let [shop, blog] = ["shop", "blog"].map(|it| w.stackset(it));
+    let [old, moved, theirs, plain] = ["shop", "moved", "theirs", "plain"].map(|it| w.host(it));
+    let hosts = |all: &[&String]| json!({"ingress": {"hosts": all}});
+    let ingress = object("networking.k8s.io/v1", "Ingress", "zplain")
+        .with(json!({"metadata": {"annotations": {"stackpull.dev/health": "false"}}}))
+        .spec(ingress_spec(&[&plain]));
+    let agent = serve_behind_nginx(
+        &w,
+        &[
+            &shop,
+            &blog.spec(hosts(&[&w.host("blog"), &moved])),
+            &ingress,
+        ],
+    );
+    w.create(
+        Ingress,
+        &json!({"metadata": {"name": "theirs"}, "spec": ingress_spec(&[&theirs])}),
+    );
+
+    w.commit(&[
+        &shop.renamed("store").spec(hosts(&[&old, &theirs])),
+        &blog,
+        &w.stackset("news").spec(hosts(&[&moved, &plain])),
+    ]);
+
+    w.wait_for_condition("store", "Stalled", true, "/theirs");
+    eventually("the other set is refused too", || {
+        agent.log().contains("/zplain")
+    });
+    agent.keeps("both keep their hosts", 8, || {
+        holders(&w, &old) == ["shop"] && holders(&w, &moved) == ["blog"]
+    });
+
+    w.delete(Ingress, "theirs");
+    w.remove(&[&ingress]);
+    w.commit(&[]);
+    eventually("the hosts move", || {
+        holders(&w, &old) == ["store"] && holders(&w, &moved) == ["news"]
+    });
 }

@@ -143,11 +143,12 @@ impl World {
 
     /// As the webhook of ingress-nginx does, in its words: no Ingress may have the host of another.
     pub fn refuse_second_ingresses(&self) {
+        let taken = "object.spec.rules.filter(new, params.spec.rules.exists(old, old.host == new.host \
+            && old.http.paths.exists(it, it.path == new.http.paths[0].path)))";
         let rule = json!({
-            "expression": "params.metadata.name == object.metadata.name \
-                || !params.spec.rules.exists(a, object.spec.rules.exists(b, a.host == b.host))",
-            "messageExpression": r#"'host "' + object.spec.rules[0].host + '" and path "/" is already defined in ingress '
-                + params.metadata.namespace + '/' + params.metadata.name"#,
+            "expression": format!("params.metadata.name == object.metadata.name || size({taken}) == 0"),
+            "messageExpression": format!(r#"'host "' + {taken}[0].host + '" and path "' + {taken}[0].http.paths[0].path
+                + '" is already defined in ingress ' + params.metadata.namespace + '/' + params.metadata.name"#),
         });
         self.admit(
             ["v1/validatingadmissionpolicies", "v1/validatingadmissionpolicybindings"],
@@ -155,7 +156,7 @@ impl World {
             json!({"paramKind": {"apiVersion": "networking.k8s.io/v1", "kind": "Ingress"}, "validations": [rule]}),
             json!({"validationActions": ["Deny"], "paramRef": {"selector": {}, "parameterNotFoundAction": "Allow"}}),
         );
-        let probe = |name| json!({"metadata": {"name": name}, "spec": {"rules": [{"host": "probe.invalid"}]}});
+        let probe = |name| json!({"metadata": {"name": name}, "spec": super::ingress_spec(&["probe.invalid"])});
         self.create(Kind::Ingress, &probe("probe"));
         let dry_run = format!("{}?dryRun=All", Kind::Ingress.path(&self.namespace));
         eventually("a second Ingress is refused", || {

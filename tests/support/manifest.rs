@@ -241,3 +241,13 @@ fn merge(target: &mut Value, patch: Value) {
         (target, patch) => *target = patch,
     }
 }
+
+/// Of an Ingress that takes all paths of the hosts.
+pub fn ingress_spec(hosts: &[&str]) -> Value {
+    let backend = json!({"service": {"name": "web", "port": {"number": 80}}});
+    let paths = json!([{"path": "/", "pathType": "Prefix", "backend": backend}]);
+    let rules = hosts
+        .iter()
+        .map(|host| json!({"host": host, "http": {"paths": paths}}));
+    json!({"rules": Value::from_iter(rules)})
+}

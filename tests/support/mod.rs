@@ -32,7 +32,7 @@ pub use companions::budget;
 pub use faults::Gateway;
 pub use git_server::{GitServer, Mood};
 pub use http::{Answer, Load, get};
-pub use manifest::{Manifest, claim, config_map, object, secret, service, workload};
+pub use manifest::{Manifest, claim, config_map, ingress_spec, object, secret, service, workload};
 pub use registry::{Registry, chart_file};
 pub use repo::{output_of, path_with_tools};
 pub use serde_json::{Value, json};

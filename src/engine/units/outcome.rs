@@ -5,7 +5,7 @@ use crate::engine::known::Known;
 use crate::engine::{
     CallFailure, CallResults, Effect, Notification, Object, Outbox, Seen, Stop, Unit,
 };
-use crate::model::{Kind, Tick};
+use crate::model::{Kind, ObjectKey, Tick};
 use crate::plan::base::{Action, Live, Notice, Verb, Write};
 
 impl Units {
@@ -38,12 +38,11 @@ impl Units {
                 work.refused.remove(&(write.key.clone(), Verb::Write));
             }
         }
-        let mut holder = None;
+        let mut holders = Vec::new();
         if let Some(Stop::Failed(mut call)) = outcome.stop {
             if let CallFailure::Refused(Some(invalid)) = &mut call.cause {
-                // Nothing in Git can free the host of another's Ingress.
-                invalid.holder.take_if(|it| !known.cache.contains(it));
-                holder = invalid.holder.clone();
+                holders = std::mem::take(&mut invalid.holders);
+                invalid.holders = that_give_way(&holders, known);
             }
             work.fail(*call, now);
         }
@@ -67,11 +66,25 @@ impl Units {
                 )));
             }
         }
-        if let Some(holder) = holder {
+        for holder in holders {
             (self.refused_for.entry(holder).or_default()).insert(unit.clone());
         }
         affected
     }
+}
+
+/// No holder gives up its host while another stays: the refusal would stand, and that host have no route.
+fn that_give_way(ingresses: &[ObjectKey], Known { cache, catalog, .. }: &Known) -> Vec<ObjectKey> {
+    // Nothing in Git can free the host of another's Ingress.
+    if !ingresses.iter().all(|it| cache.contains(it)) {
+        return Vec::new();
+    }
+    // Git may be about to change such a one, so the refusal may still pass.
+    if let Some(plain) = ingresses.iter().find(|it| catalog.has(it)) {
+        return vec![plain.clone()];
+    }
+    let owner = |it: &ObjectKey| cache.set_of(it).map_or(it.clone(), |set| set.key());
+    ingresses.iter().map(owner).collect()
 }
 
 fn take_in(

@@ -125,7 +125,9 @@ impl Work {
         let keeps_failing = self.failures > 1;
         let is_recent = now < *self.failing_since.get_or_insert(now) + PATIENCE;
         let may_pass = match &call.cause {
-            CallFailure::Refused(invalid) => invalid.as_ref().is_some_and(|it| it.holder.is_some()),
+            CallFailure::Refused(invalid) => {
+                invalid.as_ref().is_some_and(|it| !it.holders.is_empty())
+            }
             _ => true,
         };
         if is_recent && may_pass {

@@ -199,16 +199,19 @@ impl<'a> PlanBuilder<'a> {
         let call = (key.clone(), verb);
         let why = self.observed.refused.get(&call).cloned();
         let is_passing = self.observed.passing.contains(&call);
-        let holder = (self.observed.invalid.get(key)).and_then(|it| it.holder.clone());
-        let wait = why.map(|why| match holder.filter(|_| verb == Verb::Write) {
-            Some(holder) => Wait::HostTaken {
-                why,
-                holder,
-                is_overdue: !is_passing,
-            },
-            None if is_passing => Wait::Retrying(why),
-            None => Wait::Refused(why),
-        });
+        let holders = (self.observed.invalid.get(key)).map(|it| it.holders.clone());
+        let wait =
+            why.map(
+                |why| match holders.filter(|it| !it.is_empty() && verb == Verb::Write) {
+                    Some(holders) => Wait::HostTaken {
+                        why,
+                        holders,
+                        is_overdue: !is_passing,
+                    },
+                    None if is_passing => Wait::Retrying(why),
+                    None => Wait::Refused(why),
+                },
+            );
         wait.map(|wait| self.wait(wait)).is_some()
     }
 

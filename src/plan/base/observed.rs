@@ -31,8 +31,9 @@ pub struct Invalid {
     pub fields: Vec<String>,
     /// The object is valid, and only the existing one stands in its way.
     pub is_valid_as_new: bool,
-    /// Another Ingress of ours, which has the host and path of this one.
-    pub holder: Option<ObjectKey>,
+    /// The Ingresses that have this one's hosts and paths. For a plan, they are those that can give way, with
+    /// a set in place of its Ingress.
+    pub holders: Vec<ObjectKey>,
 }
 
 /// Which part of an object a write is for: one part's refusal does not stop another's.

@@ -113,13 +113,14 @@ impl Report {
         self.waits.contains(&Wait::Edits)
     }
 
-    /// The Ingress that must give up a host, if the unit has all the pods that it needs to serve it.
-    pub fn ingress_in_the_way(&self) -> Option<&ObjectKey> {
+    /// The sets and plain Ingresses that must give up a host, if the unit has all the pods that it needs to serve it.
+    pub fn holders_of_its_hosts(&self) -> &[ObjectKey] {
         let has_pods = !(self.waits.iter()).any(|wait| matches!(wait, Wait::Pods { .. }));
-        self.waits.iter().find_map(|wait| match wait {
-            Wait::HostTaken { holder, .. } if has_pods => Some(holder),
+        let holders = self.waits.iter().find_map(|wait| match wait {
+            Wait::HostTaken { holders, .. } if has_pods => Some(&holders[..]),
             _ => None,
-        })
+        });
+        holders.unwrap_or_default()
     }
 
     pub fn lacks_a_kind(&self) -> bool {

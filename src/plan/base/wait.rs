@@ -26,7 +26,7 @@ pub enum Wait {
     #[error("{why}")]
     HostTaken {
         why: String,
-        holder: ObjectKey,
+        holders: Vec<ObjectKey>,
         is_overdue: bool,
     },
     #[error("planning ran into a bug in stackpull; please report it, with the log")]

@@ -22,7 +22,7 @@ pub struct Moving {
 }
 
 pub fn moving(input: Input, desired: &Desired, live: &Live) -> Option<Moving> {
-    let mut spec = json::remove(&mut desired.document.body.unpack(), &["spec"])?;
+    let mut spec = objects::mirrored_spec(desired);
     json::drop_nulls(&mut spec);
     if ROUTE_FIELDS
         .iter()

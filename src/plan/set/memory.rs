@@ -110,13 +110,17 @@ fn warmest(states: &[StackState], limit: u32) -> BTreeSet<StackName> {
         .filter(|state| way_back::has_served(&state.memory) && !state.memory.asleep)
         .filter(|state| !state.is_needed() && !state.stays_awake)
         .collect();
-    // A stack whose idle clock starts in this plan is the newest.
-    warm.sort_by_key(|state| {
+    last_idle_first(&mut warm);
+    let kept = warm.into_iter().take(limit as usize);
+    kept.map(|state| state.name.clone()).collect()
+}
+
+/// A stack whose idle clock starts in this plan is the last.
+pub fn last_idle_first(states: &mut [&StackState]) {
+    states.sort_by_key(|state| {
         let since = state.memory.idle_since.unwrap_or(Timestamp::MAX);
         Reverse((since, state.live.map(|live| live.created())))
     });
-    let kept = warm.into_iter().take(limit as usize);
-    kept.map(|state| state.name.clone()).collect()
 }
 
 /// How long a stack keeps its pods without traffic.

@@ -115,6 +115,19 @@ pub fn sealed_spec(live: &Live) -> Option<&Value> {
     (live.annotation(marks::SPEC_DIGEST) == Some(Digest::of_json(spec).as_str())).then_some(spec)
 }
 
+/// Git's spec, as the StackSet in the cluster gets it.
+pub fn mirrored_spec(desired: &Desired) -> Value {
+    let mut spec = json::remove(&mut desired.document.body.unpack(), &["spec"]).unwrap_or_default();
+    // stackset-controller has a number here, and could not list any StackSet while one had a name.
+    if let Some(port) = spec
+        .pointer_mut("/routegroup/backendPort")
+        .filter(|it| it.is_string())
+    {
+        *port = desired.current().backend_port.into();
+    }
+    spec
+}
+
 /// `routes` stand in for those of Git, while a host moves.
 pub fn stack_set(
     desired: &Desired,
@@ -126,14 +139,7 @@ pub fn stack_set(
     annotations.insert(marks::CONTROLLER.into(), agent.into());
     annotations.extend(taking_over.map(|from| (marks::TAKING_OVER.into(), from.into())));
     let owner = Owner::of_set(&desired.id, agent, &desired.document.labels, None);
-    let mut spec = json::remove(&mut desired.document.body.unpack(), &["spec"]).unwrap_or_default();
-    // stackset-controller has a number here, and could not list any StackSet while one had a name.
-    if let Some(port) = spec
-        .pointer_mut("/routegroup/backendPort")
-        .filter(|it| it.is_string())
-    {
-        *port = desired.current().backend_port.into();
-    }
+    let mut spec = mirrored_spec(desired);
     for (field, route) in routes.into_iter().flat_map(json::members) {
         json::set(&mut spec, &[field], route.clone());
     }

@@ -3,14 +3,12 @@
 //! One pointer leads: the first route, or the status where there is none. It moves only through
 //! the gate. The other pointers follow it, in the next pass.
 
-use std::cmp::Reverse;
-
 use super::live_traffic::LiveTraffic;
 use super::rollout::RolloutTarget;
 use super::stack_state::{StackState, find};
 use super::{SetContext, endpoints, mirror, previews, routes, service, size};
 use crate::model::after;
-use crate::model::{Kind, Split, StackName, Timestamp};
+use crate::model::{Kind, Split, StackName};
 use crate::plan::base::drift;
 use crate::plan::base::pods::Trouble;
 use crate::plan::base::{Dependents, DesiredObject, Notice, PlanBuilder, Verb, Wait, WriteState};
@@ -288,7 +286,7 @@ fn weighted_and_warm(states: &[StackState], split: &Split, ports: &Ports) -> Por
     let mut warm = Vec::from_iter(states.iter().filter(|it| {
         !split.has(&it.name) && way_back::has_served(&it.memory) && ports.contains_key(&it.name)
     }));
-    warm.sort_by_key(|it| Reverse(it.memory.idle_since.unwrap_or(Timestamp::MAX)));
+    super::memory::last_idle_first(&mut warm);
     warm.truncate(MOST_BACKENDS.saturating_sub(split.len()));
     let mut ports = ports.clone();
     ports.retain(|stack, _| split.has(stack) || warm.iter().any(|it| it.name == *stack));

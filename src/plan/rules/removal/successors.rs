@@ -8,9 +8,9 @@ use serde_json::Value;
 use super::guard::{self, WORKLOADS};
 use super::users::pod_template;
 use crate::manifest::Document;
-use crate::model::{Kind, ObjectKey, SetId, items, marks};
+use crate::model::{Kind, ObjectKey, items, marks};
 use crate::plan::base::{Live, Obstacle, Report, Wait};
-use crate::release::{Settings, exclusive, identity};
+use crate::release::{Settings, exclusive};
 
 /// The commits that took an object out of Git.
 #[derive(Clone, Default)]
@@ -59,13 +59,8 @@ pub fn of(
     unhealthy: &[Unhealthy],
     settings: &Settings,
 ) -> Succession {
-    if unhealthy
-        .iter()
-        .any(|other| is_in_its_way(key, live, other))
-    {
-        return Succession::InTheWay;
-    }
     let claims = guard::claims_of(key, &live.value, settings);
+    let is_heir = |other: &Unhealthy| guard::is_heir(&claims, other.key, other.document, settings);
     let is_successor = |other: &&Unhealthy| {
         let is_refused = other.waits().any(|wait| {
             matches!(
@@ -84,29 +79,36 @@ pub fn of(
             || (is_beside && is_refused && other.key.kind == key.kind && !other.has_traffic())
             || (is_beside && guard::has_pods_of(live, other.key, other.document))
             || (is_beside && takes_over(other, key))
-            || guard::is_heir(&claims, other.key, other.document, settings)
+            || is_heir(other)
     };
-    // It lacks only the host, which it cannot get before this one has gone.
-    let ingress = match key.kind == Kind::STACK_SET {
-        true => SetId::from(key).beside(Kind::INGRESS, &identity::dashed(&key.name)),
-        false => key.clone(),
+    let (blocked, others): (Vec<_>, Vec<_>) =
+        (unhealthy.iter()).partition(|other| is_in_its_way(key, live, other));
+    // What is in the way waits only for what is to get its requests. Any other successor may itself be
+    // waiting for this removal, as with two renames in one commit, or with `after`.
+    let has_backends = blocked.iter().any(|it| it.key.kind == Kind::INGRESS);
+    let gets_its_requests = |other: &Unhealthy| {
+        (is_heir(other) || (has_backends && WORKLOADS.contains(&other.key.kind)))
+            && other.holders_of_its_hosts().is_empty()
     };
-    let needs_the_host =
-        |other: &Unhealthy| other.report.and_then(Report::ingress_in_the_way) == Some(&ingress);
-    let mut all = (unhealthy.iter().filter(is_successor)).filter(|it| !needs_the_host(it));
+    let mut all = (others.into_iter().filter(is_successor))
+        .filter(|it| blocked.is_empty() || gets_its_requests(it));
     match all.clone().find(|it| it.is_stalled).or(all.next()) {
         Some(other) => Succession::Awaited(Obstacle::Successor {
             key: other.key.clone(),
             is_stalled: other.is_stalled,
         }),
-        None if unhealthy.iter().any(needs_the_host) => Succession::InTheWay,
-        None => Succession::Done,
+        None if blocked.is_empty() => Succession::Done,
+        None => Succession::InTheWay,
     }
 }
 
 impl Unhealthy<'_> {
     fn waits(&self) -> impl Iterator<Item = &Wait> {
         self.report.iter().flat_map(|report| &report.waits)
+    }
+
+    fn holders_of_its_hosts(&self) -> &[ObjectKey] {
+        self.report.map_or(&[], Report::holders_of_its_hosts)
     }
 
     fn has_traffic(&self) -> bool {
@@ -130,6 +132,9 @@ fn takes_over(set: &Unhealthy, key: &ObjectKey) -> bool {
 /// Only on evidence that nothing else is wrong with the successor, or the removal would be an outage
 /// for nothing.
 fn is_in_its_way(key: &ObjectKey, live: &Live, other: &Unhealthy) -> bool {
+    if other.holders_of_its_hosts().contains(key) {
+        return true;
+    }
     if key.kind == Kind::SERVICE && other.key.kind == Kind::SERVICE {
         let is_allocated = |field: &String| {
             ["nodePort", "NodePort", "clusterIP"]
