@@ -7,9 +7,9 @@
 use serde_json::Value;
 
 use super::{RolloutTarget, paused};
-use crate::model::{Kind, ObjectKey, SetId, Split, marks};
+use crate::model::{Kind, ObjectKey, SetId, Split, json, marks};
 use crate::plan::base::record::{Percent, Record, RolloutState};
-use crate::plan::base::{PlanBuilder, Rollout, UnreadableRecord, Wait};
+use crate::plan::base::{PlanBuilder, Rollout, UnreadableRecord, Wait, WriteState};
 use crate::plan::rules::way_back;
 use crate::plan::set::SetContext;
 use crate::plan::set::objects::{Owner, Texts};
@@ -171,13 +171,13 @@ pub(super) fn rebuild(
     }
 }
 
-/// Any stack may be a rejected one, so only a way back moves traffic.
+/// Any stack may be a rejected one, so only a way back moves traffic. None where the plan ends here, with a write.
 pub(super) fn stand_still(
     context: &SetContext,
     actual: &Split,
     unreadable: Unreadable,
     plan: &mut PlanBuilder,
-) -> RolloutTarget {
+) -> Option<RolloutTarget> {
     let Unreadable { wait, carried } = unreadable;
     let is_free = (context.intent.committed.as_ref()).is_some_and(|(desired, goal)| {
         (desired.rollout.is_none() && context.freeze().is_none())
@@ -185,12 +185,19 @@ pub(super) fn stand_still(
             || (goal.split.iter())
                 .all(|(stack, weight)| way_back::skips_steps(&carried, stack, weight))
     });
-    if is_free {
-        return RolloutTarget::default();
+    if !is_free {
+        plan.wait(wait);
+        return Some(RolloutTarget {
+            target: Some(actual.clone()),
+            ..RolloutTarget::default()
+        });
     }
-    plan.wait(wait);
-    RolloutTarget {
-        target: Some(actual.clone()),
-        ..RolloutTarget::default()
-    }
+    // That move has ended the rollout. Once it could be read again, it would go back to its own old split.
+    let has_arrived =
+        context.intent.goal().is_some_and(|it| it.split == *actual) && !context.is_overridden();
+    let mut status = context.live.status().clone();
+    let is_ended = has_arrived
+        && json::remove(&mut status, &["rollout", "current"]).is_some()
+        && plan.status(&context.set.key(), context.live, status, None) != WriteState::Blocked;
+    (!is_ended).then(RolloutTarget::default)
 }

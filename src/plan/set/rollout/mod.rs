@@ -93,7 +93,7 @@ pub(super) fn steer(
         split,
     } = match Stored::read(context, actual) {
         Ok(found) => found,
-        Err(unreadable) => return Some(stand_still(context, actual, *unreadable, plan)),
+        Err(unreadable) => return stand_still(context, actual, *unreadable, plan),
     };
     let is_paused =
         context.is_overridden() || plan.has_wait(|wait| matches!(wait, Wait::Unavailable(_)));

@@ -1,0 +1,38 @@
+setup: {timing: 85462}
+steps:
+- commit: {companions: {budget: false, main_service: true, second_service: true, split_service: true}, copies_a_secret: true, recreates: true, rollout: {failure_limit: 1, freezes: false, has_deadline: true, has_query: false, has_request: true, steps: []}, ttl: 0, warm_limit: 0}
+- rest
+- commit: {release: {config: 1, image: 1002, version: 2}}
+- work: {passes: 3, prompt: 90}
+- delete: {kind: PodDisruptionBudget, place: 3}
+- point: {route: 1, stack: [1, 1]}
+- commit: {freeze: [400, 490]}
+- rest
+- wait: 61
+- rest
+- commit: {companions: {budget: false, main_service: true, second_service: false, split_service: true}, release: {config: 1, image: 1004, version: 3}}
+- load: 2
+- commit: {rollback: {from: {config: 1, image: 1004, version: 3}, to: {config: 1, image: 1002, version: 2}}}
+- work: {passes: 4, prompt: 90}
+- commit: {retry: 6}
+- work: {passes: 2, prompt: 100}
+- commit: {companions: {budget: false, main_service: true, second_service: true, split_service: true}, retry: 7}
+- work: {passes: 3, prompt: 0}
+- garble_record
+- commit: {}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {retry: 9}
+- commit: {}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {retry: 11}
+- rest
+- commit: {rollback: null}
+- work: {passes: 6, prompt: 0}
