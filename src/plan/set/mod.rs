@@ -304,7 +304,12 @@ pub fn plan(input: Input, observed: &Observed, now: Timestamp) -> Plan {
         let rollback = desired.rollback.as_ref().filter(|it| it.is_in_force);
         let has_never_passed = rollback.is_some_and(|it| {
             let history = History::read(live.status());
-            history.newest(&it.from).is_some_and(|it| !it.completed)
+            let mut periods = history
+                .0
+                .iter()
+                .filter(|period| period.stack == it.from)
+                .peekable();
+            periods.peek().is_some() && periods.all(|it| !it.completed)
         });
         (aim.has_ever_rejected(stack) || has_never_passed) && !traffic.actual.has(stack)
     });

@@ -1,0 +1,58 @@
+setup: {crashes: 100, has_preview_hosts: true, ingress: Plain, timing: 53292}
+steps:
+- commit: {autoscaler: [2, 4], companions: {budget: true, main_service: true, second_service: true, split_service: true}, limit: 2, min_ready_percent: 50, prescale: true, rollout: {failure_limit: 1, freezes: true, has_deadline: true, has_query: false, has_request: false, steps: [10, 100]}, routers: {external: false, http_route: false, ingress: false, route_group: false}, ttl: 60, warm_limit: 1}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 100]]}
+- rest
+- commit: {rollback: {from: {config: 1, image: 2, version: 2}, to: {config: 1, image: 1, version: 1}}}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1004, version: 3}, traffic: [[3, 50], [1, 50]]}
+- rest
+- commit: {rollback: {from: {config: 1, image: 1004, version: 3}, to: {config: 1, image: 2, version: 2}}}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1006, version: 4}, traffic: []}
+- work: {passes: 10, prompt: 0}
+- point: {route: 1, stack: [1, 1]}
+- rest
+- commit: {freeze: [0, 1500]}
+- rest
+- wait: 61
+- rest
+- commit: {companions: {budget: true, main_service: true, second_service: true, split_service: false}, freeze: null, release: {config: 1, image: 1, version: 1}, rollback: null}
+- work: {passes: 4, prompt: 100}
+- mend
+- work: {passes: 4, prompt: 0}
+- scale: {replicas: 8, stack: [4, 1]}
+- work: {passes: 10, prompt: 90}
+- pause: [1, 1]
+- commit: {rollback: {from: {config: 1, image: 1, version: 1}, to: {config: 1, image: 1006, version: 4}}}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {companions: {budget: true, main_service: true, second_service: false, split_service: false}, flaw: SetDoesNotParse}
+- work: {passes: 2, prompt: 50}
+- scale: {replicas: 4, stack: [1, 0]}
+- rest
+- wait: 61
+- rest
+- commit: {autoscaler: null, flaw: null}
+- work: {passes: 10, prompt: 90}
+- git_is_down
+- work: {passes: 8, prompt: 50}
+- edit_stack: [1, 1]
+- commit: {freeze: [30, 120]}
+- rest
