@@ -141,9 +141,12 @@ impl Checker {
                 pod(cluster, target(slice)).is_some_and(|it| is_ready(&it)),
                 "{key} stays, and its pod is not ready"
             );
+            // For an external router, the status stays behind the first route while a stack of the new split lacks pods.
+            let is_ahead = !set["spec"]["externalIngress"].is_null()
+                && self.decided.contains_key(stack_of(slice));
             require!(
                 Endpoints,
-                split.contains_key(stack_of(slice)),
+                is_ahead || split.contains_key(stack_of(slice)),
                 "{key} stays, and its stack has no weight"
             );
         }

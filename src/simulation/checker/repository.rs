@@ -322,8 +322,7 @@ impl RepositoryChecker {
         {
             self.may_restart.remove(name);
         }
-        let config = key(Kind::CONFIG_MAP, config_name(after));
-        if write.cluster.contains_key(&config) && !write.planned_on.contains_key(&config) {
+        if value.is_some() && value != self::value(write.planned_on, config_name(after)) {
             self.may_restart.insert(name.into());
         }
         Ok(())

@@ -189,8 +189,9 @@ impl Checker {
                 .rejected
                 .is_some_and(|rejected| !self.is_retried(rejected));
             // `onFailure: hold` has left it weight, of which a later canary took a part for a time.
-            let regains =
-                self.decided.contains_key(stack) && to[stack] <= self.stacks[stack].most_weight;
+            let mut splits = [&self.decided].into_iter().chain(&self.left_to_the_status);
+            let regains = splits.any(|it| it.contains_key(stack))
+                && to[stack] <= self.stacks[stack].most_weight;
             require!(
                 Rejection,
                 !is_barred

@@ -247,12 +247,21 @@ impl Checker {
             .unwrap_or(100) as u32;
         let views = &[write.cluster, write.told];
         // The first route can be ahead of `decided`: an old one that leads again, or one rebuilt from the Service.
-        // With no route, a Service from Git outlives its set, and is all that still leads anywhere.
-        let outlives = self.is_lost && self.tip().companions.main_service;
-        let first = (self.routes().into_iter().next()).or(outlives.then_some(Kind::SERVICE));
-        let led = first.and_then(|kind| self.given.get(&key(kind, "shop")));
+        let first = self.routes().into_iter().next();
+        let given = |kind| self.given.get(&key(kind, "shop"));
+        // A Service from Git outlives its set. Until a route is back, it is all that leads anywhere, so gains
+        // count from it, and not from the split that went with the set.
+        let is_routed = (first.iter()).any(|kind| match write.key.kind == *kind {
+            true => write.before.is_some(),
+            false => write.cluster.contains_key(&key(kind.clone(), "shop")),
+        });
+        let outlives = self.is_lost && self.tip().companions.main_service && !is_routed;
+        let (from, led) = match given(Kind::SERVICE).filter(|_| outlives) {
+            Some(selected) => (selected, None),
+            None => (&self.decided, first.and_then(given)),
+        };
         let is_new = |stack: &&String| led.is_none_or(|led| led.get(*stack) < to.get(*stack));
-        for stack in gaining(&self.decided, to).filter(is_new) {
+        for stack in gaining(from, to).filter(is_new) {
             let is_way_back = self
                 .stacks
                 .get(stack)

@@ -1,0 +1,30 @@
+setup: {crashes: 100, timing: 44874}
+steps:
+- commit: {autoscaler: [2, 11], companions: {budget: true, main_service: true, second_service: false, split_service: false}, prescale: false, replicas: 4, rollout: {failure_limit: 1, freezes: true, has_deadline: true, has_query: true, has_request: false, steps: [20]}, routers: {external: true, http_route: false, ingress: true, route_group: false}, ttl: 0}
+- rest
+- commit: {release: {config: 1, image: 2, version: 2}, traffic: [[2, 50], [1, 50]]}
+- work: {passes: 8, prompt: 90}
+- clock_goes_back: 10
+- work: {passes: 12, prompt: 100}
+- pods_fail: {for_good: true, stack: [1, 1], survivors: 1}
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1003, version: 3}, traffic: []}
+- point: {route: 2, stack: [2, 1]}
+- work: {passes: 8, prompt: 100}
+- commit: {retry: 4}
+- work: {passes: 4, prompt: 90}
+- pods_fail: {for_good: false, stack: [3, 0], survivors: 1}
+- rest
+- wait: 61
+- rest
+- commit: {companions: {budget: true, main_service: true, second_service: true, split_service: false}, release: {config: 1, image: 0, version: 4}}
+- delete: {kind: StackSet, place: 0}
+- work: {passes: 10, prompt: 50}
+- wait: 16
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

@@ -1,0 +1,35 @@
+setup: {ingress: Plain, lost_answers: 5, timing: 56866}
+steps:
+- commit: {autoscaler: [1, 4], companions: {budget: false, main_service: false, second_service: true, split_service: true}, config_maps: {flags: {is_kept: true, value: 1}, limits: {is_kept: false, value: 1}}, copies_a_secret: true, has_preview_header: true, has_widget: true, limit: 2, prescale: true, replicas: 3, routers: {external: false, http_route: false, ingress: true, route_group: true}, sets: {cart: {after: null, image: 1}}, ttl: 0, warm_limit: 0, workers: {pruner: {after: null, config: flags, image: 1}, sender: {after: null, config: limits, image: 0}}}
+- rest
+- commit: {sets: {blog: {after: null, image: 2}, cart: {after: null, image: 1}}}
+- rest
+- commit: {workers: {pruner: {after: null, config: flags, image: 1}}}
+- work: {passes: 1, prompt: 0}
+- pods_fail: {for_good: false, stack: [1, 1], survivors: 1}
+- work: {passes: 5, prompt: 0}
+- load: 6
+- work: {passes: 2, prompt: 90}
+- mend
+- commit: {workers: {pruner: {after: null, config: flags, image: 1}, sender: {after: null, config: limits, image: 0}}}
+- rest
+- commit: {release: {config: 5, image: 1, version: 1}}
+- work: {passes: 6, prompt: 100}
+- point: {route: 2, stack: [1, 1]}
+- work: {passes: 3, prompt: 0}
+- mend
+- rest
+- wait: 16
+- rest
+- commit: {flaw: UnknownVersion, workers: {pruner: {after: null, config: flags, image: 1}, sender: {after: null, config: flags, image: 6}}}
+- commit: {companions: {budget: false, main_service: true, second_service: true, split_service: true}, config_maps: {flags: {is_kept: true, value: 7}, limits: {is_kept: false, value: 1}}, sets: {blog: {after: null, image: 2}, cart: {after: blog, image: 7}}, workers: {pruner: {after: null, config: flags, image: 1}}}
+- work: {passes: 6, prompt: 50}
+- point: {route: 2, stack: [1, 1]}
+- work: {passes: 6, prompt: 90}
+- override: [1, 1]
+- work: {passes: 3, prompt: 0}
+- commit: {companions: {budget: false, main_service: false, second_service: true, split_service: true}, config_maps: {flags: {is_kept: false, value: 8}, limits: {is_kept: false, value: 1}}, flaw: null, release: {config: 5, image: 8, version: 2}, sets: {api: {after: null, image: 8}, blog: {after: null, image: 2}, cart: {after: blog, image: 7}}}
+- wait: 16
+- rest
+- wait: 16
+- rest

@@ -1,0 +1,39 @@
+setup: {ingress: Skipper, timing: 58876}
+steps:
+- commit: {autoscaler: [1, 6], limit: 1, prescale: true, rollout: {failure_limit: 1, freezes: true, has_deadline: false, has_query: true, has_request: false, steps: [20]}}
+- commit: {traffic: [[1, 100]]}
+- work: {passes: 6, prompt: 0}
+- delete: {kind: Deployment, place: 5}
+- work: {passes: 5, prompt: 90}
+- commit: {release: {config: 1, image: 1003, version: 2}, traffic: []}
+- work: {passes: 5, prompt: 90}
+- scale: {replicas: 2, stack: [1, 1]}
+- work: {passes: 6, prompt: 90}
+- delete: {kind: StackSet, place: 0}
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {release: {config: 1, image: 1, version: 1}, traffic: [[1, 100]]}
+- refuse: StackSet
+- work: {passes: 3, prompt: 50}
+- commit: {replicas: 1}
+- commit: {routers: {external: false, http_route: false, ingress: false, route_group: false}}
+- work: {passes: 6, prompt: 100}
+- garble_record
+- work: {passes: 3, prompt: 0}
+- no_data
+- work: {passes: 4, prompt: 100}
+- commit: {release: {config: 1, image: 7, version: 3}, traffic: []}
+- work: {passes: 1, prompt: 90}
+- scale: {replicas: 2, stack: [3, 1]}
+- work: {passes: 4, prompt: 100}
+- load: 6
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest

@@ -1,0 +1,35 @@
+setup: {crashes: 10, ingress: Skipper, lost_answers: 5, timing: 63236}
+steps:
+- commit: {config_maps: {flags: {is_kept: false, value: 1}, limits: {is_kept: false, value: 1}}, copies_a_secret: true, limit: 2, rollout: {failure_limit: 1, freezes: false, has_deadline: false, has_query: true, has_request: true, steps: [5, 25]}, routers: {external: false, http_route: false, ingress: false, route_group: false}, sets: {api: {after: null, image: 1}}, warm_limit: 1, workers: {sender: {after: api, config: flags, image: 1}}}
+- commit: {release: {config: 2, image: 1, version: 1}}
+- work: {passes: 4, prompt: 0}
+- suspend
+- work: {passes: 6, prompt: 100}
+- pods_fail: {for_good: false, stack: [1, 1], survivors: 0}
+- work: {passes: 5, prompt: 50}
+- load: 12
+- work: {passes: 5, prompt: 50}
+- commit: {release: {config: 2, image: 1003, version: 2}, sets: {api: {after: null, image: 3}, cart: {after: null, image: 0}}}
+- work: {passes: 6, prompt: 100}
+- load: 2
+- work: {passes: 4, prompt: 90}
+- refuse: Stack
+- work: {passes: 3, prompt: 100}
+- wait: 14
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {config_maps: {flags: {is_kept: false, value: 4}, limits: {is_kept: false, value: 1}}, release: {config: 2, image: 0, version: 3}, traffic: [[3, 50], [1, 50]]}
+- work: {passes: 3, prompt: 100}
+- delete: {kind: Ingress, place: 5}
+- work: {passes: 1, prompt: 50}
+- gateway: Rejects
+- work: {passes: 5, prompt: 50}
+- wait: 61
+- commit: {config_maps: {flags: {is_kept: false, value: 1}, limits: {is_kept: false, value: 1}}, release: {config: 2, image: 1, version: 1}, sets: {api: {after: null, image: 1}}, traffic: []}
+- rest
+- commit: {release: {config: 2, image: 1006, version: 4}, sets: {api: {after: null, image: 1}, blog: {after: api, image: 6}}}

@@ -1,0 +1,54 @@
+setup: {crashes: 10, has_standby: true, ingress: Skipper, lost_answers: 5, timing: 63974}
+steps:
+- commit: {autoscaler: [2, 8], companions: {budget: false, main_service: false, second_service: false, split_service: true}, config_maps: {texts: {is_kept: false, value: 1}}, limit: 1, prescale: true, replicas: 3, rollout: {failure_limit: 1, freezes: true, has_deadline: false, has_query: true, has_request: false, steps: [5, 25]}, routers: {external: true, http_route: false, ingress: true, route_group: false}, sets: {blog: {after: null, image: 0}, cart: {after: blog, image: 1}}, warm_limit: 1}
+- rest
+- commit: {companions: {budget: true, main_service: false, second_service: false, split_service: true}, config_maps: {limits: {is_kept: false, value: 2}, texts: {is_kept: false, value: 1}}, has_widget: true, release: {config: 1, image: 2, version: 2}, sets: {api: {after: null, image: 2}, blog: {after: null, image: 0}, cart: {after: blog, image: 1}}, workers: {pruner: {after: null, config: limits, image: 2}}}
+- pods_fail: {for_good: false, stack: [1, 1], survivors: 1}
+- work: {passes: 1, prompt: 0}
+- scale_during_a_repair: [1, 0]
+- rest
+- wait: 61
+- rest
+- commit: {config_maps: {flags: {is_kept: true, value: 3}, limits: {is_kept: false, value: 2}, texts: {is_kept: false, value: 1}}, release: {config: 3, image: 2, version: 2}, sets: {api: {after: null, image: 2}, cart: {after: null, image: 1}}, workers: {pruner: {after: null, config: flags, image: 3}}}
+- work: {passes: 4, prompt: 50}
+- pods_fail: {for_good: true, stack: [1, 0], survivors: 0}
+- work: {passes: 6, prompt: 50}
+- delete: {kind: ConfigMap, place: 5}
+- work: {passes: 1, prompt: 100}
+- scale: {replicas: 7, stack: [2, 0]}
+- rest
+- wait: 61
+- rest
+- commit: {companions: {budget: true, main_service: false, second_service: false, split_service: false}, release: {config: 3, image: 1004, version: 3}}
+- work: {passes: 2, prompt: 90}
+- clock_goes_back: 10
+- work: {passes: 5, prompt: 90}
+- load: 8
+- rest
+- commit: {allows_pruning: true, release: {config: 3, image: 1005, version: 4}, sets: {api: {after: null, image: 2}, blog: {after: api, image: 5}, cart: {after: null, image: 1}}}
+- work: {passes: 5, prompt: 100}
+- wait: 4000
+- work: {passes: 3, prompt: 90}
+- failover
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- commit: {allows_pruning: false, companions: {budget: true, main_service: false, second_service: false, split_service: true}, release: {config: 3, image: 1006, version: 5}, sets: {}, traffic: [[5, 100]]}
+- commit: {companions: {budget: true, main_service: true, second_service: false, split_service: true}, workers: {pruner: {after: null, config: limits, image: 7}}}
+- work: {passes: 2, prompt: 90}
+- gateway: Rejects
+- work: {passes: 6, prompt: 90}
+- point: {route: 2, stack: [5, 1]}
+- work: {passes: 1, prompt: 50}
+- override: [0, 0]
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
+- wait: 61
+- rest
