@@ -22,7 +22,7 @@ help:
 	@echo 'make image          an OCI image in target/stackpull.tar; IMAGE=ref names it'
 	@echo 'make dist           the files of a release, in target/dist'
 	@echo 'make try-install    installs it from its package and from Git, and runs each'
-	@echo 'make soak           100,000 simulated histories; takes hours, or set HISTORIES'
+	@echo 'make soak           100,000 simulated histories; about an hour on two cores, or set HISTORIES'
 	@echo 'make bench          speed and memory beside baselines; takes about half an hour, or see BENCH=--help'
 	@echo 'ONLY=word picks tests by name. docs/testing.md has the rest.'
 
