@@ -56,7 +56,8 @@ pub fn slips(document: &Document) -> Vec<Fault> {
         container: None,
         found: Vec::new(),
     };
-    if !document.is_encrypted && !matches!(document.content, Content::Config(_)) {
+    // Whether a kind has pods does not depend on the body, and that of a CRD can be megabytes.
+    if !document.is_encrypted && !templates(&document.kind, &Value::Null).is_empty() {
         check(&mut slips, &document.kind, &document.body.unpack());
     }
     // A value that is at fault is in the body as null, which would be a slip too.
