@@ -11,7 +11,7 @@ use tokio::sync::Mutex;
 use tower::BoxError;
 
 use super::{Api, kubeconfig};
-use crate::source::Url;
+use crate::source::{Url, root_cause};
 
 /// Each watch is a connection, and each `--namespace` takes a dozen. The usual soft limit is 1,024.
 const DESCRIPTORS: u64 = 65_536;
@@ -125,10 +125,8 @@ impl Login {
         let Some(proxy) = &self.config.proxy_url else {
             return error;
         };
-        let first: &dyn std::error::Error = &*error;
-        let root = std::iter::successors(Some(first), |it| it.source()).last();
         let proxy = Url::of_proxy(&proxy.to_string());
-        format!("through the proxy {proxy}: {}", root.unwrap_or(first)).into()
+        format!("through the proxy {proxy}: {}", root_cause(&*error)).into()
     }
 }
 

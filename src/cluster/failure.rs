@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use crate::model::{items, text};
+use crate::source::root_cause;
 
 const MESSAGE_LIMIT: usize = 500;
 const NOT_HELD: &str = " is attempting to grant RBAC permissions not currently held:";
@@ -21,8 +22,7 @@ pub struct Failure {
 
 impl Failure {
     pub(super) fn unanswered(error: &dyn std::error::Error) -> Self {
-        let root = std::iter::successors(Some(error), |error| error.source()).last();
-        let message = format!("no answer from the API server ({})", root.unwrap_or(error));
+        let message = format!("no answer from the API server ({})", root_cause(error));
         Self::of_status(0, &serde_json::json!({"message": message}))
     }
 

@@ -1,14 +1,12 @@
 //! The current context of `KUBECONFIG`. kube's own loader fails on a `NO_PROXY` that kubectl reads, such
 //! as one that ends in a comma, and its errors quote a proxy's password.
 
-use std::net::IpAddr;
-
 use base64::prelude::{BASE64_STANDARD, Engine};
 use kube::Config;
 use kube::config::{Cluster, Kubeconfig};
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 
-use crate::source::Proxy;
+use crate::source::{Proxy, is_loopback};
 
 /// With the cluster's `proxy-url`. None if there is no such file, or it is incomplete.
 pub fn read() -> Option<(Config, Option<String>)> {
@@ -55,13 +53,11 @@ pub fn proxy(
     variable: impl Fn(&str) -> Option<String>,
 ) -> Option<String> {
     let server: reqwest::Url = server.to_string().parse().ok()?;
-    let host = server.host_str()?.trim_matches(['[', ']']);
-    let is_loopback = host == "localhost" || host.parse().is_ok_and(|it: IpAddr| it.is_loopback());
     let capitals_first = |name: &str| {
         (variable(&name.to_uppercase()).filter(|it| !it.is_empty())).or(variable(name))
     };
     (proxy_url.filter(|it| !it.is_empty()))
-        .or_else(|| Proxy::by_variables(&server, capitals_first).filter(|_| !is_loopback))
+        .or_else(|| Proxy::by_variables(&server, capitals_first).filter(|_| !is_loopback(&server)))
 }
 
 #[cfg(test)]

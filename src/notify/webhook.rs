@@ -33,13 +33,10 @@ impl Webhook {
 
     pub(super) async fn send(&self, body: &Value) -> Result<(), Failure> {
         let explain = |error: reqwest::Error| {
-            let error = error.without_url();
-            let first: &dyn std::error::Error = &error;
-            let root = std::iter::successors(Some(first), |error| error.source()).last();
             format!(
                 "no answer at the URL in {} ({})",
                 self.url,
-                root.unwrap_or(first)
+                crate::source::root_cause(&error.without_url())
             )
         };
         // A redirect would turn the POST into a GET, or hand the secret URL on as the referrer.

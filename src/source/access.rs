@@ -137,6 +137,12 @@ impl<T: Clone> KeptClient<T> {
     }
 }
 
+/// The last of an error's sources. Those above it say only what was being done.
+pub fn root_cause(error: &dyn std::error::Error) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.last().unwrap_or(error).to_string()
+}
+
 /// reqwest's own message says only that a request failed. The reason is among its sources.
 pub fn describe(error: reqwest::Error) -> String {
     let first: &dyn std::error::Error = &error.without_url();

@@ -54,9 +54,9 @@ use serde_json::json;
 
 use crate::model::Digest;
 
-pub use access::{Access, CaFile, KeptClient, Network, describe, read_text};
+pub use access::{Access, CaFile, KeptClient, Network, describe, read_text, root_cause};
 pub use checkout::Checkout;
-pub use download::{AllowedHost, Downloads, Hosts, Sources};
+pub use download::{AllowedHost, Downloads, Hosts, Sources, is_loopback};
 pub use error::Error;
 use error::Setback;
 pub use github_app::GithubApp;

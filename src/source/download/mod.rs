@@ -15,6 +15,7 @@ use reqwest::Url;
 use sha2::Digest as _;
 
 pub use bases::{Base, RemotePath};
+pub use credentials::is_loopback;
 pub use hosts::{AllowedHost, Hosts};
 
 use super::{Access, Error, Network};
